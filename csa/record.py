@@ -1,0 +1,117 @@
+"""Typed records that check themselves when read from JSON.
+
+`dataclasses` and `typing` take longer to import than `status` takes to run, hence this small stand-in.
+A subclass that is read from JSON needs real annotations, so its module must not postpone them.
+"""
+
+from enum import Enum
+from types import GenericAlias, NoneType, UnionType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar
+
+    from typing_extensions import Self, dataclass_transform
+else:
+
+    def dataclass_transform():
+        return lambda cls: cls
+
+
+class Word(str, Enum):
+    """An enumeration whose members print, compare and serialise as their text."""
+
+    __str__ = str.__str__
+    __format__ = str.__format__
+    __repr__ = str.__repr__
+
+
+class MalformedRecord(ValueError):
+    """JSON that does not have the shape of the record it should hold."""
+
+
+@dataclass_transform()
+class Record:
+    if TYPE_CHECKING:
+        _types: ClassVar[dict[str, Any]]
+    _types = {}
+
+    def __init_subclass__(cls) -> None:
+        cls._types = {**cls._types, **cls.__annotations__}
+
+    def __init__(self, *args: object, **values: object) -> None:
+        values.update(zip(self._types, args, strict=False))
+        if len(args) > len(self._types) or not values.keys() <= self._types.keys():
+            raise TypeError(f"{type(self).__name__} takes the fields {', '.join(self._types)}")
+        for name in self._types:
+            if name in values:
+                value = values[name]
+            elif hasattr(type(self), name):
+                default = getattr(type(self), name)
+                value = default.copy() if isinstance(default, list | dict | Record) else default
+            else:
+                raise TypeError(f"{type(self).__name__} needs the field {name}")
+            setattr(self, name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def copy(self, **changes: object) -> "Self":
+        return type(self)(**{**vars(self), **changes})
+
+    def to_json(self) -> "dict[str, Any]":
+        return {name: _encode(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, data: object) -> "Self":
+        """Unknown keys are skipped and missing ones take their default, so that records can gain fields."""
+        if not isinstance(data, dict):
+            raise MalformedRecord(f"expected an object, found {_name(data)}")
+        values = {}
+        for name, kind in cls._types.items():
+            if name in data:
+                try:
+                    values[name] = _decode(kind, data[name])
+                except ValueError as error:
+                    raise MalformedRecord(f"{name}: {error}") from None
+            elif not hasattr(cls, name):
+                raise MalformedRecord(f"{name} is missing")
+        return cls(**values)
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, Record):
+        return value.to_json()
+    if isinstance(value, list):
+        return [_encode(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _encode(item) for key, item in value.items()}
+    return value
+
+
+def _decode(kind: "Any", value: "Any") -> object:
+    if kind is object or type(value) is kind or (kind is float and type(value) is int):
+        return value
+    if isinstance(kind, UnionType):
+        (present,) = (member for member in kind.__args__ if member is not NoneType)
+        return None if value is None else _decode(present, value)
+    if isinstance(kind, GenericAlias):
+        if type(value) is kind.__origin__:
+            inner = kind.__args__[-1]
+            if isinstance(value, list):
+                return [_decode(inner, item) for item in value]
+            return {key: _decode(inner, item) for key, item in value.items()}
+    elif issubclass(kind, Record):
+        return kind.from_json(value)
+    elif issubclass(kind, Word):
+        if value not in list(kind):
+            raise MalformedRecord(f"{value!r} is not one of {', '.join(kind)}")
+        return kind(value)
+    raise MalformedRecord(f"expected {kind.__name__}, found {_name(value)}")
+
+
+def _name(value: object) -> str:
+    return "null" if value is None else type(value).__name__

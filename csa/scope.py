@@ -1,0 +1,51 @@
+"""Which paths a run may change. The gate and the scope check both ask here.
+
+Paths and scopes are relative to the top of the run's tree, with `/` between names; the scope `.` is the whole tree.
+"""
+
+from collections.abc import Iterable
+
+RUNS_FOLDER = ".agent-runs"
+PROTECTED_FOLDERS = (".claude", ".codex", ".csa")
+PROTECTED_FILES = (".mcp.json",)
+
+
+def contains(folder: str, path: str) -> bool:
+    """Whether `path` is `folder` or lies below it. Also right for two absolute paths."""
+    return folder in (".", path) or path.startswith(folder.rstrip("/") + "/")
+
+
+def covers(scopes: Iterable[str], path: str) -> bool:
+    return any(contains(scope, path) for scope in scopes)
+
+
+def is_internal(path: str) -> bool:
+    """Whether the path belongs to git or to csa, which no scope can open."""
+    return any(name.lower() in (".git", RUNS_FOLDER) for name in path.split("/"))
+
+
+def is_env_file(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return name == ".env" or name.startswith(".env.")
+
+
+def protector(path: str, *, ignored: bool) -> str | None:
+    """The protected file or folder that `path` falls under, which a scope has to name to open it.
+
+    `ignored` matters only for `.env` files: one that git would commit, such as `.env.example`, is an ordinary file.
+    """
+    names = path.split("/")
+    for depth, name in enumerate(names):
+        if name in PROTECTED_FOLDERS and names[depth : depth + 2] != [".claude", "worktrees"]:
+            return "/".join(names[: depth + 1])
+    if names[-1] in PROTECTED_FILES or (ignored and is_env_file(path)):
+        return path
+    return None
+
+
+def permits(scopes: Iterable[str], path: str, *, ignored: bool) -> bool:
+    """Whether a run with these scopes may change `path`. A review has no scopes."""
+    if is_internal(path):
+        return False
+    guard = protector(path, ignored=ignored)
+    return any(contains(scope, path) and (guard is None or contains(guard, scope)) for scope in scopes)
