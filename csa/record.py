@@ -21,9 +21,11 @@ else:
 class Word(str, Enum):
     """An enumeration whose members print, compare and serialise as their text."""
 
-    __str__ = str.__str__
-    __format__ = str.__format__
-    __repr__ = str.__repr__
+    def __str__(self) -> str:
+        return str.__str__(self)
+
+    def __repr__(self) -> str:
+        return str.__repr__(self)
 
 
 class MalformedRecord(ValueError):
@@ -99,11 +101,10 @@ def _decode(kind: "Any", value: "Any") -> object:
         (present,) = (member for member in kind.__args__ if member is not NoneType)
         return None if value is None else _decode(present, value)
     if isinstance(kind, GenericAlias):
-        if type(value) is kind.__origin__:
-            inner = kind.__args__[-1]
-            if isinstance(value, list):
-                return [_decode(inner, item) for item in value]
-            return {key: _decode(inner, item) for key, item in value.items()}
+        if kind.__origin__ is list and isinstance(value, list):
+            return [_decode(kind.__args__[0], item) for item in value]
+        if kind.__origin__ is dict and isinstance(value, dict):
+            return {key: _decode(kind.__args__[1], item) for key, item in value.items()}
     elif issubclass(kind, Record):
         return kind.from_json(value)
     elif issubclass(kind, Word):
