@@ -1,0 +1,48 @@
+"""The steps of a script. Each answers one request to the model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. `input` is text only for the free-form tools of the Responses API."""
+
+    tool: str
+    input: Mapping[str, object] | str
+
+
+@dataclass(frozen=True)
+class Fail:
+    """An HTTP error. It is never used up, so retries meet it too."""
+
+    status: int
+    message: str = "scripted failure"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+Reply = Say | Call | Fail | Sequence[Say | Call]
+# A function gets the request's body. It may block, to play a slow or silent model.
+Step = Reply | Callable[[dict[str, Any]], Reply]
+
+
+def bash(command: str) -> Call:
+    return Call("Bash", {"command": command})
+
+
+def read_file(path: object) -> Call:
+    return Call("Read", {"file_path": str(path)})
+
+
+def write_file(path: object, content: str) -> Call:
+    return Call("Write", {"file_path": str(path), "content": content})
+
+
+def review(verdict: str, *findings: Mapping[str, object]) -> Call:
+    return Call("StructuredOutput", {"verdict": verdict, "findings": findings, "verification": [], "risks": []})
