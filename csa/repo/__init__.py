@@ -1,0 +1,1 @@
+"""The one door to git: the scope check, worktrees and review targets."""

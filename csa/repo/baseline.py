@@ -1,0 +1,171 @@
+"""A tree as it was before a worker ran: enough to find every later change, and to undo it.
+
+A launcher judges by the baseline in its memory. The saved one is for whoever finishes after a launcher was killed.
+"""
+
+import errno
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from csa.record import Record
+from csa.repo.checkout import Checkout, matching_rules
+from csa.repo.copies import ROW, save_copies
+from csa.repo.disk import parents, read_regular, remove_tree
+from csa.repo.git import GitError, join_paths, split_paths
+from csa.repo.image import MAX_COPY_BYTES, MAX_DIGEST_BYTES, Image
+from csa.repo.survey import Survey
+from csa.repo.vault import Vault
+from csa.repo.walk import SIGNATURE, outwait, take_signatures
+
+NAME = "baseline"
+
+
+class ScopeCheckError(Exception):
+    """The tree could not be examined, so nothing is known about what changed."""
+
+
+@contextmanager
+def examining(action: str) -> Iterator[None]:
+    """Turns any failure but a full disk into a ScopeCheckError."""
+    try:
+        yield
+    except (GitError, OSError, ValueError, struct.error) as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
+        raise ScopeCheckError(f"cannot {action}: {error}") from error
+
+
+class Table(Record):
+    """A mapping from paths to rows of one width, as two entries of a vault."""
+
+    paths: Image
+    rows: Image
+
+
+class Manifest(Record):
+    checkouts: list[Checkout]
+    ignore_files: dict[str, Image]
+    vouched: Image
+    young: Image
+    dirty: Image
+    signatures: Table
+    images: Table
+
+
+class Baseline:
+    """Every file of the start is in `vouched`, where git watches it, or has one of the `signatures`.
+
+    Tracked files are `clean`, with their content in the index's blobs, or `dirty`. `images` has a row for each file
+    whose content was read.
+    """
+
+    def __init__(self, tree: str, folder: str, vault: Vault, manifest: Manifest) -> None:
+        self.tree = tree
+        self.folder = folder
+        self.vault = vault
+        self.checkouts = {checkout.prefix: checkout for checkout in manifest.checkouts}
+        self.vouched: set[str] = set()
+        self.clean: set[str] = set()
+        self.dirty: set[str] = set()
+        self.signatures: dict[str, bytes] = {}
+        self.images: dict[str, bytes] = {}
+        self._manifest = manifest
+
+    def save(self, folder: str, name: str = NAME) -> None:
+        with examining("save the baseline"):
+            os.makedirs(folder, 0o700, exist_ok=True)
+            self.vault.save(f"{folder}/{name}.bin", self._manifest)
+
+    def close(self) -> None:
+        self.vault.close()
+
+    def is_tracked(self, path: str) -> bool:
+        return path in self.clean or path in self.dirty
+
+    def is_ignored(self, path: str) -> bool:
+        """Whether a file at `path`, existing or not, is ignored under the rules in force at the start."""
+        with examining("read the ignore rules"):
+            return bool(self.ignored_among([path]))
+
+    def ignored_among(self, paths: Iterable[str]) -> set[str]:
+        ignored: set[str] = set()
+        for prefix, inside in self.by_checkout(path for path in paths if not self.is_tracked(path)).items():
+            excludes = self.vault.read(self.checkouts[prefix].git_files["info/exclude"])
+            rule_files = {
+                path.removeprefix(prefix): self.vault.read(image)
+                for path, image in self._manifest.ignore_files.items()
+                if path.startswith(prefix)
+            }
+            ignored.update(prefix + path for path in matching_rules(inside, excludes, rule_files))
+        return ignored
+
+    def by_checkout(self, paths: Iterable[str]) -> dict[str, list[str]]:
+        """The paths grouped by the prefix of the innermost repository that holds them, and relative to it."""
+        groups: dict[str, list[str]] = {}
+        for path in paths:
+            above = [f"{parent}/" for parent in parents(path)] if len(self.checkouts) > 1 else []
+            prefix = next((prefix for prefix in reversed(above) if prefix in self.checkouts), "")
+            groups.setdefault(prefix, []).append(path[len(prefix) :])
+        return groups
+
+
+def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int = MAX_DIGEST_BYTES) -> Baseline:
+    """Examines `tree` and saves the result in `folder`. `digest_bytes` bounds the reading of files too big to save."""
+    tree = os.path.abspath(tree)
+    vault = Vault(folder)
+    with examining("take the baseline"):
+        survey = Survey(tree, vault)
+        signatures = take_signatures(tree, [path for path in survey.files if path not in survey.vouched])
+        # Contents are read only after this, so a write that shares its ctime with a signature is still in the copy.
+        outwait(signatures.values())
+        images = save_copies(tree, survey, signatures, vault, digest_bytes)
+        baseline = Baseline(tree, folder, vault, _describe(tree, survey, signatures, images, vault))
+    baseline.vouched, baseline.clean, baseline.dirty = survey.vouched, survey.clean, set(survey.dirty)
+    baseline.signatures, baseline.images = signatures, images
+    baseline.save(folder, name)
+    return baseline
+
+
+def _describe(
+    tree: str, survey: Survey, signatures: dict[str, bytes], images: dict[str, bytes], vault: Vault
+) -> Manifest:
+    def keep_paths(paths: Iterable[str]) -> Image:
+        return vault.keep(join_paths(list(paths)))
+
+    def keep_table(table: dict[str, bytes]) -> Table:
+        return Table(keep_paths(table), vault.keep(b"".join(table.values())))
+
+    ignore_files = {
+        path: vault.keep(read_regular(f"{tree}/{path}", MAX_COPY_BYTES, follow=False))
+        for path in survey.named(".gitignore")
+    }
+    young = () if survey.clean is survey.vouched else survey.clean - survey.vouched
+    paths = keep_paths(survey.vouched), keep_paths(young), keep_paths(survey.dirty)
+    return Manifest(survey.checkouts, ignore_files, *paths, keep_table(signatures), keep_table(images))
+
+
+def load_baseline(tree: str, folder: str, *, name: str = NAME) -> Baseline:
+    with examining("load the saved baseline"):
+        vault, saved = Vault.load(f"{folder}/{name}.bin")
+        manifest = Manifest.from_json(saved)
+        baseline = Baseline(os.path.abspath(tree), folder, vault, manifest)
+        baseline.vouched = set(split_paths(vault.read(manifest.vouched)))
+        baseline.clean = baseline.vouched.union(split_paths(vault.read(manifest.young)))
+        baseline.dirty = set(split_paths(vault.read(manifest.dirty)))
+        baseline.signatures = _read_table(vault, manifest.signatures, SIGNATURE.size)
+        baseline.images = _read_table(vault, manifest.images, ROW.size)
+    return baseline
+
+
+def _read_table(vault: Vault, table: Table, width: int) -> dict[str, bytes]:
+    rows = vault.read(table.rows)
+    cut = (rows[start : start + width] for start in range(0, len(rows), width))
+    return dict(zip(split_paths(vault.read(table.paths)), cut, strict=True))
+
+
+def discard_baseline(folder: str) -> None:
+    for name in os.listdir(folder) if os.path.isdir(folder) else []:
+        if name.startswith(f"{NAME}."):
+            remove_tree(f"{folder}/{name}")

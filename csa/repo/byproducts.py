@@ -1,0 +1,53 @@
+"""Files that tools leave behind just by running, which nobody means as a change."""
+
+import re
+from collections.abc import Callable, Sequence
+
+# Each matches a file or a folder of that name, at any depth.
+WELL_KNOWN = (
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".pytype",
+    ".tox",
+    ".nox",
+    ".coverage",
+    ".coverage.*",
+    "*.egg-info",
+    ".ipynb_checkpoints",
+    ".eslintcache",
+    ".stylelintcache",
+    ".nyc_output",
+    ".parcel-cache",
+    ".sass-cache",
+    ".turbo",
+    "*.tsbuildinfo",
+    "**/node_modules/.cache",
+    "**/node_modules/.vite",
+    ".gradle",
+    ".phpunit.result.cache",
+    ".DS_Store",
+)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def byproduct_test(extra: Sequence[str]) -> Callable[[str], object]:
+    """A test for paths. As in `.gitignore`, a pattern with a slash before its end starts at the top of the tree."""
+    patterns = [pattern.rstrip("/") for pattern in (*WELL_KNOWN, *extra) if pattern.strip("/")]
+    names = "|".join(_translate(pattern) for pattern in patterns if "/" not in pattern)
+    paths = "|".join(_translate(pattern.removeprefix("./").lstrip("/")) for pattern in patterns if "/" in pattern)
+    return re.compile(rf"(?s)(?:(?:.*/)?(?:{names})|{paths})(?:/|\Z)").match
+
+
+def _translate(pattern: str) -> str:
+    return "".join(map(_translate_piece, re.findall(r"(?s)\*\*/?|\[!?[\w.-]+\]|.", pattern)))
+
+
+def _translate_piece(piece: str) -> str:
+    if len(piece) > 2 and piece[0] == "[":
+        import fnmatch
+
+        return fnmatch.translate(piece)[: -len(r"\Z")]
+    return _WILDCARDS.get(piece) or re.escape(piece)

@@ -1,0 +1,117 @@
+"""File operations that stay safe whatever a worker left behind, and temporary space.
+
+`tempfile` and `shutil` would do some of this, but take longer to import than a small scope check takes to run.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+CHUNK = 1 << 20
+
+
+def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
+    """The first `limit` bytes of a regular file. Anything else, a FIFO above all, reads as empty."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
+    except OSError:
+        return b""
+    try:
+        info = os.fstat(descriptor)
+        if not stat.S_ISREG(info.st_mode):
+            return b""
+        with open(descriptor, "rb", closefd=False) as file:
+            return file.read(min(limit, info.st_size))
+    finally:
+        os.close(descriptor)
+
+
+def write_file(path: str, content: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(content)
+
+
+def write_all(descriptor: int, content: bytes | bytearray) -> None:
+    written = os.write(descriptor, content)
+    while written < len(content):
+        written += os.write(descriptor, content[written:])
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[int]:
+    """A descriptor for a private file that takes the place of `path` once it is whole."""
+    draft = f"{path}.{os.urandom(4).hex()}"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        yield descriptor
+        if is_folder(path):
+            remove_tree(path)
+        os.replace(draft, path)
+    except BaseException:
+        remove_tree(draft)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def is_folder(path: str) -> bool:
+    """Whether `path` is a real folder, not a link to one."""
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def parents(path: str) -> list[str]:
+    """The folders above a relative path, outermost first."""
+    names = path.split("/")
+    return ["/".join(names[:depth]) for depth in range(1, len(names))]
+
+
+def remove_tree(path: str) -> None:
+    """Removes whatever is at `path`, read-only folders included, and never follows a link."""
+    folders = [path] if is_folder(path) else []
+    if not folders and os.path.lexists(path):
+        os.unlink(path)
+    for folder in folders:
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(folder, 0o700)
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
+
+
+def _make_private_folder(preferred: str | None) -> str:
+    failures = []
+    for parent in filter(None, (preferred, os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm")):
+        folder = os.path.join(os.path.abspath(parent), f"csa-{os.urandom(8).hex()}")
+        try:
+            os.mkdir(folder, 0o700)
+        except OSError as error:
+            failures.append(error)
+        else:
+            return folder
+    raise failures[0]
+
+
+@contextmanager
+def temporary_folder(preferred: str | None = None) -> Iterator[str]:
+    folder = _make_private_folder(preferred)
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+
+
+def nameless_file(preferred: str | None = None) -> int:
+    """A descriptor for a file on disk that no other process can find."""
+    with temporary_folder(preferred) as folder:
+        return os.open(f"{folder}/file", os.O_RDWR | os.O_CREAT, 0o600)
+
+
+def memory_file() -> int:
+    # Python builds made for an old C library have no memfd_create.
+    return os.memfd_create("csa") if hasattr(os, "memfd_create") else nameless_file()

@@ -1,0 +1,101 @@
+"""Changes as a patch of raw bytes, which `git apply -R` undoes."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+
+from csa.record import Record
+from csa.repo.baseline import examining
+from csa.repo.check import Outcome
+from csa.repo.compare import Change
+from csa.repo.disk import read_regular, replacing
+from csa.repo.git import Job, git, quote
+from csa.repo.image import Image, fingerprint
+from csa.repo.private import private_environment, temporary_git_dir
+from csa.repo.vault import Vault
+
+PATCH_NAME = "changes.patch"
+CONTENTS_NAME = "changes.bin"
+
+# A change, the vault that holds its first image, and the one that holds its second.
+Sourced = tuple[Change, Vault, Vault]
+
+
+class Recorded(Record):
+    files: list[Change]
+
+
+def write_changes(outcome: Outcome, folder: str) -> list[str]:
+    """Writes the attempt's patch and the contents behind it. Returns the changed paths that the patch leaves out."""
+    changes = outcome.changes
+    with examining("write the patch"):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        changes.vault.save(f"{folder}/{CONTENTS_NAME}", Recorded(changes.files))
+        with replacing(f"{folder}/{PATCH_NAME}") as descriptor:
+            _render([(change, changes.vault, changes.vault) for change in changes.files], descriptor)
+    return [change.path for change in changes.files if not change.is_copied]
+
+
+def net_diff(attempt_folders: Iterable[str], *, stat: bool) -> bytes:
+    """All that a task changed: each file from before its first change to after its last."""
+    net: dict[str, Sourced] = {}
+    changed_in = []
+    with examining("read the recorded changes"):
+        for folder in attempt_folders:
+            if not os.path.exists(f"{folder}/{CONTENTS_NAME}"):
+                continue
+            vault, manifest = Vault.load(f"{folder}/{CONTENTS_NAME}")
+            files = Recorded.from_json(manifest).files
+            changed_in += [folder] if files else []
+            for change in files:
+                first, source, _ = net.get(change.path, (change, vault, vault))
+                net[change.path] = first.copy(after=change.after), source, vault
+        changes = [
+            net[path] for path in sorted(net) if fingerprint(net[path][0].before) != fingerprint(net[path][0].after)
+        ]
+        # One attempt's patch serves as it is, which also works where nothing can be written.
+        ready = read_regular(f"{changed_in[0]}/{PATCH_NAME}") if len(changed_in) == 1 else b""
+        return show_changes(changes, stat=stat, patch=ready)
+
+
+def show_changes(changes: Sequence[Sourced], *, stat: bool, patch: bytes = b"") -> bytes:
+    """The patch or its statistics, after a line for each file that it leaves out. `git apply` skips those lines."""
+    patch = patch or _render(changes, None)
+    notes = [
+        f"# changed, but not copied: {json.dumps(change.path)}\n" for change, _, _ in changes if not change.is_copied
+    ]
+    if stat and patch:
+        options = ("--stat", "--whitespace=nowarn")
+        patch = git(
+            "/", "-c", "core.quotePath=false", "apply", *options, env=private_environment(os.devnull), stdin=patch
+        )
+    return "".join(notes).encode() + patch
+
+
+def _render(changes: Sequence[Sourced], descriptor: int | None) -> bytes:
+    """Writes the patch to `descriptor`, or else returns it."""
+    copied = [sourced for sourced in changes if sourced[0].is_copied]
+    if not copied:
+        return b""
+    with temporary_git_dir() as git_dir:
+        env = private_environment(git_dir)
+        with Job(git_dir, "fast-import", "--quiet", "--depth=0", env=env, stdin=subprocess.PIPE) as job:
+            try:
+                job.pipe.writelines(_commit("before", ((c.path, c.before, vault) for c, vault, _ in copied)))
+                job.pipe.writelines(_commit("after", ((c.path, c.after, vault) for c, _, vault in copied)))
+                job.pipe.close()
+            except BrokenPipeError:
+                pass  # Git has given up, and finishing says why.
+            job.finish()
+        options = ("-r", "-p", "--binary", "--full-index", "--no-renames")
+        return git(git_dir, "diff-tree", *options, "refs/heads/before", "refs/heads/after", env=env, stdout=descriptor)
+
+
+def _commit(branch: str, files: Iterable[tuple[str, Image | None, Vault]]) -> Iterator[bytes]:
+    yield f"commit refs/heads/{branch}\ncommitter csa <csa> 0 +0000\ndata 0\n".encode()
+    for path, image, vault in files:
+        if image:
+            yield b"M %o inline %s\ndata %d\n" % (image.mode, quote(path), image.size)
+            yield vault.read(image)
+            yield b"\n"

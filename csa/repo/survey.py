@@ -1,0 +1,134 @@
+"""Sorts the files of each repository in a tree into clean, dirty and untracked. The rest are ignored."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from csa.repo.checkout import Checkout, private_git
+from csa.repo.controls import read_controls
+from csa.repo.disk import read_regular
+from csa.repo.git import GitError, find_git_dirs, git, split_paths
+from csa.repo.image import MAX_COPY_BYTES, Image
+from csa.repo.settings import Settings
+from csa.repo.vault import Vault
+from csa.repo.walk import file_clock_ns, list_files, paths_containing
+
+# Git compares times in whole seconds, so it can miss a write that follows the one in its index this closely.
+YOUNG_INDEX_NS = 2 * 10**9
+
+_CONVERTS = rb"\bident\b|working-tree-encoding"
+_CONVERTED_FILES = (":(exclude,attr:!filter !ident !working-tree-encoding)", ":(exclude,attr:filter=lfs)")
+
+
+class Survey:
+    """Paths are relative to the tree.
+
+    `clean` files exist and match the index. `dirty` has every other tracked path, with its blob where the file may
+    still equal it. `listing` is `files` as one NUL-terminated text, for searching.
+    """
+
+    def __init__(self, tree: str, vault: Vault) -> None:
+        self._tree = tree
+        self._vault = vault
+        self.checkouts: list[Checkout] = []
+        self.clean: set[str] = set()
+        self.vouched: set[str] = set()
+        self.dirty: dict[str, str] = {}
+        self.untracked: list[str] = []
+        self._nested: set[str] = set()
+        with self._surveying(""):
+            self.files = list_files(tree)
+            self._present = set(self.files)
+            self.listing = "\0".join([*self.files, ""])
+            self._git_names = paths_containing(r"\.git(?:ignore|attributes)?(?=\0)", self.listing)
+        for marker in sorted(self.named(".git"), key=len):
+            self._survey_nested(marker.removesuffix(".git"))
+
+    def named(self, name: str) -> list[str]:
+        return [path for path in self._git_names if path.rpartition("/")[2] == name]
+
+    def _survey_nested(self, prefix: str) -> None:
+        if prefix and (prefix[:-1] in self.dirty or prefix in self._nested):
+            try:
+                with self._surveying(prefix):
+                    pass
+            except GitError:
+                # Git works in a tree that holds a broken repository. Its files count as the outer one's.
+                pass
+
+    @contextmanager
+    def _surveying(self, prefix: str) -> Iterator[None]:
+        """Git examines one repository while the body of the `with` block runs."""
+        folder = f"{self._tree}/{prefix}"
+        if not (folders := find_git_dirs(folder)):
+            raise GitError(f"{folder} is not the top of a git repository")
+        settings = Settings(folder, folders[0])
+        checkout = self._copy_index(prefix, *folders, settings)
+        with (
+            private_git(self._tree, checkout, self._vault) as private,
+            private.start_comparing("--raw", "--no-abbrev") as differing,
+            private.start("ls-files", "-z", "--others", "--exclude-standard") as others,
+            private.start("ls-files", "-z", "-v") as tracked,
+        ):
+            yield
+            hooks_path = settings.get("core.hookspath")
+            checkout.controls = read_controls(folder, *folders, settings, hooks_path=hooks_path, nested=bool(prefix))
+            plain, flagged = _parse_tracked(tracked.finish(), prefix)
+            dirty = _parse_differing(differing.finish(), prefix)
+            untracked = _under(prefix, split_paths(others.finish()))
+        dirty.update(dict.fromkeys(flagged + self._converted(prefix, *folders, settings), ""))
+        self._record(checkout, set(plain), dirty, untracked)
+
+    def _record(self, checkout: Checkout, plain: set[str], dirty: dict[str, str], untracked: list[str]) -> None:
+        dirty.update(dict.fromkeys(plain - self._present, ""))
+        plain.difference_update(dirty)
+        self.checkouts.append(checkout)
+        self.clean = self.clean | plain if self.clean else plain
+        if checkout.vouched:
+            self.vouched = self.vouched | plain if self.vouched else plain
+        self.dirty.update(dirty)
+        self.untracked += untracked
+        # Git lists an unignored repository as its folder, with a final slash.
+        self._nested.update(path for path in untracked if path[-1] == "/")
+
+    def _copy_index(self, prefix: str, own: str, common: str, settings: Settings) -> Checkout:
+        files: dict[str, Image] = {"info/exclude": self._vault.keep(settings.excludes(common))}
+        if not os.path.isfile(f"{own}/index"):
+            return Checkout(prefix, settings.object_format, files, 0, False)
+        with open(f"{own}/index", "rb") as file:
+            info = os.fstat(file.fileno())
+            index = file.read()
+        files["index"] = self._vault.keep(index)
+        for name in os.listdir(own):
+            if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name.partition(".")[2]) in index:
+                files[name] = self._vault.keep(read_regular(f"{own}/{name}"))
+        is_old = info.st_ctime_ns + YOUNG_INDEX_NS <= file_clock_ns()
+        return Checkout(prefix, settings.object_format, files, info.st_mtime_ns, is_old)
+
+    def _converted(self, prefix: str, own: str, common: str, settings: Settings) -> list[str]:
+        """The tracked files whose bytes on disk cannot be worked out from their blobs."""
+        rule_files = (path for path in self.named(".gitattributes") if path.startswith(prefix))
+        rules = b"\n".join(read_regular(f"{self._tree}/{path}", MAX_COPY_BYTES) for path in rule_files)
+        if not settings.has_custom_filter and not re.search(_CONVERTS, settings.attributes(common) + rules):
+            return []
+        folder = f"{self._tree}/{prefix}"
+        listing = git(folder, f"--git-dir={own}", "--work-tree=.", "ls-files", "-z", "--", *_CONVERTED_FILES)
+        return _under(prefix, split_paths(listing))
+
+
+def _under(prefix: str, paths: list[str]) -> list[str]:
+    return [prefix + path for path in paths] if prefix else paths
+
+
+def _parse_tracked(output: bytes, prefix: str) -> tuple[list[str], list[str]]:
+    """The ordinary entries of `ls-files -v`, and those that are unmerged or that git was told not to look at."""
+    text = "\0" + os.fsdecode(output)
+    flagged = re.findall("\0[^H] ([^\0]*)", text)
+    plain = re.findall("\0H ([^\0]*)", text) if flagged else text[:-1].split("\0H ")[1:]
+    return _under(prefix, plain), _under(prefix, flagged)
+
+
+def _parse_differing(output: bytes, prefix: str) -> dict[str, str]:
+    fields = split_paths(output)
+    return {prefix + path: entry.split()[2] for entry, path in zip(fields[::2], fields[1::2], strict=True)}

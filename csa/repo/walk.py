@@ -1,0 +1,96 @@
+"""What exists in a tree. Git is never asked, since a worker can change what git would answer."""
+
+import os
+import re
+import stat
+import struct
+import time
+from collections.abc import Iterable
+
+from csa.scope import RUNS_FOLDER
+
+# Mode, size, mtime, ctime in nanoseconds and inode. No process can set a ctime, so an equal signature means no write.
+SIGNATURE = struct.Struct("<IqdqQ")
+_NO_SIGNATURE = SIGNATURE.pack(0, 0, 0, 0, 0)
+_GIT_FOLDER = SIGNATURE.pack(stat.S_IFDIR, 0, 0, 0, 0)
+
+_SECOND_NS = 10**9
+_CLOCK_REALTIME_COARSE = 5
+
+
+def list_files(tree: str) -> list[str]:
+    """Every path that is not a folder. A `.git` folder and a folder that cannot be read count as one file each."""
+    files: list[str] = []
+    folders = [""]
+    for prefix in folders:
+        try:
+            # The final dot makes a folder that can be listed but not entered fail here too.
+            with os.scandir(f"{tree}/{prefix}.") as entries:
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        files.append(prefix + entry.name)
+                    elif entry.name == ".git":
+                        files += [] if _is_empty(entry.path) else [prefix + ".git"]
+                    elif prefix or entry.name != RUNS_FOLDER:
+                        folders.append(f"{prefix}{entry.name}/")
+        except OSError:
+            if not prefix:
+                raise
+            files.append(prefix[:-1])
+    return files
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        return not os.listdir(folder)
+    except OSError:
+        return False
+
+
+def sign(info: os.stat_result) -> bytes:
+    return SIGNATURE.pack(info.st_mode, info.st_size, info.st_mtime, info.st_ctime_ns, info.st_ino)
+
+
+def take_signatures(tree: str, paths: Iterable[str]) -> dict[str, bytes]:
+    """The signature of each path that still exists."""
+    signatures = {}
+    top = os.open(tree, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for path in paths:
+            try:
+                info = os.lstat(path, dir_fd=top)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:
+                signatures[path] = _NO_SIGNATURE
+                continue
+            # Git writes in its folder all the time; what matters in there is watched separately.
+            is_git_folder = stat.S_ISDIR(info.st_mode) and path.rpartition("/")[2] == ".git"
+            signatures[path] = _GIT_FOLDER if is_git_folder else sign(info)
+    finally:
+        os.close(top)
+    return signatures
+
+
+def paths_containing(pattern: str, listing: str) -> list[str]:
+    """The paths of a NUL-terminated listing in which `pattern` occurs. Far quicker than trying each in turn."""
+    return [
+        listing[listing.rfind("\0", 0, match.start()) + 1 : match.end() - 1]
+        for match in re.finditer(f"(?:{pattern})[^\0]*\0", listing)
+    ]
+
+
+def file_clock_ns() -> int:
+    """The time as the kernel stamps it on files, which moves in steps of some milliseconds."""
+    return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
+
+
+def outwait(signatures: Iterable[bytes]) -> None:
+    """Returns once any new write would get a later ctime than these have."""
+    horizon = time.time_ns() + _SECOND_NS
+    newest = max((row[3] for row in SIGNATURE.iter_unpack(b"".join(signatures)) if row[3] < horizon), default=0)
+    if newest % _SECOND_NS == 0:  # This file system keeps whole seconds only.
+        newest += _SECOND_NS
+    deadline = time.monotonic() + 2
+    while file_clock_ns() <= newest and time.monotonic() < deadline:
+        time.sleep(0.001)

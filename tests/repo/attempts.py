@@ -1,0 +1,75 @@
+"""An attempt without a worker: the test makes the changes."""
+
+import itertools
+import os
+import stat
+import subprocess
+import time
+
+from csa.model import Mode
+from csa.repo.baseline import take_baseline
+from csa.repo.check import check_scope
+from csa.repo.git import exclude_runs_folder
+from csa.repo.patch import write_changes
+from csa.repo.survey import YOUNG_INDEX_NS
+from csa.repo.walk import file_clock_ns
+from tests.support.repos import git
+
+FILES = {
+    ".gitignore": ".env\nbuild/\n*.log\n",
+    "README.md": "read me\n",
+    "docs/d.md": "one\ntwo\nthree\n",
+    "lib/util.py": "util = 1\n",
+    "src/app.py": "app = 1\n",
+}
+_numbers = itertools.count(1)
+
+
+class Attempt:
+    def __init__(self, tree):
+        self.tree = tree
+        self.folder = tree / ".agent-runs" / f"a{next(_numbers)}"
+        exclude_runs_folder(str(tree))
+        self.baseline = take_baseline(str(tree), str(self.folder))
+
+    def check(self, scopes=("src",), mode=Mode.WRITE, byproducts=(), standing=None):
+        outcome = check_scope(self.baseline, scopes=scopes, mode=mode, byproducts=byproducts, standing=standing or {})
+        self.not_copied = write_changes(outcome, str(self.folder))
+        return outcome
+
+    @property
+    def patch(self):
+        return (self.folder / "changes.patch").read_bytes()
+
+    def undo(self):
+        git(self.tree, "apply", "-R", "--whitespace=nowarn", self.folder / "changes.patch")
+
+
+def sh(folder, script):
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr
+
+
+def contents(tree, skip=(".git", ".agent-runs")):
+    """The naive view of a tree: every file's kind and bytes, by path."""
+    found = {}
+    for folder, folders, files in os.walk(tree):
+        folders[:] = [name for name in folders if name not in skip]
+        for name in [*folders, *files]:
+            path = os.path.join(folder, name)
+            mode = os.lstat(path).st_mode
+            if stat.S_ISLNK(mode):
+                found[os.path.relpath(path, tree)] = ("link", os.readlink(path))
+            elif stat.S_ISREG(mode) and name not in skip:
+                with open(path, "rb") as file:
+                    found[os.path.relpath(path, tree)] = ("executable" if mode & 0o100 else "file", file.read())
+    return found
+
+
+def wait_until_vouched(repo):
+    """Returns once the repository's index is old enough for git to watch its clean files."""
+    ready = (repo / ".git/index").stat().st_ctime_ns + YOUNG_INDEX_NS
+    deadline = time.monotonic() + 30
+    while file_clock_ns() < ready:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
