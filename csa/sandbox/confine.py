@@ -1,0 +1,108 @@
+"""The program that runs one command confined. It runs from a private copy, and every import slows every command."""
+
+import marshal
+import os
+import signal
+import sys
+
+from csa.sandbox import landlock, namespaces
+from csa.sandbox.environment import confined_environment
+from csa.sandbox.mounts import View
+from csa.sandbox.placeholders import Placeholders
+from csa.sandbox.policy import NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
+from csa.sandbox.sockets import bound_sockets
+
+FORWARDED_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
+# To the worker a placeholder folder does not exist yet, so making it must not fail.
+TOLERANT_MKDIR = (
+    'mkdir() { local a p; for a; do for p in %s; do if [ "$a" -ef "$p" ]; then command mkdir -p "$@"; return; fi; '
+    'done; done; command mkdir "$@"; }; '
+)
+
+
+class Step:
+    """Ends the process if the block fails in any way, so that the command never runs half confined."""
+
+    def __init__(self, goal: str) -> None:
+        self._goal = goal
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error is not None:
+            print(f"{NOT_CONFINED_MESSAGE}{self._goal}: {error}", file=sys.stderr, flush=True)
+            os._exit(NOT_CONFINED)
+
+
+def main(folder: str, arguments: list[str]) -> None:
+    # Python changes these for itself, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+    with Step("take the shell text as the one argument"):
+        (command,) = arguments
+    with Step("read the policy"), open(f"{folder}/policy", "rb") as file:
+        policy = Policy(**marshal.load(file))
+    with Step("stand in for missing paths"):
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
+        placeholders = Placeholders(f"{folder}/placeholders", policy.tree)
+        standing = placeholders.hold([*policy.writable, *policy.reserved])
+        if standing and (child := os.fork()):
+            _clean_up_after(child, placeholders)
+        placeholders.close()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    _confine(policy)
+    with Step("start the shell"):
+        _exec_shell(policy, _tolerate_mkdir(standing) + command)
+
+
+def _clean_up_after(child: int, placeholders: Placeholders) -> None:
+    for number in FORWARDED_SIGNALS:
+        signal.signal(number, lambda received, _frame: os.kill(child, received))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED_SIGNALS)
+    # The child is reaped only once forwarding has stopped, so that its pid cannot pass to another process.
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    placeholders.release()
+    os._exit(code if code >= 0 else 128 - code)
+
+
+def _confine(policy: Policy) -> None:
+    with Step("list the machine's sockets"):
+        if policy.landlock_abi < landlock.SOCKET_ABI:
+            policy = policy.copy(hidden=[*policy.hidden, *(s for s in bound_sockets() if not policy.opens(s))])
+    with Step("leave the terminal"):
+        namespaces.leave_terminal()
+    with Step("create a user namespace"):
+        namespaces.enter_user_namespace()
+    with Step("set up the mounts"):
+        cwd = os.getcwd()
+        namespaces.enter_mount_namespace()
+        view = View(policy)
+        view.build()
+    with Step("enter the working directory"):
+        # The inherited one lies underneath the new mounts.
+        os.chdir(cwd)
+    with Step("create a network namespace"):
+        if not policy.network:
+            namespaces.enter_own_network()
+    with Step("drop privileges"):
+        namespaces.drop_capabilities()
+    with Step("apply Landlock"):
+        landlock.restrict(policy.landlock_abi, view.grants)
+
+
+def _tolerate_mkdir(standing: list[str]) -> str:
+    quoted = ["'" + path.replace("'", "'\\''") + "'" for path in standing if os.path.isdir(path)]
+    return TOLERANT_MKDIR % " ".join(quoted) if quoted else ""
+
+
+def _exec_shell(policy: Policy, text: str) -> None:
+    # `os.environ` also holds the locale that Python chose for itself.
+    with open("/proc/self/environ", "rb") as file:
+        pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
+    environment = confined_environment({name: value for name, _, value in pairs if name}, policy)
+    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    # When stdin is a socket, as Claude's is, bash would read ~/.bashrc and so export its credentials again.
+    os.execve(policy.shell, ["bash", "--norc", "-c", "--", text], environment)

@@ -1,0 +1,112 @@
+"""Recognises, in a command's output, something that the sandbox blocked."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+
+from csa.model import Confinement
+from csa.sandbox.policy import within
+from csa.scope import contains, is_internal, protector
+
+LONGEST_LINE = 1000
+READ_ONLY = re.compile(r"read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b", re.IGNORECASE)
+DENIED = re.compile(r"permission denied|\bEACCES\b", re.IGNORECASE)
+NO_ROUTE = re.compile(
+    r"network is unreachable|\bENETUNREACH\b|\bEAI_AGAIN\b|getaddrinfo ENOTFOUND|could not resolve host"
+    r"|temporary failure (in name resolution|resolving)|name or service not known|failed to lookup address",
+    re.IGNORECASE,
+)
+REFUSED = re.compile(r"connection refused|\bECONNREFUSED\b|(couldn't|could not|failed to) connect", re.IGNORECASE)
+QUOTED = re.compile(r"""(?<!\w)['"`\u2018]([^'"`\u2018\u2019]+)['"`\u2019]""")
+BEFORE_ERROR = re.compile(r"(?:^|: )(?:[^:/]*(?:file|create|open|mkdir|remove) )?([^:]+): $")
+ABSOLUTE = re.compile(r"(?:(?<![\w/.:])|(?<=unix://))/[^\s:'\"`,)\u2019]+")
+# Tools carry on without these, so naming one would mislead.
+CACHES = re.compile(r"__pycache__|\.pytest_cache|pytest-cache-files-")
+
+
+def blocked_hint(output: str, confinement: Confinement, cwd: str) -> str | None:
+    lines = [line[:LONGEST_LINE] for line in reversed(output.splitlines()) if not CACHES.search(line)]
+    for line in lines:
+        if hint := _path_hint(line, confinement, cwd):
+            return hint
+    if confinement.network:
+        return None
+    if any(map(NO_ROUTE.search, lines)):
+        return "The sandbox blocked a network connection; --allow-network would allow it."
+    if any(map(REFUSED.search, lines)):
+        return (
+            "A connection failed, and a sandboxed command reaches only servers it starts; --allow-network lifts that."
+        )
+    return None
+
+
+def _path_hint(line: str, confinement: Confinement, cwd: str) -> str | None:
+    if error := READ_ONLY.search(line):
+        paths = _paths(line, error.start(), cwd)
+        busy = "busy" in error.group().lower()
+        return next(filter(None, (_write_hint(path, confinement, cwd, busy=busy) for path in paths)), None)
+    if error := DENIED.search(line) or REFUSED.search(line):
+        for path in _paths(line, error.start(), cwd):
+            if _is_closed(path, confinement.hidden, confinement):
+                return (
+                    f"The sandbox hides {_quote(path)}, as it does all credentials and run records; no flag shows it."
+                )
+            if path.endswith((".sock", ".socket")) and not within(confinement.writable, path):
+                return f"The sandbox blocked a connection to a socket; --allow-write {_quote(path)} would allow it."
+    return None
+
+
+def _paths(line: str, error_at: int, cwd: str) -> Iterator[str]:
+    """The paths that an error message may be about. Of two, the later is the destination."""
+    names = QUOTED.findall(line)[::-1] or BEFORE_ERROR.findall(line[:error_at]) or ABSOLUTE.findall(line)[::-1]
+    for name in names:
+        inner = ABSOLUTE.search(name) if " /" in name or "unix://" in name else None
+        yield os.path.normpath(os.path.join(cwd, inner.group() if inner else name))
+
+
+def _write_hint(path: str, confinement: Confinement, cwd: str, *, busy: bool) -> str | None:
+    blocked = f"The sandbox blocked a write to {_quote(path)}"
+    tree = _tree_of(cwd, confinement)
+    relative = os.path.relpath(path, tree) if tree and contains(tree, path) else None
+    guard = relative and not is_internal(relative) and protector(relative, ignored=True)
+    closed = _is_closed(path, [*confinement.read_only, *confinement.hidden], confinement)
+    if guard and (closed or not within(confinement.writable, path)):
+        return f"{blocked}, which is protected; --scope {_quote(guard)} would allow it."
+    if (relative and is_internal(relative)) or (closed and not relative):
+        return f"{blocked}; no flag opens .git, the run records, settings or credentials."
+    if path in confinement.writable:
+        parent = os.path.dirname(path)
+        flag = f"--scope {_quote(os.path.dirname(relative) or '.')}" if relative else f"--allow-write {_quote(parent)}"
+        return f"The sandbox lets {_quote(path)} be changed in place, not removed or replaced; {flag} would allow that."
+    if busy or within(confinement.writable, path):
+        return None
+    if relative:
+        scope = _quote(os.path.dirname(relative) or "." if _is_scratch_file(path) else relative)
+        return f"{blocked}; --scope {scope} would allow it, or --allow-write for output that git ignores."
+    return (
+        f"{blocked}; --allow-write {_quote(os.path.dirname(path) if _is_scratch_file(path) else path)} would allow it."
+    )
+
+
+def _is_scratch_file(path: str) -> bool:
+    """Whether the name is made up anew at each try, so that only its folder is worth naming."""
+    return re.search(r"/sed\w{6}$|[./]tmp[^/]*$", path) is not None
+
+
+def _is_closed(path: str, guards: list[str], confinement: Confinement) -> bool:
+    def depth(folders: list[str]) -> int:
+        return max((len(folder) for folder in folders if contains(folder, path)), default=0)
+
+    return depth(guards) >= max(depth(confinement.writable), 1)
+
+
+def _tree_of(cwd: str, confinement: Confinement) -> str | None:
+    trees = (os.path.dirname(path) for path in confinement.read_only if os.path.basename(path) == ".git")
+    around = sorted(tree for tree in trees if contains(tree, cwd))
+    # A worktree lies inside the main tree, and so may a submodule, which is not the run's tree.
+    return next((tree for tree in around if "/.agent-runs/" in tree), around[0] if around else None)
+
+
+def _quote(text: str) -> str:
+    return shlex.quote("".join(character if character.isprintable() else "?" for character in text))

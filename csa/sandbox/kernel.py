@@ -1,0 +1,49 @@
+"""System calls that the standard library does not wrap. Their numbers are the same on x86_64 and aarch64."""
+
+import ctypes
+import os
+import struct
+
+OPEN_TREE, MOVE_MOUNT, MOUNT_SETATTR = 428, 429, 442
+LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
+
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW, AT_NO_AUTOMOUNT, AT_EMPTY_PATH, AT_RECURSIVE = 0x100, 0x800, 0x1000, 0x8000
+OPEN_TREE_CLONE = 1
+MOVE_MOUNT_F_EMPTY_PATH = 4
+MS_NOSUID, MS_PRIVATE = 2, 1 << 18
+READ_ONLY, NO_DEVICES = 1, 4
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: int | bytes | None, path: str | None = None) -> int:
+    """Calls into the C library, and raises OSError on failure."""
+    # Variadic functions read whole registers, which a C int would only half fill.
+    widened = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
+    result: int = getattr(_libc, function)(*widened)
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), path)
+    return result
+
+
+def clone_mount(path: str, folder_fd: int = AT_FDCWD) -> int:
+    """A detached copy of the mounts at and below `path`. A link is copied, not followed."""
+    flags = OPEN_TREE_CLONE | os.O_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT
+    return call("syscall", OPEN_TREE, folder_fd, os.fsencode(path), flags, path=path)
+
+
+def attach_mount(mount_fd: int, path: str) -> None:
+    call("syscall", MOVE_MOUNT, mount_fd, b"", AT_FDCWD, os.fsencode(path), MOVE_MOUNT_F_EMPTY_PATH, path=path)
+
+
+def restrict_mount(path: str, attributes: int, folder_fd: int = AT_FDCWD, *, recursive: bool = True) -> None:
+    """Adds attributes to a mount, and stops mounts made elsewhere from appearing below it."""
+    request = struct.pack("4Q", attributes, 0, MS_PRIVATE, 0)
+    flags = AT_EMPTY_PATH | (AT_RECURSIVE if recursive else 0)
+    call("syscall", MOUNT_SETATTR, folder_fd, os.fsencode(path), flags, request, len(request), path=path)
+
+
+def mount_new(kind: str, path: str, options: str) -> None:
+    call("mount", kind.encode(), os.fsencode(path), kind.encode(), MS_NOSUID, options.encode(), path=path)

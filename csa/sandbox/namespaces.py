@@ -1,0 +1,90 @@
+"""The namespaces that a command runs in, and the privileges that it leaves behind."""
+
+import errno
+import fcntl
+import os
+import struct
+
+from csa.sandbox import kernel
+
+CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x8000000, 0x10000000, 0x40000000
+AF_INET, SOCK_DGRAM, SIOCSIFFLAGS, IFF_UP = 2, 2, 0x8914, 1
+TIOCNOTTY = 0x5422
+PR_CAPBSET_DROP = 24
+# chown, dac_override, fowner, fsetid, kill, setgid, setuid, net_bind_service: root's everyday rights.
+KEPT_CAPABILITIES = (0, 1, 3, 4, 5, 6, 7, 10)
+
+
+def enter_user_namespace() -> None:
+    uid, gid = os.geteuid(), os.getegid()
+    if uid == 0:
+        _unshare_with_every_id()
+    else:
+        kernel.call("unshare", CLONE_NEWUSER)
+    if not _read("/proc/self/gid_map"):
+        _write("/proc/self/setgroups", b"deny")
+        _write("/proc/self/gid_map", b"%d %d 1" % (gid, gid))
+    if not _read("/proc/self/uid_map"):
+        _write("/proc/self/uid_map", b"%d %d 1" % (uid, uid))
+
+
+def _unshare_with_every_id() -> None:
+    """Root keeps its rights over other users' files only if their ids are mapped, which takes a process outside."""
+    wait_fd, release_fd = os.pipe()
+    mapper = os.fork()
+    if mapper == 0:
+        try:
+            os.close(release_fd)
+            os.read(wait_fd, 1)
+            for name in ("uid_map", "gid_map"):
+                ranges = (line.split() for line in _read(f"/proc/self/{name}").splitlines())
+                _write(f"/proc/{os.getppid()}/{name}", b"\n".join(b" ".join((a, a, n)) for a, _, n in ranges))
+        finally:
+            os._exit(0)
+    try:
+        kernel.call("unshare", CLONE_NEWUSER)
+    finally:
+        os.close(release_fd)
+        os.waitpid(mapper, 0)
+
+
+def enter_mount_namespace() -> None:
+    kernel.call("unshare", CLONE_NEWNS | CLONE_NEWIPC)
+
+
+def enter_own_network() -> None:
+    kernel.call("unshare", CLONE_NEWNET)
+    fcntl.ioctl(kernel.call("socket", AF_INET, SOCK_DGRAM, 0), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+def leave_terminal() -> None:
+    """A process can type into its controlling terminal, and so into the user's shell."""
+    if os.getsid(0) == os.getpid():
+        return  # The terminal, if any, was made for this command, and leaving would hang it up.
+    try:
+        terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return
+    fcntl.ioctl(terminal, TIOCNOTTY)
+
+
+def drop_capabilities() -> None:
+    """Takes effect at exec. Landlock forbids unmounting, but not making a mount writable again."""
+    for capability in range(64):
+        if capability not in KEPT_CAPABILITIES:
+            try:
+                kernel.call("prctl", PR_CAPBSET_DROP, capability, 0, 0, 0)
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+                return
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _write(path: str, content: bytes) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(content)

@@ -1,0 +1,43 @@
+"""What the launcher hands to the program that confines a command."""
+
+from csa.record import Record
+from csa.scope import contains
+
+NOT_CONFINED = 125
+NOT_CONFINED_MESSAGE = "csa sandbox: the command did not run: cannot "
+
+
+class Policy(Record):
+    """Paths are absolute and free of links. Where two of them nest, the deeper one decides."""
+
+    landlock_abi: int
+    network: bool
+    shell: str
+    home: str
+    tree: str
+    temp: str
+    # Mounted at /tmp, unless the real one is writable.
+    private_tmp: str | None
+    writable: list[str]
+    read_only: list[str]
+    hidden: list[str]
+    # Cannot be renamed or removed, because something guarded is reached through them.
+    pinned: list[str]
+    # Folders that show only what `visible` names below them.
+    curtained: list[str]
+    visible: list[str]
+    # Read-only folders that show the entries they had when the command began.
+    frozen: list[str]
+    # Guarded paths that a command could create, and so needs to find taken.
+    reserved: list[str]
+
+    def opens(self, path: str) -> bool:
+        return within(self.writable, path)
+
+
+def within(folders: list[str], path: str) -> bool:
+    return any(contains(folder, path) for folder in folders)
+
+
+def below(folder: str, path: str) -> bool:
+    return path != folder and contains(folder, path)

@@ -1,0 +1,27 @@
+"""The machine's Unix sockets, for kernels whose Landlock cannot refuse connections to them."""
+
+import os
+import stat
+
+# A socket that was bound in another network namespace is not in this one's table.
+WELL_KNOWN = (
+    "/run/docker.sock",
+    "/var/run/docker.sock",
+    "/run/podman/podman.sock",
+    "/run/containerd/containerd.sock",
+    "/run/dbus/system_bus_socket",
+)
+
+
+def bound_sockets() -> set[str]:
+    with open("/proc/self/net/unix", "rb") as table:
+        named = {os.fsdecode(line[line.index(b" /") + 1 : -1]) for line in table if b" /" in line}
+    named.update(WELL_KNOWN, filter(None, [os.environ.get("SSH_AUTH_SOCK")]))
+    return {os.path.realpath(path) for path in named if _is_socket(path)}
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False

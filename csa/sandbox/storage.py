@@ -1,0 +1,57 @@
+"""An attempt's private folder: outside the repository, and found again from its nonce alone."""
+
+import os
+import shutil
+import stat
+
+from csa.errors import Refusal
+
+# Not TMPDIR: it may lie in a scope, and a later process may have another.
+PLACES = ("/tmp", "/var/tmp", "/dev/shm")
+
+
+def new_folder_path(nonce: str) -> str:
+    for parent in _parents():
+        try:
+            os.makedirs(parent, 0o700, exist_ok=True)
+        except OSError:
+            continue
+        if _is_private(parent) and not os.statvfs(parent).f_flag & (os.ST_NOEXEC | os.ST_RDONLY):
+            return os.path.join(parent, _checked(nonce))
+    raise Refusal(
+        "sandbox_unavailable",
+        f"The sandbox needs a private folder that can hold a program, and {', '.join(PLACES)} cannot.",
+        "Make one of them writable and mount it without noexec.",
+    )
+
+
+def existing_folders(nonce: str) -> list[str]:
+    folders = [os.path.join(parent, _checked(nonce)) for parent in _parents() if _is_private(parent)]
+    return [folder for folder in folders if os.path.isdir(folder)]
+
+
+def remove_folder(folder: str) -> None:
+    # Build tools leave read-only folders behind, whose entries even their owner cannot remove.
+    for parent, names, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _parents() -> list[str]:
+    return [os.path.join(os.path.realpath(place), f"csa-sandbox-{os.geteuid()}") for place in PLACES]
+
+
+def _is_private(folder: str) -> bool:
+    try:
+        found = os.lstat(folder)
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() and not found.st_mode & 0o077
+
+
+def _checked(nonce: str) -> str:
+    if not nonce.isalnum():
+        raise ValueError(f"not a nonce: {nonce!r}")
+    return nonce
