@@ -1,0 +1,80 @@
+"""The real file system, as the permission core sees it."""
+
+import os
+import stat
+from collections.abc import Callable
+
+from csa.permissions.disk import Entry
+
+_MAX_LINKS = 40
+_MAX_PATH = 4096
+_OWN_PROCESS = ("/proc/self", "/proc/thread-self")
+
+
+class RealDisk:
+    def __init__(self, is_ignored: Callable[[str], bool]) -> None:
+        self._is_ignored = is_ignored
+
+    def resolve(self, path: str, start: str = "/") -> str | None:
+        # Not os.path.realpath: on a loop or an overlong name it returns the rest of the path unresolved.
+        if len(path) > _MAX_PATH:
+            return None
+        try:
+            return _follow(path, start)
+        except (OSError, ValueError):
+            return None
+
+    def entry(self, path: str) -> Entry | None:
+        try:
+            mode = os.lstat(path).st_mode
+        except (OSError, ValueError):
+            return None
+        return Entry.LINK if stat.S_ISLNK(mode) else Entry.FOLDER if stat.S_ISDIR(mode) else Entry.FILE
+
+    def entries(self, folder: str) -> dict[str, Entry]:
+        try:
+            with os.scandir(folder) as listing:
+                return {
+                    item.name: Entry.LINK if item.is_symlink() else Entry.FOLDER if item.is_dir() else Entry.FILE
+                    for item in listing
+                }
+        except (OSError, ValueError):
+            return {}
+
+    def can_enter(self, folder: str) -> bool:
+        return os.path.isdir(folder) and os.access(folder, os.X_OK)
+
+    def is_ignored(self, path: str) -> bool:
+        return self._is_ignored(path)
+
+
+def _follow(path: str, start: str) -> str | None:
+    reached = "" if path.startswith("/") else start.rstrip("/")
+    ahead = path.split("/")[::-1]
+    links = 0
+    while ahead:
+        name = ahead.pop()
+        if name == "..":
+            if reached in _OWN_PROCESS:
+                return None
+            reached = reached.rpartition("/")[0]
+        elif name not in ("", "."):
+            step = f"{reached}/{name}"
+            if step in _OWN_PROCESS or not _is_link(step):
+                reached = step
+                continue
+            links += 1
+            # A link under /proc, such as self/cwd, leads elsewhere for the worker than it does for csa.
+            if links > _MAX_LINKS or reached.startswith("/proc/"):
+                return None
+            target = os.readlink(step)
+            ahead.extend(target.split("/")[::-1])
+            reached = "" if target.startswith("/") else reached
+    return reached or "/"
+
+
+def _is_link(path: str) -> bool:
+    try:
+        return stat.S_ISLNK(os.lstat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return False
