@@ -2,7 +2,6 @@
 
 import marshal
 import os
-import signal
 import sys
 
 from csa.sandbox import landlock, namespaces
@@ -11,6 +10,12 @@ from csa.sandbox.mounts import View
 from csa.sandbox.placeholders import Placeholders
 from csa.sandbox.policy import NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
 from csa.sandbox.sockets import bound_sockets
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The same functions without `enum`.
 
 FORWARDED_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 # To the worker a placeholder folder does not exist yet, so making it must not fail.
@@ -71,7 +76,7 @@ def _clean_up_after(child: int, placeholders: Placeholders) -> None:
 def _confine(policy: Policy) -> None:
     with Step("list the machine's sockets"):
         if policy.landlock_abi < landlock.SOCKET_ABI:
-            policy = policy.copy(hidden=[*policy.hidden, *(s for s in bound_sockets() if not policy.opens(s))])
+            policy.hidden += [path for path in bound_sockets() if not policy.opens(path)]
     with Step("leave the terminal"):
         namespaces.leave_terminal()
     with Step("create a user namespace"):

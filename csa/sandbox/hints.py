@@ -20,7 +20,8 @@ NO_ROUTE = re.compile(
 REFUSED = re.compile(r"connection refused|\bECONNREFUSED\b|(couldn't|could not|failed to) connect", re.IGNORECASE)
 QUOTED = re.compile(r"""(?<!\w)['"`\u2018]([^'"`\u2018\u2019]+)['"`\u2019]""")
 BEFORE_ERROR = re.compile(r"(?:^|: )(?:[^:/]*(?:file|create|open|mkdir|remove) )?([^:]+): $")
-ABSOLUTE = re.compile(r"(?:(?<![\w/.:])|(?<=unix://))/[^\s:'\"`,)\u2019]+")
+# One that starts the line is the name of the program.
+ABSOLUTE = re.compile(r"(?!^)(?:(?<![\w/.:])|(?<=unix://))/[^\s:'\"`,)\u2019]+")
 # Tools carry on without these, so naming one would mislead.
 CACHES = re.compile(r"__pycache__|\.pytest_cache|pytest-cache-files-")
 
@@ -43,9 +44,9 @@ def blocked_hint(output: str, confinement: Confinement, cwd: str) -> str | None:
 
 def _path_hint(line: str, confinement: Confinement, cwd: str) -> str | None:
     if error := READ_ONLY.search(line):
-        paths = _paths(line, error.start(), cwd)
         busy = "busy" in error.group().lower()
-        return next(filter(None, (_write_hint(path, confinement, cwd, busy=busy) for path in paths)), None)
+        hints = (_write_hint(path, confinement, cwd, busy=busy) for path in _paths(line, error.start(), cwd))
+        return next(filter(None, hints), None)
     if error := DENIED.search(line) or REFUSED.search(line):
         for path in _paths(line, error.start(), cwd):
             if _is_closed(path, confinement.hidden, confinement):
@@ -59,7 +60,7 @@ def _path_hint(line: str, confinement: Confinement, cwd: str) -> str | None:
 
 def _paths(line: str, error_at: int, cwd: str) -> Iterator[str]:
     """The paths that an error message may be about. Of two, the later is the destination."""
-    names = QUOTED.findall(line)[::-1] or BEFORE_ERROR.findall(line[:error_at]) or ABSOLUTE.findall(line)[::-1]
+    names = QUOTED.findall(line)[::-1] or [*BEFORE_ERROR.findall(line[:error_at]), *ABSOLUTE.findall(line)[::-1]]
     for name in names:
         inner = ABSOLUTE.search(name) if " /" in name or "unix://" in name else None
         yield os.path.normpath(os.path.join(cwd, inner.group() if inner else name))

@@ -83,9 +83,14 @@ class View:
 
     def _freeze(self, folder: str) -> None:
         """A mount that hides a file is lost when the file is replaced, as a login is at each refresh."""
-        if os.access(folder, os.R_OK | os.X_OK):
-            _replace_folder(folder, os.listdir(folder))
-            kernel.restrict_mount(folder, SEALED, recursive=False)
+        if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.X_OK)):
+            return
+        names = os.listdir(folder)
+        files = [name for name in names if (path := f"{folder}/{name}") in self.policy.hidden and os.path.isfile(path)]
+        _replace_folder(folder, [name for name in names if name not in files])
+        for name in files:
+            os.mknod(f"{folder}/{name}")  # Stands in for the file, and is hidden in its turn.
+        kernel.restrict_mount(folder, SEALED, recursive=False)
 
     def _curtain(self, folder: str) -> None:
         _replace_folder(folder, self._needed_below(folder))

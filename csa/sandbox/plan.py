@@ -57,7 +57,6 @@ def make_policy(
     read_only = [*fixed, *found, *_interpreter_paths(), f"{temp}/claude-{os.getuid()}"]
     guarded = [*read_only, *secret, *curtained]
     writable = _outermost([*opened, temp], _real(guarded))
-    frozen = _real(claude_folders) + ([] if within(writable, home) else [home])
     reserved = [*claude_folders, *(os.path.join(home, name) for name in RESERVED_IN_HOME)]
     return Policy(
         landlock_abi=landlock_abi,
@@ -73,7 +72,7 @@ def make_policy(
         pinned=sorted({step for path in guarded for step in _steps(path) if any(below(w, step) for w in writable)}),
         curtained=_real(curtained),
         visible=_real([root, tree, home, f"{runs}/.gitignore", *readable, *_needed_programs(), *fixed]),
-        frozen=[path for path in frozen if path not in ("/", "/tmp")],
+        frozen=_frozen(hidden, home, claude_folders, writable),
         reserved=[path for path in _real(reserved) if within(writable, path)],
     )
 
@@ -105,6 +104,13 @@ def _settings(home: str, claude_folders: list[str]) -> list[str]:
     # Named apart from its folder because it may be a link into a repository of dotfiles.
     linked = [path for folder in claude_folders if os.path.islink(path := f"{folder}/settings.json")]
     return [*claude_folders, *linked, *(os.path.join(home, name) for name in HOME_SETTINGS)]
+
+
+def _frozen(hidden: Sequence[str], home: str, claude_folders: list[str], writable: list[str]) -> list[str]:
+    """The read-only folders of the user's that hold a credential, or may come to."""
+    holders = {os.path.dirname(path) for path in _real(hidden)} - {"/", "/tmp"}
+    settings = _real(claude_folders)
+    return sorted(path for path in holders if path in settings or (contains(home, path) and not within(writable, path)))
 
 
 def _interpreter_paths() -> list[str]:

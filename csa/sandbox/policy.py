@@ -1,13 +1,15 @@
 """What the launcher hands to the program that confines a command."""
 
-from csa.record import Record
+from types import SimpleNamespace
+
 from csa.scope import contains
 
 NOT_CONFINED = 125
 NOT_CONFINED_MESSAGE = "csa sandbox: the command did not run: cannot "
 
 
-class Policy(Record):
+# Not a Record, whose import of `enum` would add a quarter to the start of every command.
+class Policy(SimpleNamespace):
     """Paths are absolute and free of links. Where two of them nest, the deeper one decides."""
 
     landlock_abi: int

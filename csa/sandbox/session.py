@@ -14,7 +14,7 @@ from csa.sandbox.plan import interpreter, make_policy
 EXEMPT_VARIABLE = "CSA_SANDBOX_EXEMPT"
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SANDBOX_MODULES = ("confine", "environment", "kernel", "landlock", "mounts", "namespaces", "placeholders", "policy")
-PROGRAM_MODULES = ("record", "scope", "sandbox/sockets", *(f"sandbox/{name}" for name in SANDBOX_MODULES))
+PROGRAM_MODULES = ("scope", "sandbox/sockets", *(f"sandbox/{name}" for name in SANDBOX_MODULES))
 BOOTSTRAP = (
     "import sys; sys.path.append(sys.argv[1]); from csa.sandbox.confine import main; main(sys.argv[1], sys.argv[2:])"
 )
@@ -104,7 +104,7 @@ class Sandbox:
         for module in PROGRAM_MODULES:
             shutil.copyfile(f"{PACKAGE}/{module}.py", f"{self._folder}/csa/{module}.py")
         with open(f"{self._folder}/policy", "wb") as policy:
-            marshal.dump(self._policy.to_json(), policy)
+            marshal.dump(vars(self._policy), policy)
         with open(os.open(self.program, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700), "wb") as program:
             program.write(os.fsencode(self._script()))
 

@@ -1,0 +1,168 @@
+"""A repository, a home folder and a sandbox around them, owned by the user who runs the suite or by an ordinary one."""
+
+import compileall
+import json
+import os
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import csa
+from csa.model import Confinement
+from csa.sandbox.support import missing_guarantees
+from tests.support.repos import git, make_repo, write
+
+NOBODY = 65534
+FILES = {
+    ".gitignore": ".env\n.agent-runs/\nbuild/\n",
+    ".env.example": "KEY=\n",
+    "README.md": "readme\n",
+    "src/app.py": "VALUE = 1\n",
+    "docs/guide.md": "guide\n",
+}
+HOME_FILES = {
+    ".claude/settings.json": "{}\n",
+    ".claude/.credentials.json": "made-up-login\n",
+    ".claude.json": "{}\n",
+    ".ssh/id_test": "made-up-key\n",
+    ".npmrc": "; made-up-token\n",
+    "notes.txt": "notes\n",
+}
+HIDDEN = (".claude/.credentials.json", ".ssh", ".npmrc", ".aws", ".netrc")
+# Plays the launcher: holds a sandbox open until its stdin closes.
+LAUNCHER = """
+import json, sys
+from csa.sandbox import landlock
+from csa.sandbox.session import Sandbox
+arguments, abi = json.loads(sys.argv[1])
+if abi:
+    landlock.abi_version = lambda: abi
+with Sandbox(**arguments) as box:
+    print(json.dumps([box.program, box.temp, box.confinement.to_json()]), flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    def stop(reason):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return stop
+
+
+@pytest.fixture(scope="session")
+def supported(unavailable):
+    if gaps := missing_guarantees(allow_network=False):
+        unavailable(f"no sandbox here: {gaps[0].guarantee}")
+
+
+@pytest.fixture(scope="session")
+def template(supported):
+    """What each test copies, and a copy of csa that any user can read."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        shutil.copytree(Path(csa.__file__).parent, folder / "package/csa")
+        compileall.compile_dir(folder / "package", quiet=2)
+        write(folder / "world/home", {**HOME_FILES, ".gitconfig": "[user]\nname = t\nemail = t@example.invalid\n"})
+        with pytest.MonkeyPatch.context() as patch:
+            for variable in [variable for variable in os.environ if variable.startswith(("GIT_", "XDG_"))]:
+                patch.delenv(variable)
+            patch.setenv("HOME", str(folder / "world/home"))
+            root = make_repo(folder / "world/repo", FILES)
+        shutil.rmtree(root / ".git/hooks")
+        write(root, {".git/hooks/post-merge": ""})
+        write(root, {".env": "KEY=1\n", ".agent-runs/.gitignore": "*\n", ".agent-runs/claude/t/run.json": "{}\n"})
+        write(folder / "world", {"outside/file": "outside\n"})
+        yield folder
+
+
+class World:
+    def __init__(self, folder, package, uid, stack):
+        self.folder, self.root, self.home, self.outside = (folder / name for name in ("", "repo", "home", "outside"))
+        self.tree = self.root
+        self.python = "/usr/bin/python3" if uid else sys.executable
+        self.environment = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+        self.package = package
+        self._uid, self._stack = uid, stack
+
+    def use_worktree(self):
+        self.tree = self.root / ".agent-runs/wt/t"
+        git(self.root, "worktree", "add", "-q", self.tree)
+
+    def spawn(self, argv, env=(), **options):
+        user = {"user": self._uid, "group": self._uid, "extra_groups": []} if self._uid else {}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        options = {"cwd": self.tree, "text": True, **pipes, **user, **options}
+        return self._stack.enter_context(subprocess.Popen(argv, env={**self.environment, **dict(env)}, **options))
+
+    def sandbox(self, *scopes, allow_write=(), allow_network=False, readable=(), abi=None, env=()):
+        if self._uid:
+            subprocess.run(["chown", "-hR", f"{self._uid}:{self._uid}", self.folder], check=True)
+        self.nonce = os.urandom(8).hex()
+        arguments = {
+            "root": self.root,
+            "tree": self.tree,
+            "home": self.home,
+            "scopes": scopes,
+            "nonce": self.nonce,
+            "allow_write": allow_write,
+            "allow_network": allow_network,
+            "readable": readable,
+            "hidden": [self.home / name for name in HIDDEN],
+        }
+        argv = [self.python, "-S", "-c", LAUNCHER, json.dumps([arguments, abi], default=str)]
+        self.launcher = self.spawn(argv, env={"PYTHONPATH": str(self.package), **dict(env)}, cwd="/", stderr=None)
+        self.program, temp, confinement = json.loads(self.next_line(self.launcher))
+        self.temp, self.confinement = Path(temp), Confinement.from_json(confinement)
+
+    def start(self, command, **options):
+        return self.spawn([self.program, command], **options)
+
+    def run(self, command, **options):
+        process = self.start(command, **options)
+        output, _ = process.communicate(timeout=60)
+        return SimpleNamespace(code=process.returncode, output=output)
+
+    def succeeds(self, command, **options):
+        done = self.run(command, **options)
+        assert done.code == 0, done.output
+        return done.output
+
+    def all_fail(self, *commands):
+        """Runs them in one sandbox, since each start costs more than the commands do."""
+        script = "".join(f"({command}) >/dev/null 2>&1 && echo {index}\n" for index, command in enumerate(commands))
+        assert [commands[int(index)] for index in self.succeeds(script + "true").split()] == []
+
+    @staticmethod
+    def next_line(process):
+        assert select.select([process.stdout], [], [], 30)[0], "the process said nothing"
+        return process.stdout.readline()
+
+
+def _world(template, place, uid):
+    with tempfile.TemporaryDirectory(dir=place) as name, ExitStack() as stack:
+        shutil.copytree(template / "world", name, dirs_exist_ok=True)
+        yield World(Path(name).resolve(), template / "package", uid, stack)
+
+
+@pytest.fixture
+def own_world(template):
+    yield from _world(template, "/var/tmp", None)
+
+
+@pytest.fixture(params=["own-user-under-tmp", "ordinary-user"])
+def world(request, template):
+    """Under /tmp the repository has to show through the private /tmp, so both places are tried."""
+    if request.param == "ordinary-user":
+        yield from _world(template, "/var/tmp", NOBODY if os.geteuid() == 0 else None)
+    else:
+        yield from _world(template, "/tmp", None)

@@ -1,0 +1,74 @@
+"""The flag that a blocked command's output leads to."""
+
+import pytest
+
+from csa.model import Confinement
+from csa.sandbox.hints import blocked_hint
+
+CONFINEMENT = Confinement(
+    landlock_abi=6,
+    writable=["/r/one.py", "/r/src"],
+    read_only=["/h/.claude", "/r/.git", "/r/src/.env"],
+    hidden=["/h/.netrc", "/r/.agent-runs"],
+    network=False,
+)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("bash: line 1: docs/a b.md: Read-only file system", "--scope 'docs/a b.md' would"),
+        ("/bin/sh: 1: cannot create out.txt: Read-only file system", "--scope out.txt would"),
+        ("mkdir: cannot create directory \u2018/opt/x\u2019: Read-only file system", "--allow-write /opt/x would"),
+        ("OSError: [Errno 30] Read-only file system: '/h/.cache/x'", "--allow-write /h/.cache/x would"),
+        ("Error: EROFS: read-only file system, open '/r/dist/a.js'", "--scope dist/a.js would"),
+        ("go: mkdir /h/go/pkg: read-only file system", "--allow-write /h/go/pkg would"),
+        ("cp: cannot create regular file '../x': Read-only file system", "--allow-write /x would"),
+        ("sed: couldn't open temporary file docs/sedAb12Cd: Read-only file system", "--scope docs would"),
+        ("rm: cannot remove 'one.py': Read-only file system", "in place, not removed or replaced; --scope . would"),
+        ("bash: src/.env: Read-only file system", "protected; --scope src/.env would"),
+        ("fatal: Unable to create '/r/.git/index.lock': Read-only file system", "no flag opens"),
+        ("bash: /h/.claude/settings.json: Read-only file system", "no flag opens"),
+        ("cat: /h/.netrc: Permission denied", "no flag shows it"),
+        ("dial unix /run/made-up.sock: connect: permission denied", "--allow-write /run/made-up.sock would"),
+        ("curl: (6) Could not resolve host: example.invalid", "--allow-network"),
+        ("OSError: [Errno 101] Network is unreachable", "--allow-network"),
+        ("ConnectionRefusedError: [Errno 111] Connection refused", "--allow-network"),
+        ("touch: cannot touch '/o/$(id)\x1b': Read-only file system", "--allow-write '/o/$(id)?' would"),
+    ],
+)
+def test_recognised_output(output, expected):
+    assert expected in blocked_hint(f"before\n{output}\nafter\n", CONFINEMENT, "/r")
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "",
+        "1 failed, 2 passed",
+        "bash: ./run.sh: Permission denied",
+        "could not create cache path /r/.pytest_cache/v: [Errno 30] Read-only file system: '/r/.pytest_cache'",
+        "umount: /mnt/x: Device or resource busy",
+        pytest.param("' : /" * 4000 + "Read-only", id="long"),
+    ],
+)
+def test_other_output(output):
+    assert blocked_hint(output, CONFINEMENT, "/r") is None
+
+
+def test_no_network_hint_when_the_network_is_allowed():
+    assert blocked_hint("Network is unreachable", CONFINEMENT.copy(network=True), "/r") is None
+
+
+def test_real_output_in_a_worktree(own_world):
+    own_world.use_worktree()
+    own_world.sandbox("src")
+    expected = {
+        "echo x > ../docs/guide.md": "--scope docs/guide.md would",
+        "touch ~/notes.txt": f"--allow-write {own_world.home}/notes.txt would",
+        "git add -A": "no flag opens",
+        "cat ~/.npmrc": "no flag shows it",
+    }
+    cwd = own_world.tree / "src"
+    for command, flag in expected.items():
+        assert flag in blocked_hint(own_world.run(command, cwd=cwd).output, own_world.confinement, str(cwd))
