@@ -1,0 +1,26 @@
+"""What a run has been given, which every request is judged against."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from csa.model import Mode, PolicyResult, Rule
+
+
+@dataclass(frozen=True)
+class Context:
+    """Paths are real and absolute, but for `scopes`, which are relative to `tree`.
+
+    `read_roots` are folders that may be read besides `workdir`. `tools` gives a tool's default result by its name.
+    `credentials` adds to the well-known credential paths, for a login that the environment has moved.
+    """
+
+    tree: str
+    workdir: str
+    home: str
+    mode: Mode
+    scopes: Sequence[str]
+    allow_bash: Sequence[str]
+    rules: Sequence[Rule]
+    read_roots: Sequence[str]
+    tools: Mapping[str, PolicyResult]
+    credentials: Sequence[str] = ()

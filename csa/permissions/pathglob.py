@@ -1,0 +1,61 @@
+"""The path globs of a user's rules."""
+
+import posixpath
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from csa import scope
+from csa.model import PolicyResult, Rule
+from csa.permissions.context import Context
+from csa.permissions.disk import Disk
+
+
+@dataclass(frozen=True)
+class PathGlob:
+    """`names` are matched below the literal path `anchor`. A glob that matches a folder matches all that it holds."""
+
+    anchor: str
+    names: tuple[str, ...]
+
+    def matches(self, path: str) -> bool:
+        return len(self.names) in self._progress(path)
+
+    def may_match_below(self, folder: str) -> bool:
+        return scope.contains(folder, self.anchor) or bool(self._progress(folder))
+
+    def _progress(self, path: str) -> set[int]:
+        """Each number of the glob's names that `path` can have used up."""
+        if not scope.contains(self.anchor, path):
+            return set()
+        counts = self._past_stars({0})
+        for name in filter(None, path[len(self.anchor) :].split("/")):
+            if len(self.names) in counts:
+                break
+            staying = {count for count in counts if self.names[count] == "**"}
+            moving = {count + 1 for count in counts if _fits(name, self.names[count])}
+            counts = self._past_stars(staying | moving)
+        return counts
+
+    def _past_stars(self, counts: set[int]) -> set[int]:
+        for count, name in enumerate(self.names):
+            if name == "**" and count in counts:
+                counts.add(count + 1)
+        return counts
+
+
+def globs_of(rule: Rule, context: Context, disk: Disk) -> set[PathGlob]:
+    """The rule's glob as written, and again with the links in its literal start resolved."""
+    text = "/" if rule.match is None else rule.match
+    start, text = (context.home, text[2:]) if text.partition("/")[0] == "~" else (context.tree, text)
+    names = text.split("/")
+    literal = next((count for count, name in enumerate(names) if set(name) & set("*?[")), len(names))
+    anchor = posixpath.normpath(posixpath.join("/" if text.startswith("/") else start, *names[:literal]))
+    anchors = {anchor}
+    # A repository's links must not widen what a rule allows.
+    if rule.result is not PolicyResult.ALLOW or not scope.contains(context.tree, anchor):
+        anchors.add(disk.resolve(anchor) or anchor)
+    return {PathGlob(anchor, tuple(filter(None, names[literal:]))) for anchor in anchors}
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)

@@ -1,0 +1,166 @@
+"""One policy result for one request: the strictest matching rule, or `ask` when none matches."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from csa import scope
+from csa.model import Grant, Kind, Mode, PermissionRequest, PolicyResult
+from csa.permissions.access import Access, Reach, relative, unresolvable
+from csa.permissions.context import Context
+from csa.permissions.disk import Disk
+from csa.permissions.judgement import Finding, Judgement, Unclear, allowed, blocked, quoted, strictest, unapproved
+from csa.permissions.rules import combine, finding_of, matches_tool
+from csa.permissions.shell.inspection import inspect
+from csa.permissions.shell.syntax import is_sound_text
+
+__all__ = ["Context", "Judgement", "judge"]
+
+_MAX_SUGGESTIONS = 8
+_MAX_SUGGESTED_COMMAND = 2000
+
+
+@dataclass
+class _Assessment:
+    findings: list[Finding]
+    grants: list[Grant] = field(default_factory=list)
+    changes_files: bool = False
+    runs_command: bool = False
+
+    @property
+    def obstacles(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.result is not PolicyResult.ALLOW]
+
+
+def judge(request: PermissionRequest, context: Context, disk: Disk) -> Judgement:
+    assessment = _assess(request, context, disk)
+    decisive, obstacles = strictest(assessment.findings), assessment.obstacles
+    only_reads = not (assessment.changes_files or assessment.runs_command)
+    reads = [finding.read for finding in obstacles if finding.read]
+    denials = [finding for finding in obstacles if finding.result is PolicyResult.DENY]
+    return Judgement(
+        result=decisive.result,
+        rule=decisive.rule,
+        why=decisive.why if obstacles else "",
+        flags=_flags(request, context, disk, obstacles),
+        grants=() if decisive.result is PolicyResult.BLOCK else tuple(assessment.grants),
+        unapproved_reads=tuple(dict.fromkeys(reads)) if only_reads and len(reads) == len(obstacles) else (),
+        changes_files=assessment.changes_files,
+        runs_command=assessment.runs_command,
+        coverable=decisive.result is PolicyResult.DENY and all(finding.coverable for finding in denials),
+        safe=bool(obstacles) and all(finding.safe for finding in obstacles),
+    )
+
+
+def _assess(request: PermissionRequest, context: Context, disk: Disk) -> _Assessment:
+    assess = {Kind.SHELL: _assess_command, Kind.FILE_READ: _assess_read, Kind.FILE_EDIT: _assess_edit}.get(request.kind)
+    if assess is None:
+        return _assess_tool(request, context)
+    assessment = assess(request, posixpath.join(context.workdir, request.cwd or context.workdir), Access(context, disk))
+    if not assessment.findings:
+        assessment.findings.append(blocked("malformed request", "The call names no command or path."))
+    if context.tools.get(request.tool, PolicyResult.ALLOW) is not PolicyResult.ALLOW:
+        assessment.findings.insert(0, _tool_default(request.tool, context))
+    return assessment
+
+
+def _assess_command(request: PermissionRequest, cwd: str, access: Access) -> _Assessment:
+    if not isinstance(request.command, str) or not request.command.strip():
+        return _Assessment([])
+    seen = inspect(request.command, cwd, access)
+    return _Assessment(seen.findings, [Grant(Kind.SHELL, request.command)], seen.changes_files, seen.runs_command)
+
+
+def _assess_read(request: PermissionRequest, cwd: str, access: Access) -> _Assessment:
+    assessment = _Assessment([])
+    for named in request.paths or ():
+        if not _is_path(named):
+            return _Assessment([unresolvable(str(named))])
+        for path in _readings(named, cwd, access.context.home):
+            try:
+                for finding in access.read(path, Reach.BELOW):
+                    assessment.findings.append(finding)
+            except Unclear as unclear:
+                why = f"The search is not pre-approved: {unclear}."
+                assessment.findings.append(unapproved(why, read=access.disk.resolve(path)))
+    reads = dict.fromkeys(finding.read for finding in assessment.obstacles)
+    assessment.grants = [Grant(Kind.FILE_READ, path) for path in reads if path]
+    return assessment
+
+
+def _assess_edit(request: PermissionRequest, cwd: str, access: Access) -> _Assessment:
+    findings, files = [], []
+    for change in request.changes or ():
+        if not _is_path(change.path):
+            return _Assessment([unresolvable(str(change.path))], changes_files=True)
+        for path in _readings(change.path, cwd, access.context.home):
+            real = access.locate(path) if change.action == "delete" else access.disk.resolve(path)
+            findings += access.change(path, real)
+            files.append(real)
+    return _Assessment(findings, [Grant(Kind.FILE_EDIT, real) for real in dict.fromkeys(files) if real], True)
+
+
+def _assess_tool(request: PermissionRequest, context: Context) -> _Assessment:
+    default = _tool_default(request.tool, context)
+    rules = [rule for rule in context.rules if rule.kind is request.kind and matches_tool(rule, request.tool)]
+    findings = combine(default, [finding_of(rule, f"The tool {quoted(request.tool)}") for rule in rules])
+    grants = [Grant(request.kind, request.tool)] if request.tool else []
+    return _Assessment(findings, grants, runs_command=default.result is not PolicyResult.ALLOW)
+
+
+def _tool_default(tool: str, context: Context) -> Finding:
+    result = context.tools.get(tool, PolicyResult.ASK)
+    if result is PolicyResult.ALLOW:
+        return allowed("allowed tool")
+    if result is PolicyResult.ASK:
+        return unapproved(f"The tool {quoted(tool)} is not pre-approved.")
+    return Finding(result, "denied tool", f"A worker may not use the tool {quoted(tool)}.")
+
+
+def _is_path(named: object) -> bool:
+    return isinstance(named, str) and bool(named) and is_sound_text(named)
+
+
+def _readings(named: str, cwd: str, home: str) -> list[str]:
+    """Each path that a tool might take `named` for: some trim it or drop `link/..` before the kernel sees it."""
+    spellings = [home + text[1:] if text.partition("/")[0] == "~" else text for text in (named, named.strip())]
+    paths = [posixpath.join(cwd, text) for text in spellings]
+    return list(dict.fromkeys([*paths, *map(posixpath.normpath, paths)]))
+
+
+def _flags(request: PermissionRequest, context: Context, disk: Disk, obstacles: list[Finding]) -> tuple[str, ...]:
+    """Each suggestion is tried before it is made, so that following it works."""
+    if not obstacles or not all(finding.scope or finding.is_open for finding in obstacles):
+        return ()
+    scopes = _narrowest_scopes(obstacles)
+    places = [posixpath.normpath(posixpath.join(context.tree, path)) for path in scopes]
+    # `--scope` reads a backslash as a separator, and takes nothing outside the working directory.
+    if not all(scope.contains(context.workdir, place) and "\\" not in place for place in places):
+        return ()
+    flags = ["--mode", "write"] if scopes and context.mode is Mode.REVIEW else []
+    for place in places:
+        name = relative(place, context.workdir)
+        flags += ["--scope", f"./{name}" if name.startswith(("-", "~")) else name]
+    widened = replace(context, mode=Mode.WRITE, scopes=[*context.scopes, *scopes]) if scopes else context
+    for commands in _command_suggestions(request, obstacles):
+        trial = replace(widened, allow_bash=[*context.allow_bash, *commands])
+        if 0 < len(scopes) + len(commands) <= _MAX_SUGGESTIONS and not _assess(request, trial, disk).obstacles:
+            return (*flags, *(word for command in commands for word in ("--allow-bash", command)))
+    return ()
+
+
+def _narrowest_scopes(obstacles: list[Finding]) -> list[str]:
+    """One scope for each blocked path, less those that another would open; one too many if there is no end."""
+    scopes: list[str] = []
+    for path in dict.fromkeys(finding.scope for finding in obstacles):
+        if path and len(scopes) <= _MAX_SUGGESTIONS and not scope.permits(scopes, path, ignored=True):
+            scopes.append(path)
+    return scopes
+
+
+def _command_suggestions(request: PermissionRequest, obstacles: list[Finding]) -> Iterator[list[str]]:
+    prefixes = list(dict.fromkeys(finding.prefix for finding in obstacles if finding.prefix))
+    whole = [request.command.strip()] if request.kind is Kind.SHELL and request.command else []
+    for commands in (prefixes, whole):
+        if all(len(text) <= _MAX_SUGGESTED_COMMAND and not text.startswith("-") for text in commands):
+            yield commands

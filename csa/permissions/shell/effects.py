@@ -1,0 +1,67 @@
+"""What a known program does to files, read from its arguments. Paths are as the program was given them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from csa.permissions.access import Reach
+from csa.permissions.shell.words import Word
+
+
+@dataclass(frozen=True)
+class Read:
+    path: str
+    reach: Reach = Reach.ITSELF
+
+
+@dataclass(frozen=True)
+class UseRepository:
+    """git looks for its repository from `folder`. `paths` are named from the top of that repository."""
+
+    folder: str
+    paths: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Write:
+    path: str
+
+
+@dataclass(frozen=True)
+class MakeFolder:
+    path: str
+
+
+@dataclass(frozen=True)
+class Remove:
+    path: str
+    recursive: bool
+
+
+@dataclass(frozen=True)
+class Transfer:
+    sources: Sequence[str]
+    destination: str
+    recursive: bool
+    moves: bool
+
+
+Change = Write | MakeFolder | Remove | Transfer
+Effect = Read | UseRepository | Change
+
+# Yields what it is sure of, and raises `Unclear` if that may not be all.
+Describer = Callable[[Sequence[Word]], Iterator[Effect]]
+
+
+def paths_of(words: Iterable[Word]) -> list[str]:
+    return [path for word in words for path in word.paths]
+
+
+def reads(words: Iterable[Word], reach: Reach = Reach.ITSELF) -> list[Read]:
+    return [Read(path, reach) for path in paths_of(words)]
+
+
+def is_absolute(effect: Effect) -> bool:
+    """Whether the effect is the same from any folder."""
+    if isinstance(effect, Transfer):
+        return all(path.startswith("/") for path in (*effect.sources, effect.destination))
+    return (effect.folder if isinstance(effect, UseRepository) else effect.path).startswith("/")

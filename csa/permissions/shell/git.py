@@ -1,0 +1,168 @@
+"""Read-only git: the subcommands that only show or list, each with its harmless options."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from csa.permissions.access import Reach
+from csa.permissions.judgement import Unclear
+from csa.permissions.shell.effects import Effect, Read, UseRepository, paths_of
+from csa.permissions.shell.options import Arguments, Options, exact, unknown_option
+from csa.permissions.shell.readers import HERE, searched
+from csa.permissions.shell.words import Word
+
+_GLOBAL_FLAGS = ("--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs")
+_COLOR = "--color? --no-color"
+_CHANGES = (
+    f"{_COLOR} -a -b -B? -C? -D -G= -M? -p -R -s -S= -u -U? -w -W -z --abbrev? --binary --check --color-moved?"
+    " --color-words? --compact-summary --diff-algorithm= --diff-filter= --dirstat? --dst-prefix= --exit-code"
+    " --find-copies? --find-renames? --full-index --function-context --histogram --ignore-all-space"
+    " --ignore-blank-lines --ignore-cr-at-eol --ignore-space-at-eol --ignore-space-change --ignore-submodules?"
+    " --inter-hunk-context? --minimal --name-only --name-status --no-ext-diff --no-patch --no-prefix --no-renames"
+    " --no-textconv --numstat --patch --patch-with-stat --patience --pickaxe-all --pickaxe-regex --quiet --raw"
+    " --relative? --shortstat --src-prefix= --stat? --stat-width= --summary --text --unified? --word-diff?"
+)
+_COMMITS = (
+    "-NUM -E -F -i --abbrev-commit --after= --all --all-match --ancestry-path --author= --before= --boundary"
+    " --branches? --cherry --cherry-mark --cherry-pick --committer= --count --date= --date-order --first-parent"
+    " --format? --full-history --grep= --invert-grep --left-only --left-right --max-count= --max-parents? --merges"
+    " --no-merges --no-walk? --not --oneline --parents --pretty? --regexp-ignore-case --remotes? --reverse"
+    " --right-only --simplify-by-decoration --since= --skip= --tags? --topo-order --until="
+)
+_LOG = Options(
+    _CHANGES, _COMMITS, "-c -g -L= -m -n= -q --cc --decorate? --follow --graph --no-decorate --no-notes --source"
+)
+_REFS = "--contains= --format= --merged= --no-contains= --no-merged= --points-at= --sort="
+
+_SUBCOMMANDS = {
+    "blame": Options("-b -c -C? -e -f -l -L= -M? -n -p -s -t -w --date= --line-porcelain --porcelain --show-email"),
+    "branch": Options(_REFS, _COLOR, "-a -r -v --all --list --remotes --show-current --verbose"),
+    "cat-file": Options("-e -p -s -t"),
+    "check-ignore": Options("-n -q -v --no-index --non-matching --verbose"),
+    "cherry": Options("-v"),
+    "config": Options("-l --get --get-all --get-regexp --list --local --name-only --show-origin --show-scope"),
+    "count-objects": Options("-H -v"),
+    "describe": Options("--abbrev? --all --always --contains --dirty? --exact-match --long --match= --tags"),
+    "diff": Options(_CHANGES, "--cached --merge-base --staged"),
+    "diff-tree": Options(_CHANGES, "-m -r -t --no-commit-id --root"),
+    "for-each-ref": Options(_REFS, "--count="),
+    "grep": Options(
+        _COLOR,
+        "-NUM -a -A= -B= -c -C= -e= -E -F -G -h -H -i -I -l -L -n -o -p -P -q -v -w -W -z --all-match --and --break",
+        "--cached --count --extended-regexp --files-with-matches --fixed-strings --full-name --heading",
+        "--ignore-case --line-number --max-depth= --name-only --not --or --untracked --word-regexp",
+    ),
+    "log": _LOG,
+    "ls-files": Options(
+        "-c -d -i -m -o -s -t -u -v -z --cached --deleted --directory --eol --error-unmatch --exclude=",
+        "--exclude-standard --full-name --ignored --modified --others --stage --unmerged",
+    ),
+    "ls-tree": Options("-d -l -r -t -z --abbrev? --full-name --full-tree --long --name-only"),
+    "merge-base": Options("-a --all --fork-point --is-ancestor --octopus"),
+    "name-rev": Options("--name-only --tags"),
+    "reflog": _LOG,
+    "reflog show": _LOG,
+    "remote": Options("-v --verbose"),
+    "remote get-url": Options("--all --push"),
+    "rev-list": Options(_COMMITS, "-n="),
+    "rev-parse": Options(
+        "-q --abbrev-ref? --absolute-git-dir --git-common-dir --git-dir --is-bare-repository --is-inside-work-tree",
+        "--is-shallow-repository --quiet --short? --show-cdup --show-prefix --show-toplevel --symbolic-full-name",
+        "--verify",
+    ),
+    "shortlog": Options(_COMMITS, "-e -n -s --email --numbered --summary"),
+    "show": _LOG,
+    "show-ref": Options("-d -q --head --heads --tags --verify"),
+    "stash list": _LOG,
+    "stash show": Options(_CHANGES, "--include-untracked"),
+    "status": Options(
+        "-b -s -u? -v -z --branch --ignore-submodules? --ignored? --long --no-renames --porcelain? --short",
+        "--show-stash --untracked-files? --verbose",
+    ),
+    "tag": Options(_REFS, "-l -n? --list"),
+    "worktree list": Options("-v --porcelain"),
+}
+# With an operand these create or change something, unless one of these options makes them list.
+_LISTING_OPTIONS = {
+    "branch": ("--list",),
+    "config": ("--get", "--get-all", "--get-regexp"),
+    "reflog": (),
+    "remote": (),
+    "tag": ("-l", "--list"),
+}
+_EXCLUSION = re.compile(r":(!|\^|\(exclude\))")
+_FROM_THE_TOP = re.compile(r":/|:\([a-z,]*top[a-z,]*\)|:[0-3]:|(?!:\()[^:]*:")
+_MAGIC = re.compile(r"^:\([a-z,]*\)")
+
+
+def describe(words: Sequence[Word]) -> Iterator[Effect]:
+    folder, words = _global_options(words)
+    if [word.text for word in words] == ["--version"]:
+        return
+    name, arguments = _subcommand(words)
+    operands = paths_of((searched(arguments) or HERE) if name == "grep" else arguments.operands)
+    # `git stash list` drops the `--` and hands what followed it to `git log`.
+    if option := next((operand for operand in operands if operand.startswith("-")), None):
+        raise unknown_option(option)
+    local, from_top = _named_paths([*operands, *(value.rpartition(":")[2] for value in _line_ranges(name, arguments))])
+    # Revisions are judged as paths too, which is harmless. Given a path outside, `git diff` compares any two files.
+    reach = Reach.BELOW if name in ("diff", "grep") else Reach.ITSELF
+    yield from (Read(posixpath.join(folder, path), reach) for path in local)
+    yield UseRepository(folder, from_top)
+
+
+def _global_options(words: Sequence[Word]) -> tuple[str, Sequence[Word]]:
+    folder, position = ".", 0
+    while position < len(words):
+        if exact(words[position]) in _GLOBAL_FLAGS:
+            position += 1
+        elif words[position].text == "-C" and position + 1 < len(words):
+            folder = posixpath.join(folder, exact(words[position + 1]))
+            position += 2
+        else:
+            break
+    return folder, words[position:]
+
+
+def _subcommand(words: Sequence[Word]) -> tuple[str, Arguments]:
+    names = [word.text for word in words[:2]]
+    length = 2 if " ".join(names) in _SUBCOMMANDS else 1
+    name = " ".join(map(exact, words[:length]))
+    if name.startswith("-"):
+        raise unknown_option(name)
+    if name not in _SUBCOMMANDS or name.split() != names[:length]:
+        raise Unclear("it is not read-only git")
+    arguments = _SUBCOMMANDS[name].parse(words[length:])
+    if arguments.operands and name in _LISTING_OPTIONS and not _only_shows(name, words[length:], arguments):
+        raise Unclear(f"`git {name}` with an operand may change something")
+    return name, arguments
+
+
+def _only_shows(name: str, words: Sequence[Word], arguments: Arguments) -> bool:
+    if name != "config":
+        return arguments.has(*_LISTING_OPTIONS[name])
+    # `git config` stops reading options at its first operand: `git config a.b --get` sets the key to "--get".
+    leading = takewhile(lambda text: text.startswith("-") and text != "--", (word.text for word in words))
+    lone_key = paths_of(arguments.operands) == [words[-1].text] and "." in words[-1].text
+    return lone_key or any(option in _LISTING_OPTIONS[name] for option in leading)
+
+
+def _line_ranges(name: str, arguments: Arguments) -> list[str]:
+    return [] if name == "blame" else arguments.values("-L")
+
+
+def _named_paths(operands: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The paths named from where git runs, and those named from the top, as in `HEAD:a.py`."""
+    local: list[str] = []
+    from_top: list[str] = []
+    for operand in operands:
+        if _EXCLUSION.match(operand):
+            local.append(operand)
+        elif start := _FROM_THE_TOP.match(operand):
+            path = operand[start.end() :]
+            (local if path.startswith(("./", "../")) else from_top).append(path)
+            local.append(operand)
+        else:
+            local += {operand, _MAGIC.sub("", operand)}
+    return local, from_top

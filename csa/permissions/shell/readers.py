@@ -1,0 +1,169 @@
+"""The read-only programs, each with the options that neither write, run anything, nor read unnamed files."""
+
+from collections.abc import Iterator, Sequence
+
+from csa.permissions.access import Reach
+from csa.permissions.judgement import Unclear
+from csa.permissions.shell.effects import Describer, Effect, Read, paths_of, reads
+from csa.permissions.shell.options import Arguments, Options, exact, is_option, unknown_option
+from csa.permissions.shell.words import Word
+
+HERE = [Word(".")]
+
+_CAT = Options("-A -b -e -E -n -s -t -T -u -v --number --number-nonblank --show-all --show-ends --squeeze-blank")
+_HEAD_AND_TAIL = Options("-NUM -n= -c= -q -v -z --lines= --bytes= --quiet --verbose")
+_WC = Options("-c -l -L -m -w --bytes --chars --lines --max-line-length --words")
+_STAT = Options("-c= -L -t --format= --printf= --dereference --terse")
+_FILE = Options("-b -h -i -k -L -N --brief --dereference --mime --mime-encoding --mime-type")
+_CUT = Options("-b= -c= -d= -f= -s -z --bytes= --characters= --complement --delimiter= --fields= --output-delimiter=")
+_NL = Options("-b= -i= -n= -p -s= -v= -w= --body-numbering= --number-format= --number-separator= --number-width=")
+_SORT = Options(
+    "-b -c -C -d -f -g -h -i -k= -M -n -r -s -t= -u -V -z --field-separator= --human-numeric-sort --ignore-case",
+    "--key= --numeric-sort --reverse --stable --unique --version-sort",
+)
+_UNIQ = Options("-c -d -D -f= -i -s= -u -w= -z --count --ignore-case --repeated --unique")
+_TR = Options("-c -C -d -s -t --complement --delete --squeeze-repeats")
+_PWD = Options("-L -P")
+_WHICH = Options("-a")
+_LS = Options(
+    "-1 -a -A -b -B -c -C -d -F -g -G -h -i -I= -k -l -m -n -N -o -p -q -Q -r -R -s -S -t -u -U -v -x -X --all",
+    "--almost-all --classify --color? --directory --full-time --group-directories-first --human-readable --ignore=",
+    "--recursive --reverse --sort= --time= --time-style=",
+)
+_DIFF = Options(
+    "-a -b -B -c -C= -d -E -i -I= -N -p -q -r -s -t -u -U= -w -W= -x= -y -Z --brief --color? --context? --exclude=",
+    "--ignore-all-space --ignore-blank-lines --ignore-case --ignore-space-change --label= --new-file --recursive",
+    "--side-by-side --strip-trailing-cr --suppress-common-lines --text --unified? --width=",
+)
+_SEARCHING = (
+    "-a -A= -b -B= -c -C= -e= -f= -F -H -i -I -l -m= -n -o -P -q -s -v -w -x --after-context= --before-context=",
+    "--byte-offset --count --file= --files-with-matches --files-without-match --fixed-strings --ignore-case",
+    "--invert-match --line-buffered --line-number --line-regexp --max-count= --no-filename --no-messages --null",
+    "--only-matching --quiet --regexp= --text --version --with-filename --word-regexp --context=",
+)
+_GREP = Options(
+    *_SEARCHING,
+    "-NUM -E -G -h -L -r -R -T -z -Z --basic-regexp --binary-files= --color? --colour? --dereference-recursive",
+    "--exclude= --exclude-dir= --extended-regexp --include= --no-group-separator --perl-regexp --recursive",
+)
+_RG = Options(
+    *_SEARCHING,
+    "-. -0 -d= -g= -j= -L -M= -N -p -r= -S -t= -T= -u -U --case-sensitive --color= --column --count-matches --crlf",
+    "--files --follow --glob= --heading --hidden --iglob= --json --max-columns= --max-columns-preview --max-depth=",
+    "--max-filesize= --multiline --multiline-dotall --no-config --no-heading --no-ignore --no-ignore-vcs",
+    "--no-line-number --passthru --pcre2 --pretty --replace= --smart-case --sort= --sortr= --stats --trim --type=",
+    "--type-add= --type-list --type-not= --unrestricted --vimgrep",
+)
+_FIND_BARE = (
+    "( ) ! , -a -and -o -or -not -true -false -print -print0 -ls -prune -quit -empty -depth -xdev -mount -daystart"
+    " -readable -writable -executable"
+)
+_FIND_WITH_VALUE = (
+    "-name -iname -path -ipath -wholename -iwholename -regex -iregex -regextype -lname -type -maxdepth -mindepth"
+    " -size -mtime -mmin -atime -amin -ctime -cmin -newermt -perm -user -group -links -printf"
+)
+_FIND_WITH_FILE = "-newer -samefile"
+
+
+def _reading_operands(options: Options, default: Sequence[Word] = ()) -> Describer:
+    def describe(words: Sequence[Word]) -> Iterator[Effect]:
+        yield from reads(options.parse(words).operands or default)
+
+    return describe
+
+
+def _touching_nothing(options: Options) -> Describer:
+    def describe(words: Sequence[Word]) -> Iterator[Effect]:
+        options.parse(words)
+        yield from ()
+
+    return describe
+
+
+def _echo(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from reads(word for word in words if word.matches)
+
+
+def _which(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from (Read(path) for path in paths_of(_WHICH.parse(words).operands) if "/" in path)
+
+
+def _uniq(words: Sequence[Word]) -> Iterator[Effect]:
+    paths = paths_of(_UNIQ.parse(words).operands)
+    if len(paths) > 1:
+        raise Unclear("it writes to its second file")
+    yield from map(Read, paths)
+
+
+def _diff(words: Sequence[Word]) -> Iterator[Effect]:
+    # Even without -r it opens the files in a folder, and it follows links to them.
+    yield from reads(_DIFF.parse(words).operands, Reach.THROUGH_LINKS)
+
+
+def _grep(words: Sequence[Word]) -> Iterator[Effect]:
+    arguments = _GREP.parse(words)
+    yield from map(Read, arguments.values("-f", "--file"))
+    if arguments.has("-R", "--dereference-recursive"):
+        yield from reads(searched(arguments) or HERE, Reach.THROUGH_LINKS)
+    elif arguments.has("-r", "--recursive"):
+        yield from reads(searched(arguments) or HERE, Reach.BELOW)
+    else:
+        yield from reads(searched(arguments))
+
+
+def _rg(words: Sequence[Word]) -> Iterator[Effect]:
+    arguments = _RG.parse(words)
+    # Unlike grep, it reads `-f=FILE` as `-f FILE`.
+    yield from (Read(path) for value in arguments.values("-f", "--file") for path in {value, value.lstrip("=")})
+    lists = arguments.has("--files")
+    reach = Reach.THROUGH_LINKS if arguments.has("-L", "--follow") else Reach.ITSELF if lists else Reach.BELOW
+    yield from reads((arguments.operands if lists else searched(arguments)) or HERE, reach)
+
+
+def searched(arguments: Arguments) -> list[Word]:
+    """A search's operands, less the one that is its pattern."""
+    if arguments.has("-e", "--regexp", "-f", "--file") or not arguments.operands:
+        return arguments.operands
+    exact(arguments.operands[0])
+    return arguments.operands[1:]
+
+
+def _find(words: Sequence[Word]) -> Iterator[Effect]:
+    count = next((count for count, word in enumerate(words) if is_option(word) or word.text in ("(", "!")), len(words))
+    yield from reads(words[:count] or HERE)
+    expression = map(exact, words[count:])
+    for name in expression:
+        if name in _FIND_WITH_FILE.split():
+            yield Read(next(expression, "."))
+        elif name in _FIND_WITH_VALUE.split():
+            next(expression, None)
+        elif name not in _FIND_BARE.split():
+            raise unknown_option(name)
+
+
+READERS: dict[str, Describer] = {
+    "cat": _reading_operands(_CAT),
+    "cut": _reading_operands(_CUT),
+    "diff": _diff,
+    "echo": _echo,
+    "egrep": _grep,
+    "exit": _echo,
+    "false": _echo,
+    "fgrep": _grep,
+    "file": _reading_operands(_FILE),
+    "find": _find,
+    "grep": _grep,
+    "head": _reading_operands(_HEAD_AND_TAIL),
+    "ls": _reading_operands(_LS, default=HERE),
+    "nl": _reading_operands(_NL),
+    "pwd": _touching_nothing(_PWD),
+    "rg": _rg,
+    "sort": _reading_operands(_SORT),
+    "stat": _reading_operands(_STAT),
+    "tail": _reading_operands(_HEAD_AND_TAIL),
+    "tr": _touching_nothing(_TR),
+    "true": _echo,
+    "uniq": _uniq,
+    "wc": _reading_operands(_WC),
+    "which": _which,
+}

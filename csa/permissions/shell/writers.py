@@ -1,0 +1,52 @@
+"""The programs that change files in ways that csa can follow."""
+
+from collections.abc import Iterator, Sequence
+
+from csa.permissions.judgement import Unclear
+from csa.permissions.shell.effects import Describer, Effect, MakeFolder, Remove, Transfer, Write, paths_of
+from csa.permissions.shell.options import Arguments, Options, exact
+from csa.permissions.shell.words import Word
+
+_MKDIR = Options("-p -v --parents --verbose")
+_TOUCH = Options("-a -c -d= -m -t= --date= --no-create")
+_RM = Options("-d -f -i -r -R -v --dir --force --recursive --verbose")
+_CP = Options("-a -f -i -n -p -r -R -u -v --archive --force --no-clobber --recursive --verbose")
+_MV = Options("-f -i -n -u -v --force --no-clobber --verbose")
+_TEE = Options("-a -i --append")
+_RECURSIVE = ("-r", "-R", "--recursive", "-a", "--archive")
+
+
+def _mkdir(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from map(MakeFolder, paths_of(_MKDIR.parse(words).operands))
+
+
+def _touch(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from map(Write, paths_of(_TOUCH.parse(words).operands))
+
+
+def _rm(words: Sequence[Word]) -> Iterator[Effect]:
+    arguments = _RM.parse(words)
+    yield from (Remove(path, arguments.has(*_RECURSIVE)) for path in paths_of(arguments.operands))
+
+
+def _cp(words: Sequence[Word]) -> Iterator[Effect]:
+    arguments = _CP.parse(words)
+    yield _transfer(arguments, recursive=arguments.has(*_RECURSIVE), moves=False)
+
+
+def _mv(words: Sequence[Word]) -> Iterator[Effect]:
+    yield _transfer(_MV.parse(words), recursive=True, moves=True)
+
+
+def _transfer(arguments: Arguments, *, recursive: bool, moves: bool) -> Transfer:
+    if len(arguments.operands) < 2:
+        raise Unclear("it needs a source and a destination")
+    return Transfer(paths_of(arguments.operands[:-1]), exact(arguments.operands[-1]), recursive, moves)
+
+
+def _tee(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from map(Write, paths_of(_TEE.parse(words).operands))
+    raise Unclear("it is not one of the plain file commands")
+
+
+WRITERS: dict[str, Describer] = {"cp": _cp, "mkdir": _mkdir, "mv": _mv, "rm": _rm, "tee": _tee, "touch": _touch}
