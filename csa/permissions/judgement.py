@@ -23,6 +23,7 @@ class Finding:
     why: str = ""
     coverable: bool = False
     safe: bool = False
+    by_user_rule: bool = False
     read: str | None = None
     scope: str | None = None
     prefix: str | None = None
@@ -40,6 +41,7 @@ class Judgement:
     `flags` are the arguments to `csa resume` that would make the result `allow`. `grants` is what an answer for
     the session remembers. `unapproved_reads` are the real paths whose reading is all that stands in the way.
     `runs_command` is true of a command or tool whose effects csa does not know. `safe` is the classifier's opinion.
+    `by_user_rule` is true if one of the user's rules is among what stands in the way.
     """
 
     result: PolicyResult
@@ -52,6 +54,7 @@ class Judgement:
     runs_command: bool = False
     coverable: bool = False
     safe: bool = False
+    by_user_rule: bool = False
 
     @property
     def only_reads(self) -> bool:

@@ -31,7 +31,7 @@ class _Cell(Enum):
 _COLUMNS = (PolicyResult.ALLOW, PolicyResult.ASK, PolicyResult.DENY, PolicyResult.BLOCK)
 # fmt: off
 _TABLE = {
-    #               allow                      ask                       deny                           block
+    #                allow                      ask                       deny                           block
     "read-only":    (_Cell.RUN_READS_ELSE_DENY, _Cell.DENY,               _Cell.DENY,                    _Cell.DENY),
     "dont-ask":     (_Cell.RUN,                 _Cell.DENY,               _Cell.DENY,                    _Cell.DENY),
     "ask":          (_Cell.PEND_EDITS_ELSE_RUN, _Cell.PEND,               _Cell.PEND,                    _Cell.DENY),
@@ -40,6 +40,16 @@ _TABLE = {
     "full-auto":    (_Cell.RUN,                 _Cell.RUN,                _Cell.RUN_COVERABLE_ELSE_DENY, _Cell.DENY),
 }
 # fmt: on
+
+# Neither of `dont-ask` and `ask` is within the other: one edits unasked, and the other lets a person approve more.
+_TIGHTER = {
+    "read-only": (),
+    "dont-ask": ("read-only",),
+    "ask": ("read-only",),
+    "accept-edits": ("read-only", "dont-ask", "ask"),
+    "auto": ("read-only", "dont-ask", "ask", "accept-edits"),
+    "full-auto": ("read-only", "dont-ask", "ask", "accept-edits", "auto"),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,11 @@ def parse_mode(text: object) -> PermissionMode:
             "bad_permission_mode", f"{text!r} is not a permission mode", f"Use one of: {', '.join(MODE_NAMES)}."
         )
     return _SPELLINGS[text]
+
+
+def is_no_looser(mode: PermissionMode, than: PermissionMode) -> bool:
+    """Whether a repository that may only tighten can put `mode` in the place of `than`."""
+    return mode is than or mode.value in _TIGHTER[than.value]
 
 
 def settle(judgement: Judgement, mode: PermissionMode, grants: Sequence[Grant]) -> Settlement:

@@ -49,6 +49,7 @@ def judge(request: PermissionRequest, context: Context, disk: Disk) -> Judgement
         runs_command=assessment.runs_command,
         coverable=decisive.result is PolicyResult.DENY and all(finding.coverable for finding in denials),
         safe=bool(obstacles) and all(finding.safe for finding in obstacles),
+        by_user_rule=any(finding.by_user_rule for finding in obstacles),
     )
 
 

@@ -72,7 +72,8 @@ def finding_of(rule: Rule, subject: str, read: str | None = None) -> Finding:
     name = f"{rule.result} {rule.kind}"
     name += "" if rule.match is None else f" {json.dumps(rule.match)}"
     name += f" in {rule.source}" if rule.source else ""
-    return Finding(rule.result, name, f"{subject} {_VERBS[rule.result]} by the rule {name}.", rule.coverable, read=read)
+    why = f"{subject} {_VERBS[rule.result]} by the rule {name}."
+    return Finding(rule.result, name, why, rule.coverable, by_user_rule=True, read=read)
 
 
 def combine(default: Finding, matched: Sequence[Finding]) -> list[Finding]:

@@ -17,7 +17,7 @@ from csa.permissions.shell.wrappers import command_starts, innermost, spelt_out
 _MAX_FOLDERS = 8
 _MAX_RULED_WORDS = 500
 _PATH_IN_TEXT = re.compile(r"[^\s'\"`=:;,@|&<>()\[\]{}]+")
-_ATTACHED_OPTION = re.compile(r"^-[A-Za-z]+(?=[/~])")
+_ATTACHED_OPTION = re.compile(r"^-[A-Za-z]+(?=[/~$])")
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![\w.~/-])~[\w-]*(?=/|$)")
 _PROCESS_ROOT = re.compile(r"^/proc/[^/]+/root(?=/)")
 

@@ -79,6 +79,7 @@ class _Scanner:
         self.text, self.home, self.script, self.depth = text, home, script, depth
         self.position = 0
         self.delimiters: list[str] = []
+        # Inside `[[` and `((`, a `>` is no redirection.
         self.comparing = False
 
     def scan_commands(self, nested: bool = False) -> None:
@@ -87,6 +88,7 @@ class _Scanner:
             if operator := self._take(_REDIRECTION):
                 self._scan_redirection(operator, part)
             elif operator := self._take(_OPERATOR):
+                self.comparing = self.comparing and operator not in (";", "\n")
                 part = self._join(part, operator)
             elif self._at("("):
                 part = self._join(part, ";")
@@ -104,8 +106,6 @@ class _Scanner:
     def _join(self, part: Part, operator: str) -> Part:
         if operator == "\n":
             self._skip_documents()
-        if operator in ";\n":
-            self.comparing = False
         if operator == "&":
             self._doubt("a background job", flat=False)
         if part.words or part.redirections:
