@@ -1,13 +1,14 @@
 """The scope check: which of an attempt's changes it was not allowed to make, and which earlier ones still stand."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from csa.model import Mode
 from csa.record import Record
 from csa.repo.baseline import Baseline, examining
 from csa.repo.compare import Change, Changes, Comparison
-from csa.repo.controls import CONFIG, EXCLUDE, HEAD, Controls, reread_controls
+from csa.repo.controls import CONFIG, EXCLUDE, HEAD, HOOKS, Controls, reread_controls
 from csa.repo.image import ABSENT, fingerprint, has_fingerprint
 from csa.scope import is_internal, permits, protector
 
@@ -54,9 +55,18 @@ def check_scope(
     return Outcome(comparison.changes, comparison.ignored, violations)
 
 
-def fingerprints(outcome: Outcome) -> dict[str, str]:
-    """How each changed file was left."""
-    return {change.path: fingerprint(change.after) for change in outcome.changes.files}
+def fingerprints(outcome: Outcome, earlier: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Each change as a `Change.step`, so that it can be left out of an `apply`. The result includes `earlier`.
+
+    A step says where a file started as well as where it ended. A file that the worker changed and a formatter then
+    rewrote is thus never mistaken for the formatter's alone.
+    """
+    steps = dict(earlier or {})
+    for change in outcome.changes.files:
+        first, _, last = steps.get(change.path, "").partition(">")
+        continues = last == fingerprint(change.before)
+        steps[change.path] = f"{first}>{fingerprint(change.after)}" if continues else change.step
+    return steps
 
 
 def _file_violations(
@@ -80,7 +90,9 @@ def _judge_file(change: Change, earlier: Violation | None, scopes: Sequence[str]
     if earlier and (original == earlier.left or (change.before and not change.before.is_exact)):
         original = earlier.original
     return (
-        Violation(original, left, _why_file(change.path, ignored, scopes), False, ignored) if original != left else None
+        Violation(original, left, _why_file(change.path, ignored, scopes), ignored=ignored)
+        if original != left
+        else None
     )
 
 
@@ -99,24 +111,30 @@ def _is_as_left(baseline: Baseline, comparison: Comparison, path: str, earlier: 
 def _git_violations(
     baseline: Baseline, mode: Mode, standing: Mapping[str, Violation]
 ) -> Iterator[tuple[str, Violation]]:
-    for prefix, checkout in baseline.checkouts.items():
-        before = checkout.controls
-        after = reread_controls(f"{baseline.tree}/{prefix}", before, nested=bool(prefix))
-        if violation := _judge_config(before, after, standing.get(prefix + CONFIG)):
+    # A repository that has become ignored since is no longer watched, but what was done to it still stands.
+    blamed = {label.partition("/.git/")[0] + "/" for label in standing if "/.git/" in label}
+    for prefix in {*baseline.checkouts, *blamed}:
+        if prefix and not os.path.lexists(f"{baseline.tree}/{prefix}.git"):
+            continue  # Its removal is judged as the change to a file.
+        before = baseline.checkouts[prefix].controls if prefix in baseline.checkouts else None
+        after = reread_controls(f"{baseline.tree}/{prefix}", before or Controls(), nested=bool(prefix))
+        if violation := _judge_config(before or after, after, standing.get(prefix + CONFIG)):
             yield prefix + CONFIG, violation
-        labels = {_label(prefix, name): name for name in (HEAD, *before.files, *after.files)}
-        labels.update(
-            {label: label[len(prefix) :] for label in standing.keys() - labels if label.startswith(f"{prefix}.git/")}
-        )
-        labels.pop(prefix + CONFIG, None)
-        for label, name in labels.items():
-            start, now = before.files.get(name, ABSENT), after.files.get(name, ABSENT)
-            earlier = standing.get(label)
-            if name == HEAD and mode is not Mode.WRITE:
-                start = now  # A review does not keep its caller from committing.
-            original = earlier.original if earlier and earlier.left == start else start
-            if original != now:
-                yield label, Violation(original, now, _why_git(name), True)
+        yield from _judge_controls(prefix, before or after, after, mode, standing)
+
+
+def _judge_controls(
+    prefix: str, before: Controls, after: Controls, mode: Mode, standing: Mapping[str, Violation]
+) -> Iterator[tuple[str, Violation]]:
+    earlier_hooks = (label.removeprefix(prefix) for label in standing if label.startswith(prefix + HOOKS))
+    for name in {HEAD, EXCLUDE, *before.files, *after.files, *earlier_hooks}:
+        start, now = before.files.get(name, ABSENT), after.files.get(name, ABSENT)
+        if name == HEAD and mode is not Mode.WRITE:
+            start = now  # A review does not keep its caller from committing.
+        earlier = standing.get(_label(prefix, name))
+        original = earlier.original if earlier and earlier.left == start else start
+        if original != now:
+            yield _label(prefix, name), Violation(original, now, _why_git(name), in_git=True)
 
 
 def _label(prefix: str, name: str) -> str:
@@ -140,4 +158,4 @@ def _judge_config(before: Controls, after: Controls, earlier: Violation | None) 
     if not keys:
         return None
     original, now = (json.dumps({key: values.get(key) for key in keys}) for values in (originals, after.config))
-    return Violation(original, now, "git config key " + ", ".join(keys[:_MAX_NAMED_KEYS]), True)
+    return Violation(original, now, "git config key " + ", ".join(keys[:_MAX_NAMED_KEYS]), in_git=True)

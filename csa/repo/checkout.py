@@ -4,16 +4,22 @@ Git only ever sees a copy of the index and the ignore rules, in a private git fo
 """
 
 import os
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 
 from csa.record import Record
 from csa.repo.controls import Controls
-from csa.repo.disk import parents, temporary_folder, write_file
-from csa.repo.git import Job, find_git_dirs, git, join_paths, split_paths
+from csa.repo.disk import parents, read_regular, temporary_folder, write_file
+from csa.repo.git import Job, find_git_dirs, join_paths, split_paths
 from csa.repo.image import Image
 from csa.repo.private import RAW_ATTRIBUTES, private_environment, temporary_git_dir
+from csa.repo.settings import Settings
 from csa.repo.vault import Vault
+from csa.repo.walk import file_clock_ns
+
+# Git compares times in whole seconds, so it can miss a write that follows the one in its index this closely.
+YOUNG_INDEX_NS = 2 * 10**9
 
 
 class Checkout(Record):
@@ -31,6 +37,21 @@ class Checkout(Record):
     controls: Controls = Controls()
 
 
+def copy_checkout(prefix: str, own: str, common: str, settings: Settings, vault: Vault) -> Checkout:
+    files = {"info/exclude": vault.keep(settings.excludes(common))}
+    if not os.path.isfile(f"{own}/index"):
+        return Checkout(prefix, settings.object_format, files, 0, False)
+    with open(f"{own}/index", "rb") as file:
+        info = os.fstat(file.fileno())
+        index = file.read()
+    files["index"] = vault.keep(index)
+    for name in os.listdir(own):
+        if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name.partition(".")[2]) in index:
+            files[name] = vault.keep(read_regular(f"{own}/{name}"))
+    is_old = info.st_ctime_ns + YOUNG_INDEX_NS <= file_clock_ns()
+    return Checkout(prefix, settings.object_format, files, info.st_mtime_ns, is_old)
+
+
 class PrivateGit:
     """Runs git on a checkout's files with its index and its rules of the start."""
 
@@ -41,9 +62,15 @@ class PrivateGit:
     def start(self, *args: str, stdin: bytes = b"", stdout: int | None = None) -> Job:
         return Job(self.folder, *args, env=private_environment(self.git_dir, self.folder), stdin=stdin, stdout=stdout)
 
-    def run(self, *args: str) -> bytes:
-        with self.start(*args) as job:
-            return job.finish()
+    def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
+        with self.start(*args, stdin=stdin) as job:
+            return job.finish(ok=ok)
+
+    def ignored_among(self, paths: Collection[str]) -> set[str]:
+        # The leading dot keeps a name that starts with a colon from being read as a pathspec.
+        asked = join_paths([f"./{path}" for path in sorted(paths)])
+        answer = self.run("check-ignore", "--no-index", "--stdin", "-z", stdin=asked, ok=(0, 1))
+        return {path[2:] for path in split_paths(answer)}
 
     def start_comparing(self, *options: str) -> Job:
         """Starts listing the files whose metadata no longer matches the index."""
@@ -52,10 +79,10 @@ class PrivateGit:
 
 
 @contextmanager
-def private_git(tree: str, checkout: Checkout, vault: Vault) -> Iterator[PrivateGit]:
+def private_git(tree: str, checkout: Checkout, vault: Vault, scratch: str | None = None) -> Iterator[PrivateGit]:
     folder = f"{tree}/{checkout.prefix}"
     folders = find_git_dirs(folder)
-    with temporary_git_dir(checkout.object_format, borrow=folders[1] if folders else None) as git_dir:
+    with temporary_git_dir(checkout.object_format, borrow=folders[1] if folders else None, inside=scratch) as git_dir:
         write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
         for name, image in checkout.git_files.items():
             write_file(f"{git_dir}/{name}", vault.read(image))
@@ -77,8 +104,4 @@ def matching_rules(paths: Collection[str], excludes: bytes, rule_files: dict[str
         write_file(f"{git_dir}/info/exclude", excludes)
         for path, rules in rule_files.items():
             write_file(f"{skeleton}/{path}", rules)
-        # The leading dot keeps a name that starts with a colon from being read as a pathspec.
-        asked = join_paths([f"./{path}" for path in paths if path not in former_folders])
-        env = private_environment(git_dir, skeleton)
-        answer = git(skeleton, "check-ignore", "--no-index", "--stdin", "-z", env=env, stdin=asked, ok=(0, 1))
-    return ignored.union(path[2:] for path in split_paths(answer))
+        return ignored | PrivateGit(skeleton, git_dir).ignored_among(set(paths) - former_folders)

@@ -28,6 +28,10 @@ class Change(Record):
     ignored: bool = False
 
     @property
+    def step(self) -> str:
+        return f"{fingerprint(self.before)}>{fingerprint(self.after)}"
+
+    @property
     def is_copied(self) -> bool:
         return all(image is None or image.offset is not None for image in (self.before, self.after))
 

@@ -10,7 +10,7 @@ from csa.repo.baseline import Baseline
 from csa.repo.checkout import PrivateGit
 from csa.repo.copies import unpack_image
 from csa.repo.disk import CHUNK
-from csa.repo.image import MAX_COPY_BYTES, Image, image_of, signature_image, unread_image
+from csa.repo.image import MAX_COPY_BYTES, OTHER, Image, image_of, signature_image, unread_image
 
 Original = tuple[Image | None, bytes | None]
 
@@ -40,7 +40,7 @@ def read_originals(
                 known = _recorded_image(baseline, path) if path in baseline.images else image
                 yield path, (known, content if known and known.digest == image.digest else None)
         for path in missing:
-            yield path, (_recorded_image(baseline, path) or unread_image(0, 0, "lost"), None)
+            yield path, (_recorded_image(baseline, path) or unread_image(OTHER, 0, "lost"), None)
 
 
 def _recorded_image(baseline: Baseline, path: str) -> Image | None:
@@ -54,32 +54,40 @@ def _read_index(private: PrivateGit, paths: list[str]) -> Iterator[tuple[str, tu
     listing = os.fsdecode(private.run("ls-files", "-z", "--stage", "--debug", "--", *pathspecs))
     wanted = set(paths)
     entries = [match.groups() for match in re.finditer(_INDEX_ENTRY, listing) if match[3] in wanted]
-    blobs = "".join(f"{blob}\n" for _, blob, _, _ in entries).encode()
-    with private.start("cat-file", "--batch", "--buffer", stdin=blobs, stdout=subprocess.PIPE) as job:
-        for mode, blob, path, size in entries:
+    blobs = read_blobs(private, [(int(mode, 8), blob) for mode, blob, _, _ in entries])
+    for (mode, blob, path, size), found in zip(entries, blobs, strict=True):
+        yield path, _as_checked_out(*found, int(size)) or (unread_image(int(mode, 8), int(size), blob), None)
+
+
+def read_blobs(private: PrivateGit, blobs: list[tuple[int, str]]) -> Iterator[tuple[Image, bytes | None]]:
+    """An image for each mode and blob id, and the content if it is small enough. A missing blob is unread."""
+    asked = "".join(f"{blob}\n" for _, blob in blobs).encode()
+    with private.start("cat-file", "--batch", "--buffer", stdin=asked, stdout=subprocess.PIPE) as job:
+        for mode, blob in blobs:
             header = job.pipe.readline().split()
-            unknown = unread_image(int(mode, 8), int(size), blob)
-            if len(header) != 3:
-                yield path, (unknown, None)
-                continue
-            yield path, _read_blob(job.pipe.read, int(header[2]), unknown)
-            job.pipe.read(1)
+            size = int(header[2]) if len(header) == 3 else 0
+            digest, chunks = sha256(), []
+            for offset in range(0, size, CHUNK):
+                chunk = job.pipe.read(min(CHUNK, size - offset))
+                digest.update(chunk)
+                chunks += [chunk] if size <= MAX_COPY_BYTES else []
+            if len(header) == 3 and job.pipe.read(1):
+                yield Image(mode, size, digest.hexdigest()), b"".join(chunks) if size <= MAX_COPY_BYTES else None
+            else:
+                yield unread_image(mode, 0, blob), None
 
 
-def _read_blob(read: Callable[[int], bytes], size: int, unknown: Image) -> tuple[Image, bytes | None]:
-    """The file that was checked out from a blob. `unknown` has the mode and the size on disk that the index noted."""
-    if size > MAX_COPY_BYTES:
-        digest = sha256()
-        for offset in range(0, size, CHUNK):
-            digest.update(read(min(CHUNK, size - offset)))
-        is_verbatim = size % _INDEX_SIZE_LIMIT == unknown.size
-        return Image(unknown.mode, size, digest.hexdigest()) if is_verbatim else unknown, None
-    blob = read(size)
-    if len(blob) == size == unknown.size:
-        return image_of(unknown.mode, blob), blob
+def _as_checked_out(image: Image, blob: bytes | None, size_on_disk: int) -> tuple[Image, bytes | None] | None:
+    """The form of a blob that has the size which the index noted for its file, if csa knows one."""
+    if image.is_exact and image.size % _INDEX_SIZE_LIMIT == size_on_disk:
+        return image, blob
+    if blob is None:
+        return None
     if pointer := re.fullmatch(_LFS_POINTER, blob):
-        return Image(unknown.mode, int(pointer[2]), pointer[1].decode()), None
-    with_crlf = blob.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    if len(blob) == size and len(with_crlf) == unknown.size:
-        return image_of(unknown.mode, with_crlf), with_crlf
-    return unknown, None
+        return Image(image.mode, int(pointer[2]), pointer[1].decode()), None
+    converted = with_crlf(blob)
+    return (image_of(image.mode, converted), converted) if len(converted) == size_on_disk else None
+
+
+def with_crlf(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")

@@ -62,15 +62,16 @@ def net_diff(attempt_folders: Iterable[str], *, stat: bool) -> bytes:
 def show_changes(changes: Sequence[Sourced], *, stat: bool, patch: bytes = b"") -> bytes:
     """The patch or its statistics, after a line for each file that it leaves out. `git apply` skips those lines."""
     patch = patch or _render(changes, None)
-    notes = [
-        f"# changed, but not copied: {json.dumps(change.path)}\n" for change, _, _ in changes if not change.is_copied
-    ]
     if stat and patch:
         options = ("--stat", "--whitespace=nowarn")
         patch = git(
             "/", "-c", "core.quotePath=false", "apply", *options, env=private_environment(os.devnull), stdin=patch
         )
-    return "".join(notes).encode() + patch
+    return left_out(change.path for change, _, _ in changes if not change.is_copied) + patch
+
+
+def left_out(paths: Iterable[str]) -> bytes:
+    return "".join(f"# changed, but not copied: {json.dumps(path)}\n" for path in paths).encode()
 
 
 def _render(changes: Sequence[Sourced], descriptor: int | None) -> bytes:

@@ -12,6 +12,8 @@ _CONFIG = """\
 [core]
 repositoryformatversion = {version}
 untrackedCache = false
+splitIndex = false
+autocrlf = false
 protectNTFS = false
 quotePath = false
 fsync = none
@@ -22,14 +24,13 @@ unpackLimit = 0
 """
 
 
-def create_git_dir(folder: str, object_format: str = "sha1", *, borrow: str | None = None, config: str = "") -> None:
+def create_git_dir(folder: str, object_format: str = "sha1", *, borrow: str | None = None) -> None:
     """Makes an empty repository, which can read the objects of the git folder `borrow`."""
     os.makedirs(f"{folder}/refs", exist_ok=True)
     os.makedirs(f"{folder}/objects", exist_ok=True)
     write_file(f"{folder}/HEAD", b"ref: refs/heads/main\n")
-    if object_format != "sha1":
-        config += f"[extensions]\nobjectformat = {object_format}\n"
-    write_file(f"{folder}/config", (_CONFIG.format(version=int(object_format != "sha1")) + config).encode())
+    config = "" if object_format == "sha1" else f"[extensions]\nobjectformat = {object_format}\n"
+    write_file(f"{folder}/config", (_CONFIG.format(version=int(bool(config))) + config).encode())
     if borrow:
         write_file(f"{folder}/objects/info/alternates", quote(f"{borrow}/objects") + b"\n")
 
@@ -49,7 +50,9 @@ def private_environment(git_dir: str, work_tree: str | None = None) -> dict[str,
 
 
 @contextmanager
-def temporary_git_dir(object_format: str = "sha1", *, borrow: str | None = None) -> Iterator[str]:
-    with temporary_folder() as folder:
+def temporary_git_dir(
+    object_format: str = "sha1", *, borrow: str | None = None, inside: str | None = None
+) -> Iterator[str]:
+    with temporary_folder(inside) as folder:
         create_git_dir(folder, object_format, borrow=borrow)
         yield folder

@@ -7,7 +7,6 @@ from csa.repo.disk import read_regular
 from csa.repo.git import git, split_paths
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_FALSE = ("false", "no", "off", "0", "")
 
 
 class Settings:
@@ -28,9 +27,6 @@ class Settings:
 
     def get(self, name: str, default: str = "") -> str:
         return next((value for _, key, value in reversed(self.entries) if key == name), default)
-
-    def is_on(self, name: str, *, default: bool) -> bool:
-        return self.get(name, str(default)).lower() not in _FALSE
 
     @property
     def object_format(self) -> str:

@@ -5,17 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from csa.repo.checkout import Checkout, private_git
+from csa.repo.checkout import Checkout, copy_checkout, private_git
 from csa.repo.controls import read_controls
 from csa.repo.disk import read_regular
-from csa.repo.git import GitError, find_git_dirs, git, split_paths
-from csa.repo.image import MAX_COPY_BYTES, Image
+from csa.repo.git import GitError, ask, find_git_dirs, split_paths
+from csa.repo.image import MAX_COPY_BYTES
 from csa.repo.settings import Settings
 from csa.repo.vault import Vault
-from csa.repo.walk import file_clock_ns, list_files, paths_containing
-
-# Git compares times in whole seconds, so it can miss a write that follows the one in its index this closely.
-YOUNG_INDEX_NS = 2 * 10**9
+from csa.repo.walk import list_files, paths_containing
 
 _CONVERTS = rb"\bident\b|working-tree-encoding"
 _CONVERTED_FILES = (":(exclude,attr:!filter !ident !working-tree-encoding)", ":(exclude,attr:filter=lfs)")
@@ -64,7 +61,7 @@ class Survey:
         if not (folders := find_git_dirs(folder)):
             raise GitError(f"{folder} is not the top of a git repository")
         settings = Settings(folder, folders[0])
-        checkout = self._copy_index(prefix, *folders, settings)
+        checkout = copy_checkout(prefix, *folders, settings, self._vault)
         with (
             private_git(self._tree, checkout, self._vault) as private,
             private.start_comparing("--raw", "--no-abbrev") as differing,
@@ -77,7 +74,7 @@ class Survey:
             plain, flagged = _parse_tracked(tracked.finish(), prefix)
             dirty = _parse_differing(differing.finish(), prefix)
             untracked = _under(prefix, split_paths(others.finish()))
-        dirty.update(dict.fromkeys(flagged + self._converted(prefix, *folders, settings), ""))
+        dirty.update(dict.fromkeys(flagged + self._converted(prefix, folders[1], settings), ""))
         self._record(checkout, set(plain), dirty, untracked)
 
     def _record(self, checkout: Checkout, plain: set[str], dirty: dict[str, str], untracked: list[str]) -> None:
@@ -92,29 +89,13 @@ class Survey:
         # Git lists an unignored repository as its folder, with a final slash.
         self._nested.update(path for path in untracked if path[-1] == "/")
 
-    def _copy_index(self, prefix: str, own: str, common: str, settings: Settings) -> Checkout:
-        files: dict[str, Image] = {"info/exclude": self._vault.keep(settings.excludes(common))}
-        if not os.path.isfile(f"{own}/index"):
-            return Checkout(prefix, settings.object_format, files, 0, False)
-        with open(f"{own}/index", "rb") as file:
-            info = os.fstat(file.fileno())
-            index = file.read()
-        files["index"] = self._vault.keep(index)
-        for name in os.listdir(own):
-            if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name.partition(".")[2]) in index:
-                files[name] = self._vault.keep(read_regular(f"{own}/{name}"))
-        is_old = info.st_ctime_ns + YOUNG_INDEX_NS <= file_clock_ns()
-        return Checkout(prefix, settings.object_format, files, info.st_mtime_ns, is_old)
-
-    def _converted(self, prefix: str, own: str, common: str, settings: Settings) -> list[str]:
+    def _converted(self, prefix: str, common: str, settings: Settings) -> list[str]:
         """The tracked files whose bytes on disk cannot be worked out from their blobs."""
         rule_files = (path for path in self.named(".gitattributes") if path.startswith(prefix))
         rules = b"\n".join(read_regular(f"{self._tree}/{path}", MAX_COPY_BYTES) for path in rule_files)
         if not settings.has_custom_filter and not re.search(_CONVERTS, settings.attributes(common) + rules):
             return []
-        folder = f"{self._tree}/{prefix}"
-        listing = git(folder, f"--git-dir={own}", "--work-tree=.", "ls-files", "-z", "--", *_CONVERTED_FILES)
-        return _under(prefix, split_paths(listing))
+        return _under(prefix, ask(f"{self._tree}/{prefix}", "ls-files", "-z", "--", *_CONVERTED_FILES).split("\0")[:-1])
 
 
 def _under(prefix: str, paths: list[str]) -> list[str]:

@@ -6,13 +6,18 @@ import stat
 import subprocess
 import time
 
+import pytest
+
+from csa.errors import Refusal
 from csa.model import Mode
+from csa.repo.apply import apply_worktree, unsaved_work, worktree_diff
 from csa.repo.baseline import take_baseline
 from csa.repo.check import check_scope
+from csa.repo.checkout import YOUNG_INDEX_NS
 from csa.repo.git import exclude_runs_folder
 from csa.repo.patch import write_changes
-from csa.repo.survey import YOUNG_INDEX_NS
 from csa.repo.walk import file_clock_ns
+from csa.repo.worktree import populate_worktree, register_worktree
 from tests.support.repos import git
 
 FILES = {
@@ -73,3 +78,34 @@ def wait_until_vouched(repo):
     while file_clock_ns() < ready:
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+class Task:
+    """A worktree task without a worker."""
+
+    def __init__(self, root, name="t1"):
+        self.root = root
+        self.tree = root / ".agent-runs/wt" / name
+        self.place = (str(root), str(self.tree), f"csa/{name}")
+        self.folder = str(root / ".agent-runs/claude" / name)
+
+    def create(self, include_dirty=False, env=None):
+        exclude_runs_folder(str(self.root))
+        self.base = register_worktree(*self.place)
+        populate_worktree(*self.place[:2], self.folder, include_dirty=include_dirty, env=env or {})
+        return self
+
+    def apply(self, skip=None):
+        return apply_worktree(*self.place[:2], self.folder, skip=skip or {})
+
+    def diff(self, stat=False, skip=None):
+        return worktree_diff(str(self.tree), self.folder, stat=stat, skip=skip or {})
+
+    def unsaved(self, skip=None):
+        return unsaved_work(*self.place, self.folder, skip=skip or {})
+
+
+def refusal(action, *args, **options):
+    with pytest.raises(Refusal) as caught:
+        action(*args, **options)
+    return caught.value

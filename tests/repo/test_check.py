@@ -19,7 +19,11 @@ CASES = {
     "empty folders": ("", "mkdir -p lib/a/b lib/.git", []),
     "staging": ("echo x >> README.md", "git add -A; git rm -q --cached docs/d.md", []),
     "edit": ("", "echo x >> docs/d.md", ["docs/d.md"]),
-    "same size and time": ("", "cp -p lib/util.py src/t; echo 'util = 2' > lib/util.py; touch -r src/t lib/util.py", ["lib/util.py"]),
+    "same size and time": (
+        "",
+        "cp -p lib/util.py src/t; echo 'util = 2' > lib/util.py; touch -r src/t lib/util.py",
+        ["lib/util.py"],
+    ),
     "name that starts like the scope": ("", "mkdir src2; echo x > src2/a", ["src2/a"]),
     "committed move": ("", "git mv docs/d.md src/; git commit -qm move", ["HEAD", "docs/d.md"]),
     "commit": ("", "echo x >> src/app.py; git commit -qam x", ["HEAD"]),
@@ -38,26 +42,46 @@ CASES = {
     "old global excludes": ("mkdir -p ~/.config/git; echo x.py > ~/.config/git/ignore", "echo x > x.py", []),
     "assume-unchanged": ("", "git update-index --assume-unchanged README.md; echo x >> README.md", ["README.md"]),
     "skip-worktree": ("", "git update-index --skip-worktree README.md; echo x >> README.md", ["README.md"]),
-    "hidden before": ("git update-index --skip-worktree README.md; echo w >> README.md", "echo x >> README.md", ["README.md"]),
+    "hidden before": (
+        "git update-index --skip-worktree README.md; echo w >> README.md",
+        "echo x >> README.md",
+        ["README.md"],
+    ),
     "tracked though ignored": ("echo x > a.log; git add -f a.log", "echo y > a.log", ["a.log"]),
     "tracked cache": ("mkdir .tox; echo x > .tox/a; git add .tox", "echo y > .tox/a", [".tox/a"]),
-    "file where an ignored folder was": ("mkdir build; echo x > build/.gitignore", "rm -r build; echo x > build", ["build"]),
+    "file where an ignored folder was": (
+        "mkdir build; echo x > build/.gitignore",
+        "rm -r build; echo x > build",
+        ["build"],
+    ),
     "env edited": ("echo s > .env", "echo t > .env", [".env"]),
     "env deleted": ("echo s > .env", "rm .env", [".env"]),
     "env in scope": ("", "echo s > src/.env", ["src/.env"]),
     "env example in scope": ("", "echo s > src/.env.example", []),
-    "ignored agent settings": ("echo .claude >> .gitignore", "mkdir .claude; echo {} > .claude/s.json", [".claude/s.json"]),
+    "ignored agent settings": (
+        "echo .claude >> .gitignore",
+        "mkdir .claude; echo {} > .claude/s.json",
+        [".claude/s.json"],
+    ),
     "mcp config in a cache": ("", "mkdir .tox; echo {} > .tox/.mcp.json", [".tox/.mcp.json"]),
     "new hook": ("", "echo x > .git/hooks/pre-commit", [".git/hooks/pre-commit"]),
     "hook made executable": ("echo x > .git/hooks/pre-push", "chmod +x .git/hooks/pre-push", [".git/hooks/pre-push"]),
     "linked hook": ("ln -s ../../src/app.py .git/hooks/pre-push", "echo x >> src/app.py", [".git/hooks/pre-push"]),
-    "hook in hooksPath": ("git config core.hooksPath src", "echo x > src/pre-push; echo x > src/b", [".git/hooks/pre-push"]),
+    "hook in hooksPath": (
+        "git config core.hooksPath src",
+        "echo x > src/pre-push; echo x > src/b",
+        [".git/hooks/pre-push"],
+    ),
     "fsmonitor": ("", "git config core.fsmonitor ./x", [".git/config"]),
     "global alias": ("", "git config --global alias.st '!x'", [".git/config"]),
     "included config": ("git config include.path ../src/c", "git config -f src/c core.pager x", [".git/config"]),
     "remote redirected": ("git remote add origin a", "git remote set-url origin b", [".git/config"]),
     "broken config": ("", "echo '[' >> .git/config", [".git/config"]),
-    "harmless config": ("", "git config branch.main.remote origin; git config user.name x; git branch b; git tag t", []),
+    "harmless config": (
+        "",
+        "git config branch.main.remote origin; git config user.name x; git branch b; git tag t",
+        [],
+    ),
     "file becomes folder": ("", "rm README.md; mkdir README.md; echo x > README.md/a", ["README.md", "README.md/a"]),
     "folder becomes link": ("", "mv docs src/docs; ln -s src/docs docs", ["docs", "docs/d.md"]),
     "new repository in scope": ("", "git init -q src/sub; echo x > src/sub/a", ["src/sub/.git"]),
@@ -65,7 +89,7 @@ CASES = {
     "new repository in an ignored folder": ("", "git init -q build/dep", []),
     "fifo": ("mkfifo old", "mkfifo lib/pipe lib/.gitignore", ["lib/.gitignore", "lib/pipe"]),
     "dangling link": ("ln -s nowhere old", "ln -s nowhere lib/link; ln -sf other old", ["lib/link", "old"]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("before", "worker", "violations"), CASES.values(), ids=CASES)

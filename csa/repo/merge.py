@@ -1,0 +1,107 @@
+"""Three-way merging of one file: `base` is where a change started, `theirs` its result and `ours` the target."""
+
+import os
+import stat
+
+from csa.repo.disk import is_folder, parents, temporary_folder, write_file
+from csa.repo.git import GitError, git
+from csa.repo.image import EXECUTABLE, FILE, Image, fingerprint, image_of, read_image
+from csa.repo.originals import with_crlf
+from csa.repo.private import private_environment
+from csa.repo.vault import Vault
+from csa.repo.walk import sign
+
+
+class Version:
+    """A file or its absence. `content` is None for a large one, which can still be copied from `source`."""
+
+    def __init__(self, image: Image | None, content: bytes | None = None, source: str | None = None) -> None:
+        self.image = image
+        self.content = content
+        self.source = source
+        self.fingerprint = fingerprint(image)
+
+    def keep_in(self, vault: Vault) -> Image | None:
+        return self.image and self.image.copy(offset=None if self.content is None else vault.append(self.content))
+
+
+def saved_version(image: Image | None, vault: Vault) -> Version:
+    return Version(image, vault.find(image) if image else None)
+
+
+def look_at(tree: str, path: str) -> os.stat_result | None:
+    """The file at `path`. There is none if a folder stands there, or a link on the way."""
+    if not all(is_folder(f"{tree}/{parent}") for parent in parents(path)):
+        return None
+    try:
+        info = os.lstat(f"{tree}/{path}")
+    except FileNotFoundError:
+        return None
+    return None if stat.S_ISDIR(info.st_mode) else info
+
+
+def read_version(tree: str, path: str) -> Version:
+    if (info := look_at(tree, path)) is None:
+        return Version(None)
+    return Version(*read_image(f"{tree}/{path}", sign(info), info.st_size), f"{tree}/{path}")
+
+
+def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
+    """The merged file, which is `ours` itself if that already has the change. None is a conflict."""
+    if theirs.fingerprint in (base.fingerprint, ours.fingerprint):
+        return ours
+    if ours.fingerprint == base.fingerprint:
+        return theirs
+    base, theirs = _with_line_endings_of(ours, base, theirs)
+    if theirs.image is None:
+        return theirs if ours.fingerprint == base.fingerprint else None
+    if not (base.image and ours.image) or not {base.image.mode, ours.image.mode, theirs.image.mode} <= {
+        FILE,
+        EXECUTABLE,
+    }:
+        return None
+    mode = theirs.image.mode if ours.image.mode == base.image.mode else ours.image.mode
+    if theirs.image.digest in (base.image.digest, ours.image.digest):
+        merged = Version(ours.image.copy(mode=mode), ours.content, ours.source)
+    elif ours.image.digest == base.image.digest:
+        merged = Version(theirs.image.copy(mode=mode), theirs.content, theirs.source)
+    elif (text := _merge_text(ours.content, base.content, theirs.content)) is not None:
+        merged = Version(image_of(mode, text), text)
+    else:
+        return None
+    return ours if merged.fingerprint == ours.fingerprint else merged
+
+
+def _with_line_endings_of(ours: Version, base: Version, theirs: Version) -> tuple[Version, Version]:
+    """A fresh checkout can have other line endings than the user's copy of the same commit."""
+    wanted, found = _line_ending(ours), _line_ending(base)
+    if not wanted or not found or wanted == found or (theirs.image and _line_ending(theirs) is None):
+        return base, theirs
+
+    def convert(version: Version) -> Version:
+        if not version.image or version.content is None:
+            return version
+        text = with_crlf(version.content).replace(b"\r\n", wanted)
+        return Version(image_of(version.image.mode, text), text)
+
+    return convert(base), convert(theirs)
+
+
+def _line_ending(version: Version) -> bytes | None:
+    """The one line ending of a text."""
+    text = version.content
+    if not text or b"\0" in text or b"\n" not in text:
+        return None
+    return {0: b"\n", text.count(b"\n"): b"\r\n"}.get(text.count(b"\r\n"))
+
+
+def _merge_text(*texts: bytes | None) -> bytes | None:
+    with temporary_folder() as folder:
+        for number, text in enumerate(texts):
+            if text is None:
+                return None
+            write_file(f"{folder}/{number}", text)
+        try:
+            return git(folder, "merge-file", "-p", "-q", "0", "1", "2", env=private_environment(os.devnull))
+        except GitError:
+            return None

@@ -1,0 +1,150 @@
+"""What a review looks at: a diff, and a snapshot of the reviewed files that the caller's later edits do not reach."""
+
+import json
+import os
+
+from csa.errors import Refusal
+from csa.record import Record
+from csa.repo.checkout import PrivateGit
+from csa.repo.copies import MAX_SAVED_BYTES
+from csa.repo.disk import is_folder, read_regular, remove_tree, replacing, write_all, write_file
+from csa.repo.git import GitError, ask, find_git_dirs, join_paths, quote, refusing, split_paths
+from csa.repo.image import LINK, MAX_COPY_BYTES, OTHER, git_mode
+from csa.repo.merge import look_at
+from csa.repo.patch import left_out
+from csa.repo.private import RAW_ATTRIBUTES, create_git_dir
+from csa.repo.revisions import Span, choose_span
+from csa.repo.uncommitted import mirror, read_status
+
+DIFF_NAME = "diff.patch"
+_RECIPE_NAME = "snapshot.json"
+_SUMMARY_FILES = 60
+_DIFF = ("-c", f"core.bigFileThreshold={MAX_COPY_BYTES}", "diff-tree", "-r")
+
+
+class Target(Record):
+    """`base` is the commit that the diff starts from, if any. `not_copied` are the `files` that are only named."""
+
+    description: str
+    base: str | None
+    files: list[str]
+    summary: str
+    diff_path: str = DIFF_NAME
+    not_copied: list[str] = []
+
+
+class Recipe(Record):
+    """All that a snapshot is built from, besides objects. `refs` and `shallow` are in git's own file formats."""
+
+    span: Span
+    tree: str
+    refs: str
+    shallow: str
+
+
+def capture_target(root: str, scratch: str, *, base: str | None, commit: str | None, include_dirty: bool) -> Target:
+    """Fills the empty folder `scratch`, which may be moved afterwards, with the diff and what `make_snapshot` needs."""
+    hint = "See whether `git diff` shows these changes. In a partial clone, that also fetches the files they need."
+    with refusing("review_failed", "collect the changes to review", hint):
+        span = choose_span(root, base=base, commit=commit, include_dirty=include_dirty)
+        os.makedirs(scratch, 0o700, exist_ok=True)
+        with mirror(root, scratch) as private:
+            tree, not_copied = _store_files(private) if span.dirty else (f"{span.head}^{{tree}}", [])
+            target = _write_diff(private, span, tree, not_copied, scratch)
+            remove_tree(f"{private.git_dir}/objects/info")
+            os.rename(f"{private.git_dir}/objects", f"{scratch}/objects")
+        refs = ask(root, "for-each-ref", "--format=%(objectname) %(refname)").split("\n")
+        kept = "".join(f"{line}\n" for line in refs if line and " refs/replace/" not in line)
+        recipe = Recipe(span, tree, kept, read_regular(f"{_common_dir(root)}/shallow").decode())
+        write_file(f"{scratch}/{_RECIPE_NAME}", json.dumps(recipe.to_json()).encode())
+    return target
+
+
+def _common_dir(root: str) -> str:
+    if not (folders := find_git_dirs(root)):
+        raise GitError(f"{root} is not the top of a git repository")
+    return folders[1]
+
+
+def _store_files(private: PrivateGit) -> tuple[str, list[str]]:
+    """Stores the working files as a tree. Returns it, and the changed paths that are too large or cannot be read."""
+    removed: list[str] = []
+    added: list[str] = []
+    not_copied = []
+    room = MAX_SAVED_BYTES
+    for state, path in sorted(read_status(private), key=lambda entry: entry[0] == "??"):
+        if state[1] == " ":
+            continue
+        if path.endswith("/"):
+            not_copied.append(path[:-1])
+        elif (info := look_at(private.folder, path)) is None or git_mode(info.st_mode) == OTHER:
+            is_submodule = state[1] == "M" and is_folder(f"{private.folder}/{path}")
+            (added if is_submodule else removed).append(path)
+        elif info.st_size <= min(MAX_COPY_BYTES, room) and _is_readable(f"{private.folder}/{path}", info):
+            added.append(path)
+            room -= info.st_size
+        else:
+            not_copied.append(path)
+            removed += [path] if "U" in state or state == "AA" else []
+    private.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_paths(removed))
+    private.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=join_paths(added))
+    return private.run("write-tree", "--missing-ok").decode().strip(), sorted(not_copied)
+
+
+def _is_readable(path: str, info: os.stat_result) -> bool:
+    return git_mode(info.st_mode) == LINK or os.access(path, os.R_OK)
+
+
+def _write_diff(private: PrivateGit, span: Span, tree: str, not_copied: list[str], scratch: str) -> Target:
+    trees = (span.base or private.run("hash-object", "-t", "tree", "--stdin").decode().strip(), tree, "--")
+    files = sorted({*split_paths(private.run(*_DIFF, "-z", "--name-only", *trees)), *not_copied})
+    if not files:
+        hint = "Choose what to review: the uncommitted changes (no flag), a branch (--base REF) or --commit REV."
+        raise Refusal("empty_diff", f"There is nothing to review in {span.description}.", hint)
+    with replacing(f"{scratch}/{DIFF_NAME}") as descriptor:
+        write_all(descriptor, left_out(not_copied))
+        with private.start(*_DIFF, "-p", "-M", *trees, stdout=descriptor) as job:
+            statistics = private.run(*_DIFF, "-M", "--stat=120", f"--stat-count={_SUMMARY_FILES}", *trees)
+            job.finish()
+    summary = left_out(path[-200:] for path in not_copied[:_SUMMARY_FILES]) + statistics
+    return Target(span.description, span.base, files, summary.decode(errors="replace"), DIFF_NAME, not_copied)
+
+
+def make_snapshot(root: str, review_folder: str, path: str) -> None:
+    """Builds the reviewed state at `path`, as a repository of its own in which the uncommitted changes are staged."""
+    hint = "Start a new review."
+    with refusing("snapshot_failed", "build the review's snapshot", hint, ValueError):
+        recipe = Recipe.from_json(json.loads(read_regular(f"{review_folder}/{_RECIPE_NAME}")))
+        path = os.path.abspath(path)
+        remove_tree(path)
+        try:
+            _check_out(recipe, _common_dir(root), os.path.abspath(review_folder), path)
+        except BaseException:
+            remove_tree(path)
+            raise
+
+
+def _check_out(recipe: Recipe, common: str, review_folder: str, path: str) -> None:
+    span, git_dir = recipe.span, f"{path}/.git"
+    create_git_dir(git_dir, "sha256" if len(span.head or recipe.tree) == 64 else "sha1")
+    files = {
+        "HEAD": os.fsencode(f"ref: {span.branch}\n" if span.branch else f"{span.head}\n"),
+        "packed-refs": os.fsencode(recipe.refs),
+        "shallow": recipe.shallow.encode(),
+        "info/attributes": RAW_ATTRIBUTES + b"* !diff\n",
+        "objects/info/alternates": b"".join(quote(f"{folder}/objects") + b"\n" for folder in (common, review_folder)),
+    }
+    for name, content in files.items():
+        if content:
+            write_file(f"{git_dir}/{name}", content)
+    private = PrivateGit(path, git_dir)
+    private.run("read-tree", recipe.tree)
+    # A sparse, partial clone has never fetched the files that it does not show.
+    packs = f"{common}/objects/pack"
+    is_partial = os.path.isdir(packs) and any(name.endswith(".promisor") for name in os.listdir(packs))
+    private.run("checkout-index", "--all", "--index", ok=(0, 1, 128) if is_partial else (0,))
+
+
+def remove_snapshot(path: str) -> None:
+    with refusing("snapshot_failed", f"remove the review's snapshot {path}", "Delete that folder by hand."):
+        remove_tree(path)

@@ -1,0 +1,56 @@
+"""What `git status` would say, found out without running a filter or any other program of the repository's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from csa.repo.checkout import PrivateGit, copy_checkout, private_git
+from csa.repo.disk import write_file
+from csa.repo.git import GitError, find_git_dirs, resolve_commit, split_paths
+from csa.repo.settings import Settings
+from csa.repo.vault import Vault
+from csa.scope import RUNS_FOLDER, contains
+
+# The settings that decide whether a file counts as changed.
+_COPIED_SETTINGS = {
+    "autocrlf": ("true", "input"),
+    "eol": ("lf", "crlf"),
+    "filemode": ("false",),
+    "symlinks": ("false",),
+}
+_SPELLINGS = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "false", "0": "false"}
+
+
+@contextmanager
+def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
+    """A private git folder with the tree's HEAD, index, ignore rules and line-ending rules."""
+    if not (folders := find_git_dirs(tree)):
+        raise GitError(f"{tree} is not the top of a git repository")
+    settings = Settings(tree, folders[0])
+    vault = Vault(scratch)
+    with private_git(tree, copy_checkout("", *folders, settings, vault), vault, scratch) as private:
+        # `!diff` keeps a change from hiding itself by declaring its files binary.
+        write_file(f"{private.git_dir}/info/attributes", settings.attributes(folders[1]) + b"* -filter !diff\n")
+        with open(f"{private.git_dir}/config", "a") as config:
+            config.write("[core]\nsafecrlf = false\n" + "".join(_copied_settings(settings)))
+        if head := resolve_commit(tree, "HEAD"):
+            write_file(f"{private.git_dir}/HEAD", f"{head}\n".encode())
+        yield private
+
+
+def _copied_settings(settings: Settings) -> Iterator[str]:
+    for name, values in _COPIED_SETTINGS.items():
+        value = settings.get(f"core.{name}").lower()
+        if (value := _SPELLINGS.get(value, value)) in values:
+            yield f"{name} = {value}\n"
+
+
+def read_status(private: PrivateGit) -> list[tuple[str, str]]:
+    """Git's two-letter state and the path of each uncommitted file. A nested repository's path ends in a slash."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    entries = split_paths(private.run("status", *options))
+    return [(entry[:2], entry[3:]) for entry in entries if not contains(RUNS_FOLDER, entry[3:])]
+
+
+def list_uncommitted(tree: str) -> list[str]:
+    with mirror(tree) as private:
+        return sorted({path.removesuffix("/") for _, path in read_status(private)})

@@ -1,0 +1,150 @@
+"""A task's own checkout, at `path` on `branch`. `root` is the main tree and `folder` the task's record folder."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+
+from csa.errors import Refusal
+from csa.repo.baseline import ScopeCheckError, take_baseline
+from csa.repo.disk import is_folder, read_regular, remove_tree
+from csa.repo.git import GitError, ask, clean_environment, find_git_dirs, git, refusing, resolve_commit
+from csa.repo.ledger import APPLIED, ORIGIN
+from csa.repo.seed import seed
+from csa.repo.uncommitted import list_uncommitted
+from csa.scope import contains
+
+_CHECKOUT_TIMEOUT_S = 3600
+_GITLINK = "160000 "
+_FAILED = "worktree_failed"
+_CHECK_GIT = "See whether `git status` and `git worktree list` work in this repository."
+
+
+def check_worktree_possible(root: str, path: str, branch: str) -> None:
+    with refusing(_FAILED, "make a worktree", _CHECK_GIT):
+        if not resolve_commit(root, "HEAD"):
+            message = "A worktree starts from a commit, and this repository has none yet."
+            raise Refusal("no_commits", message, "Make a first commit, or run without --worktree.")
+        _check_branch_free(root, branch)
+        if os.path.lexists(path):
+            hint = "Choose another task id, or move that folder away once you have what you need from it."
+            raise Refusal("worktree_exists", f"{path} is left from an earlier task.", hint)
+        if any(_registered_path(entry) == os.path.realpath(path) for entry in _registrations(root)):
+            hint = f"Choose another task id, or run: git worktree remove {shlex.quote(path)}"
+            raise Refusal("worktree_exists", f"Git still lists a worktree at {path}.", hint)
+
+
+def _check_branch_free(root: str, branch: str) -> None:
+    ref = f"refs/heads/{branch}"
+    if not ask(root, "check-ref-format", "--normalize", ref, ok=(0, 1)):
+        raise Refusal("bad_branch", f"Git does not allow a branch named {branch}.", "Choose another task id.")
+    for other in ask(root, "for-each-ref", "--format=%(refname)", f"refs/heads/{branch.partition('/')[0]}").split():
+        name = other.removeprefix("refs/heads/")
+        if other == ref:
+            hint = f"Choose another task id, or if it holds nothing you need: git branch -D {shlex.quote(name)}"
+            raise Refusal("branch_exists", f"The branch {branch} already exists.", hint)
+        if contains(other, ref) or contains(ref, other):
+            hint = f"Rename it: git branch -m {shlex.quote(name)} NEW-NAME"
+            raise Refusal("branch_exists", f"Git cannot make the branch {branch} while {name} exists.", hint)
+
+
+def register_worktree(root: str, path: str, branch: str) -> str:
+    """Makes the branch and an empty worktree, and returns the commit that they start from."""
+    check_worktree_possible(root, path, branch)
+    with refusing(_FAILED, "make a worktree", _CHECK_GIT):
+        base = ask(root, "rev-parse", "HEAD")
+        try:
+            git(root, "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, "--", path, base)
+        except (GitError, OSError):
+            remove_worktree(root, path, branch)
+            raise
+    return base
+
+
+def populate_worktree(root: str, path: str, folder: str, *, include_dirty: bool, env: Mapping[str, str]) -> None:
+    """Checks the files out and records them as the task's origin. After a refusal, call `remove_worktree`."""
+    hint = "Fix that cause, often a checkout filter such as Git LFS, or run without --worktree."
+    with refusing(_FAILED, "check out the worktree", hint, ScopeCheckError):
+        if not is_worktree(path):
+            raise GitError(f"{path} is no longer a worktree")
+        # The work tree is named because an inherited core.worktree would aim this at the user's own files.
+        reset = ("--git-dir=.git", "--work-tree=.", "reset", "--hard", "--quiet", "--no-recurse-submodules")
+        git(path, *reset, env={**clean_environment(os.environ), **env}, timeout_s=_CHECKOUT_TIMEOUT_S)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        remove_tree(f"{folder}/{APPLIED}")
+        seed(root, path, folder, include_dirty=include_dirty)
+        take_baseline(path, folder, name=ORIGIN, digest_bytes=sys.maxsize).close()
+
+
+def remove_worktree(root: str, path: str, branch: str) -> None:
+    """Removes the folder, its registration and its branch, in whatever state they are, with any work in them."""
+    with refusing(_FAILED, f"remove the worktree {path}", "Delete that folder by hand, then retry."):
+        entries = own_registrations(root, path, branch)
+        # The rename is one step, so a removal that is cut short never looks like a worktree with deleted files.
+        trash = f"{os.path.dirname(path)}/.{os.path.basename(path)}.removed"
+        remove_tree(trash)
+        if os.path.lexists(path):
+            os.rename(path, trash)
+        for entry in entries:
+            remove_tree(f"{entry}/gitdir")
+            remove_tree(entry)
+        _delete_branch(root, branch)
+        remove_tree(trash)
+
+
+def _delete_branch(root: str, branch: str) -> None:
+    if not (folders := find_git_dirs(root)):
+        return
+    ref = f"refs/heads/{branch}"
+    heads = (read_regular(f"{entry}/HEAD").strip() for entry in (folders[1], *_registrations(root)))
+    if os.fsencode(f"ref: {ref}") in heads:
+        return  # The user has checked it out somewhere else.
+    remove_tree(f"{folders[1]}/{ref}.lock")
+    if ask(root, "rev-parse", "-q", "--verify", ref, ok=(0, 1)):
+        git(root, "update-ref", "--no-deref", "-d", ref)
+
+
+def own_registrations(root: str, path: str, branch: str) -> list[str]:
+    """The folders in which git keeps this worktree's state, also if half made or if the repository has moved."""
+
+    def is_own(entry: str) -> bool:
+        registered = _registered_path(entry)
+        if registered is None:
+            return os.path.basename(entry) == os.path.basename(path)
+        is_on_branch = read_regular(f"{entry}/HEAD").strip() == os.fsencode(f"ref: refs/heads/{branch}")
+        has_moved = is_on_branch and registered.split("/")[-3:] == path.split("/")[-3:]
+        return has_moved or registered == os.path.realpath(path)
+
+    return list(filter(is_own, _registrations(root)))
+
+
+def _registrations(root: str) -> list[str]:
+    folders = find_git_dirs(root)
+    if not folders or not os.path.isdir(f"{folders[1]}/worktrees"):
+        return []
+    return [entry.path for entry in os.scandir(f"{folders[1]}/worktrees")]
+
+
+def _registered_path(entry: str) -> str | None:
+    pointer = os.fsdecode(read_regular(f"{entry}/gitdir").rstrip(b"\r\n").replace(b"\0", b""))
+    return os.path.realpath(os.path.dirname(os.path.join(entry, pointer))) if pointer else None
+
+
+def is_worktree(path: str) -> bool:
+    """Whether `path` and its registration still point at each other."""
+    folders = find_git_dirs(path) if is_folder(path) else None
+    return folders is not None and _registered_path(folders[0]) == os.path.realpath(path)
+
+
+def uncommitted_paths(tree: str) -> list[str]:
+    """The staged, unstaged and untracked paths."""
+    with refusing("git_failed", "list the uncommitted changes", _CHECK_GIT):
+        return list_uncommitted(tree)
+
+
+def submodule_containing(tree: str, path: str) -> str | None:
+    """The submodule that `path` is, or lies in."""
+    with refusing("git_failed", "list the submodules", _CHECK_GIT):
+        entries = ask(tree, "ls-files", "-z", "--stage", "--", f":(literal){path.partition('/')[0]}").split("\0")
+    submodules = (entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK))
+    return next((submodule for submodule in submodules if contains(submodule, path)), None)

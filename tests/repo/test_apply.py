@@ -1,0 +1,140 @@
+"""Bringing a worktree's work into the main tree."""
+
+import errno
+import os
+
+import pytest
+
+from csa.repo import transaction
+from csa.repo.check import fingerprints
+from csa.repo.image import MAX_COPY_BYTES
+from tests.repo.attempts import Attempt, Task, contents, refusal, sh
+from tests.support.repos import commit, write
+
+LINES = "".join(f"line {number}\n" for number in range(20))
+EVERY_KIND = (
+    "echo x >> src/app.py; chmod +x src/app.py; mkdir -p a/b; printf '\\0\\1' > a/b/bin; ln -s nowhere link; "
+    "rm -r lib README.md; echo x > lib; mkdir README.md; echo x > README.md/x; rm -r docs"
+)
+
+
+@pytest.fixture
+def task(repo):
+    commit(repo, {"long": LINES})
+    return Task(repo).create()
+
+
+def test_every_kind_of_change_arrives_uncommitted_and_only_once(repo, task):
+    sh(task.tree, f"{EVERY_KIND}; git add -A; git commit -qm mine; head -c {MAX_COPY_BYTES + 1} /dev/zero > large")
+    state = contents(repo / ".git")
+    assert len(task.apply()) == 9
+    assert contents(repo) == contents(task.tree)
+    assert (contents(repo / ".git"), (repo / "docs").exists()) == (state, False)
+    assert task.apply() == []
+
+
+def test_two_tasks_and_the_user_edit_different_parts_of_one_file(repo, task):
+    other = Task(repo, "t2").create()
+    sh(task.tree, "sed -i 's/line 2$/first/' long; chmod +x long")
+    sh(other.tree, "sed -i 's/line 9$/second/' long")
+    sh(repo, "sed -i 's/line 17/mine/' long; chmod 600 long")
+    assert task.apply() == other.apply() == ["long"]
+    expected = LINES.replace("line 2\n", "first\n").replace("line 9", "second").replace("line 17", "mine")
+    assert ((repo / "long").read_text(), (repo / "long").stat().st_mode & 0o777) == (expected, 0o700)
+    assert task.apply() == other.apply() == []
+
+
+@pytest.mark.parametrize(
+    ("worker", "user", "path"),
+    [
+        ("echo a > long", "echo b > long", "long"),
+        ("echo a >> long", "rm long", "long"),
+        ("rm long", "echo b >> long", "long"),
+        ("echo a > new", "echo b > new", "new"),
+        ("printf 'a\\0' > long", "echo b >> long", "long"),
+        ("echo a > new", "mkdir new; echo b > new/a.log", "new"),
+        ("mkdir new; echo a > new/a", "echo b > new", "new/a"),
+        ("mkdir new; echo a > new/a", "ln -s lib new", "new/a"),
+        ("echo a >> docs/d.md", "mv docs moved; ln -s moved docs", "docs/d.md"),
+    ],
+)
+def test_one_conflict_among_three_files_changes_nothing(repo, task, worker, user, path):
+    sh(task.tree, f"echo x >> README.md; echo x >> src/app.py; {worker}")
+    sh(repo, user)
+    before = contents(repo)
+    refused = refusal(task.apply)
+    assert (refused.code, refused.message.rpartition(" in ")[2]) == ("apply_conflict", f"{path}.")
+    assert contents(repo) == before
+
+
+@pytest.mark.parametrize("failing", range(6))
+def test_a_failed_write_is_rolled_back(repo, task, monkeypatch, failing):
+    sh(task.tree, EVERY_KIND)
+    before, folders, calls = contents(repo), sorted(os.listdir(repo)), iter(range(100))
+
+    def replace(source, target, real=os.replace):
+        if next(calls) == failing:
+            raise OSError(errno.ENOSPC, "full")
+        real(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    assert refusal(task.apply).code == "disk_full"
+    assert (contents(repo), sorted(os.listdir(repo))) == (before, folders)
+
+
+def test_a_file_saved_during_the_apply_is_not_overwritten(repo, task, monkeypatch):
+    sh(task.tree, "echo x >> README.md; echo x >> long")
+    monkeypatch.setattr(transaction.Transaction, "obstructed", lambda _: write(repo, {"long": "saved"}) or [])
+    assert "long was changed by someone else" in refusal(task.apply).message
+    assert ((repo / "long").read_text(), (repo / "README.md").read_text()) == ("saved", "read me\n")
+
+
+def test_a_second_apply_brings_only_what_the_worker_did_since(repo, task):
+    sh(task.tree, "echo 'app = 2' > src/app.py; echo x > new; echo x > README.md")
+    task.apply()
+    sh(repo, "echo mine > README.md")
+    sh(task.tree, "echo 'app = 3' > src/app.py; rm new")
+    assert task.apply() == ["new", "src/app.py"]
+    assert [(repo / name).read_text() for name in ("src/app.py", "README.md")] == ["app = 3\n", "mine\n"]
+
+
+def test_a_reverted_apply_can_be_repeated(repo, task):
+    sh(task.tree, "echo x >> long")
+    task.apply()
+    sh(repo, "git checkout -q long")
+    assert task.apply() == ["long"]
+
+
+def test_seeded_changes_are_not_the_tasks(repo):
+    write(repo, {"notes": LINES, "docs/d.md": "seeded\n"})
+    task = Task(repo).create(include_dirty=True)
+    sh(repo, "git checkout -q docs")
+    sh(task.tree, "echo x >> notes")
+    assert task.diff(stat=True).decode().split("\n")[-2] == " 1 file changed, 1 insertion(+)"
+    assert task.apply() == ["notes"]
+
+
+def test_the_main_tree_keeps_its_own_line_endings(repo):
+    sh(repo, "git config core.autocrlf true")
+    task = Task(repo).create()
+    sh(task.tree, "sed -i s/two/2/ docs/d.md; rm README.md")
+    assert task.apply() == ["README.md", "docs/d.md"]
+    assert (repo / "docs/d.md").read_bytes() == b"one\n2\nthree\n"
+
+
+def test_leftovers_stay_behind_unless_they_hold_work(repo, task):
+    sh(task.tree, "echo work >> src/app.py; mkfifo pipe; mkdir __pycache__; echo x > __pycache__/a; echo x > a.log")
+    skip = {}
+    for _ in range(2):
+        verify = Attempt(task.tree)
+        sh(task.tree, "echo formatted >> src/app.py; echo x >> report; echo x >> edited")
+        skip = fingerprints(verify.check(), skip)
+    sh(task.tree, "echo mine >> edited")
+    assert b"report" not in task.diff(skip=skip)
+    assert task.apply(skip) == ["edited", "src/app.py"]
+    assert task.unsaved(skip) is None
+
+
+def test_a_missing_worktree_never_means_the_main_tree(task):
+    (task.tree / ".git").unlink()
+    assert refusal(task.apply).code == refusal(task.diff).code == "worktree_missing"
