@@ -33,7 +33,7 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
         for path in paths_of(files):
             # It puts a new file in the old one's place, even if that was a link.
             yield from (Remove(path, recursive=False), Write(path))
-        raise Unclear("it edits in place")
+        raise Unclear("it edits in place, which is for the edit tool to do")
     for script in scripts:
         if not _only_prints(script):
             raise Unclear(f"the script {quoted(script)} may do more than print")
