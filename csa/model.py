@@ -1,8 +1,9 @@
-"""The shared vocabulary: what a task is, what it may do, and how it ended."""
+"""The shared vocabulary: statuses, modes, and the parts of a permission decision."""
 
 from csa.record import Record, Word
 
-FORMAT_VERSION = 1
+PROVIDERS = ("claude", "codex", "opencode", "pi", "cursor")
+DEFAULT_PROVIDER = PROVIDERS[0]
 
 
 class Status(Word):

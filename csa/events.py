@@ -1,0 +1,114 @@
+"""What a worker does, in words that no provider owns."""
+
+from csa.model import PermissionRequest, Reason
+from csa.record import Record
+
+
+class Ready(Record):
+    """The guards are in place, so the prompt may be sent."""
+
+
+class TurnStarted(Record):
+    """The worker took up a message. Any earlier `Report` is no longer its last word."""
+
+    session_id: str
+    model: str | None = None
+
+
+class ModelChanged(Record):
+    model: str
+
+
+class Said(Record):
+    text: str
+
+
+class ToolStarted(Record):
+    id: str
+    title: str
+
+
+class ToolFinished(Record):
+    id: str
+    output: str = ""
+    failed: bool = False
+
+
+class Requested(Record):
+    """The worker waits for a decision. With `provider_may_allow`, the provider's own rules can settle an `ask`."""
+
+    request: PermissionRequest
+    provider_may_allow: bool = False
+
+
+class Withdrawn(Record):
+    id: str
+
+
+class ProviderDecided(Record):
+    """The provider's own rules settled a call."""
+
+    request: PermissionRequest
+    allowed: bool
+    message: str = ""
+
+
+class Readable(Record):
+    """A folder of the session's own, which the worker is told to read."""
+
+    path: str
+
+
+class Retrying(Record):
+    detail: str
+
+
+class Usage(Record):
+    """One model reply. `cost_usd` is what this attempt has spent so far, where that is known."""
+
+    cost_usd: float | None = None
+
+
+class Report(Record):
+    """The worker's account of a finished turn. It is a success when `reason` is None.
+
+    `cost_usd` covers the whole session, earlier attempts included. A provider that sends `Usage` leaves both
+    it and `num_turns` out.
+    """
+
+    reason: Reason | None = None
+    error: str | None = None
+    text: str | None = None
+    structured_output: object = None
+    num_turns: int | None = None
+    cost_usd: float | None = None
+
+
+class Idle(Record):
+    """Every message has been answered, so the worker can be dismissed."""
+
+
+class Fault(Record):
+    """The attempt cannot go on."""
+
+    reason: Reason
+    error: str
+
+
+Event = (
+    Ready
+    | TurnStarted
+    | ModelChanged
+    | Said
+    | ToolStarted
+    | ToolFinished
+    | Requested
+    | Withdrawn
+    | ProviderDecided
+    | Readable
+    | Retrying
+    | Usage
+    | Report
+    | Idle
+    | Fault
+)

@@ -1,0 +1,148 @@
+"""What csa records about a task: `run.json`, and each attempt's `result.json`."""
+
+from csa.model import Confinement, Grant, Mode, PermissionMode, PermissionRequest, Reason, Rule, Status
+from csa.record import Record, Word
+
+FORMAT_VERSION = 1
+
+
+class Place(Word):
+    """Where the worker runs."""
+
+    SHARED = "shared"
+    WORKTREE = "worktree"
+    SNAPSHOT = "snapshot"
+
+
+class Caps(Record):
+    max_turns: int = 80
+    budget_usd: float = 5.0
+    timeout_min: float = 45.0
+    idle_min: float = 10.0
+
+
+class Options(Record):
+    """What an attempt may do. `resume` starts from the last attempt's options."""
+
+    mode: Mode = Mode.REVIEW
+    scopes: list[str] = []
+    allow_bash: list[str] = []
+    browser: bool = False
+    model: str | None = None
+    effort: str | None = None
+    caps: Caps = Caps()
+    permission_mode: PermissionMode = PermissionMode.DONT_ASK
+    on_permission: str | None = None
+    inherit_settings: bool = False
+    verify: str | None = None
+    sandbox: bool = False
+    allow_write: list[str] = []
+    allow_network: bool = False
+    byproducts: list[str] = []
+    # The task's own rules last across attempts; those from config files are read anew for each.
+    rules: list[Rule] = []
+    config_rules: list[Rule] = []
+
+
+class Process(Record):
+    """Enough to tell a process from a later one with the same id."""
+
+    pid: int
+    started: int
+    boot_id: str
+    namespace: str
+
+
+class Activity(Record):
+    kind: str
+    detail: str
+    since: float
+
+
+class Pending(Record):
+    request: PermissionRequest
+    why: str
+
+
+class Attempt(Options):
+    number: int = 1
+    nonce: str = ""
+    status: Status = Status.RUNNING
+    reason: Reason | None = None
+    error: str | None = None
+    hint: str | None = None
+    warnings: list[str] = []
+    started_at: float = 0.0
+    finished_at: float | None = None
+    launcher: Process | None = None
+    worker: Process | None = None
+    launcher_lost: bool = False
+    caps_not_in_force: list[str] = []
+    confinement: Confinement | None = None
+    accepts_changes: bool = False
+    # How far the attempt got: the worker may have the prompt, the model has replied, the tree has been examined.
+    prompted: bool = False
+    answered: bool = False
+    checked: bool = False
+    activity: Activity | None = None
+    pending: list[Pending] = []
+    exit_code: int | None = None
+    is_error: bool | None = None
+    num_turns: int | None = None
+    cost_usd: float | None = None
+    model_resolved: str | None = None
+    denials: int = 0
+    changed_total: int = 0
+    out_of_scope: list[str] = []
+    out_of_scope_total: int = 0
+
+
+class Task(Record):
+    """`source` is the tree that the task was started from, below the repository; `subdir` is `--cwd` below that."""
+
+    version: int
+    task: str
+    provider: str
+    attempts: list[Attempt]
+    place: Place = Place.SHARED
+    source: str = "."
+    subdir: str = "."
+    include_dirty: bool = False
+    tree_ready: bool = True
+    session_id: str | None = None
+    schema: dict[str, object] | None = None
+    grants: list[Grant] = []
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def branch(self) -> str:
+        return f"csa/{self.task}"
+
+
+class Denial(Record):
+    """`flags` are the `resume` flags that would grant the call, if any can."""
+
+    tool: str
+    input: object
+    hint: str
+    flags: list[str] = []
+
+
+class Verification(Record):
+    command: str
+    ok: bool
+    exit_code: int | None
+    output: str
+    hint: str | None = None
+
+
+class Answer(Record):
+    """What an attempt delivered."""
+
+    result: str | None = None
+    structured_output: object = None
+    denial_details: list[Denial] = []
+    verify: Verification | None = None

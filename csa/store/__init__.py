@@ -1,0 +1,1 @@
+"""Everything under `.agent-runs/`: its layout, records, locks, index and inboxes."""

@@ -1,0 +1,131 @@
+"""How other processes reach a launcher: JSON lines through a FIFO.
+
+A FIFO works on a full disk and where sockets are forbidden. A sender that wants a reply makes a FIFO of its own.
+"""
+
+import errno
+import fcntl
+import json
+import os
+import select
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from csa.model import PermissionMode, PermissionResponse
+from csa.record import Record, Word
+from csa.store.files import json_bytes, remove, write_all
+from csa.store.layout import TaskFolder
+
+
+class Topic(Word):
+    CANCEL = "cancel"
+    ANSWER = "answer"
+    MESSAGE = "message"
+    MODE = "mode"
+
+
+class Letter(Record):
+    """`attempt` keeps a late letter from reaching the next attempt; None means whichever is running."""
+
+    topic: Topic
+    attempt: int | None
+    text: str = ""
+    request_id: str = ""
+    response: PermissionResponse | None = None
+    mode: PermissionMode | None = None
+    by: str = ""
+    reply_to: str | None = None
+
+
+class NobodyListens(Exception):
+    pass
+
+
+def create(folder: TaskFolder) -> int:
+    """Returns the reading end. It is open for writing too, so that it never reads as ended."""
+    destroy(folder)
+    try:
+        os.mkfifo(folder.inbox, 0o600)
+    except OSError as error:
+        if error.errno not in (errno.EOPNOTSUPP, errno.EPERM, errno.ENOSYS):
+            raise
+        # Windows drives under WSL have no FIFOs, but do have links.
+        elsewhere = f"{tempfile.mkdtemp(prefix='csa-inbox-')}/inbox"
+        os.mkfifo(elsewhere, 0o600)
+        os.symlink(elsewhere, folder.inbox)
+    return os.open(folder.inbox, os.O_RDWR | os.O_NONBLOCK)
+
+
+def destroy(folder: TaskFolder) -> None:
+    real = os.path.realpath(folder.inbox)
+    remove(folder.inbox)
+    if os.path.basename(os.path.dirname(real)).startswith("csa-inbox-"):
+        with suppress(OSError):
+            os.unlink(real)
+            os.rmdir(os.path.dirname(real))
+
+
+def post(folder: TaskFolder, letter: Letter) -> None:
+    with _posted(folder, letter):
+        pass
+
+
+def ask(folder: TaskFolder, letter: Letter) -> dict[str, object]:
+    """Posts a letter and returns the launcher's reply."""
+    name = f"reply-{os.urandom(8).hex()}"
+    with ExitStack() as undo:
+        try:
+            os.mkfifo(_beside_inbox(folder, name), 0o600)
+        except FileNotFoundError:
+            raise NobodyListens from None
+        undo.callback(remove, _beside_inbox(folder, name))
+        reply = os.open(_beside_inbox(folder, name), os.O_RDWR | os.O_NONBLOCK)
+        undo.callback(os.close, reply)
+        events = select.poll()
+        events.register(reply, select.POLLIN)
+        # With no event asked for, the inbox reports only that its reader has gone.
+        events.register(undo.enter_context(_posted(folder, letter.copy(reply_to=name))), 0)
+        events.poll()
+        try:
+            return dict(json.loads(os.read(reply, select.PIPE_BUF)))
+        except BlockingIOError:
+            raise NobodyListens from None
+
+
+def reply(folder: TaskFolder, letter: Letter, data: dict[str, object]) -> None:
+    if letter.reply_to is not None:
+        with suppress(OSError), _fifo_writer(_beside_inbox(folder, os.path.basename(letter.reply_to))) as descriptor:
+            os.write(descriptor, json_bytes(data))
+
+
+def _beside_inbox(folder: TaskFolder, name: str) -> str:
+    return f"{os.path.dirname(os.path.realpath(folder.inbox))}/{name}"
+
+
+@contextmanager
+def _fifo_writer(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    try:
+        if not stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+            raise OSError(errno.ENXIO, "not a FIFO", path)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _posted(folder: TaskFolder, letter: Letter) -> Iterator[int]:
+    try:
+        with _fifo_writer(folder.inbox) as descriptor:
+            os.set_blocking(descriptor, True)
+            # The lock keeps long letters apart; the leading newline ends one that a dead sender left unfinished.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            write_all(descriptor, b"\n" + json_bytes(letter.to_json()))
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            yield descriptor
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENXIO, errno.EPIPE):
+            raise NobodyListens from None
+        raise

@@ -1,0 +1,79 @@
+"""A cache of which tasks have finished, so that history costs one folder listing.
+
+The listing is the truth: a task that the index does not name is read in full, and a name with no folder is dropped.
+The one thing that would do harm is a running task named here, so admission removes a name before it starts an attempt.
+"""
+
+import os
+
+from csa.model import PROVIDERS
+from csa.store.files import read_bytes, remove, write_atomically
+from csa.store.layout import TaskFolder, is_task_id, runs_folder
+
+
+class Index:
+    """Entries are `<provider>/<task>`, oldest ending first. `unreported` is a subset of `finished`."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._path = f"{runs_folder(root)}/index"
+        self._stored = self._read()
+        finished, _, unreported = self._stored.partition("\n")
+        self.finished = finished.split()
+        self.unreported = unreported.split()
+
+    def _read(self) -> str:
+        try:
+            return read_bytes(self._path).decode("ascii")
+        except (OSError, ValueError):
+            return ""
+
+    def folder(self, entry: str) -> TaskFolder:
+        provider, _, task_id = entry.partition("/")
+        return TaskFolder(self._root, provider, task_id)
+
+    def align(self) -> list[TaskFolder]:
+        """Drops the entries whose folder is gone, and returns the folders that have no entry."""
+        present = {f"{provider}/{name}" for provider in PROVIDERS for name in self._names(provider)}
+        if not present.issuperset(self.finished) or not present.issuperset(self.unreported):
+            self.finished = [entry for entry in self.finished if entry in present]
+            self.unreported = [entry for entry in self.unreported if entry in present]
+        folders = map(self.folder, sorted(present.difference(self.finished)))
+        return [folder for folder in folders if is_task_id(folder.id) and os.path.isdir(folder.path)]
+
+    def _names(self, provider: str) -> list[str]:
+        try:
+            return os.listdir(f"{runs_folder(self._root)}/{provider}")
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def is_current(self) -> bool:
+        """Whether nobody has written the index since it was read."""
+        return self._read() == self._stored
+
+    def is_changed(self) -> bool:
+        return self._text().strip() != self._stored.strip()
+
+    def _text(self) -> str:
+        return f"{' '.join(self.finished)}\n{' '.join(self.unreported)}"
+
+    def save(self) -> None:
+        """Call with the runs folder locked. An index that cannot be written is removed, which is always safe."""
+        try:
+            write_atomically(self._path, self._text().encode(), durable=False)
+            self._stored = self._text()
+        except OSError:
+            remove(self._path)
+
+
+def entry_of(folder: TaskFolder) -> str:
+    return f"{folder.provider}/{folder.id}"
+
+
+def forget(folder: TaskFolder) -> None:
+    """Call with the runs folder locked."""
+    index, entry = Index(folder.root), entry_of(folder)
+    if entry in index.finished:
+        index.finished = [other for other in index.finished if other != entry]
+        index.unreported = [other for other in index.unreported if other != entry]
+        index.save()

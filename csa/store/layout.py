@@ -1,0 +1,80 @@
+"""Where things are. Paths are derived from a task's folder and never stored, so folders can be moved and copied."""
+
+import os
+
+from csa.errors import Refusal
+from csa.model import PROVIDERS
+from csa.record import Record
+from csa.run import Place, Task
+from csa.scope import RUNS_FOLDER
+
+_ID_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
+
+
+class Location(Record):
+    """`tree` is the working tree that holds `cwd`: `root`, or the worktree of one of its tasks."""
+
+    root: str
+    tree: str
+    cwd: str
+
+
+class TaskFolder:
+    def __init__(self, root: str, provider: str, task_id: str) -> None:
+        self.root = root
+        self.provider = provider
+        self.id = task_id
+        self.path = f"{runs_folder(root)}/{provider}/{task_id}"
+        self.record = f"{self.path}/run.json"
+        self.lock = f"{self.path}/active.lock"
+        self.inbox = f"{self.path}/inbox"
+        self.review = f"{self.path}/review"
+        self.leftovers = f"{self.path}/leftovers.json"
+        self.own_tree = f"{runs_folder(root)}/wt/{task_id}"
+
+    def attempt(self, number: int) -> str:
+        return f"{self.path}/a{number}"
+
+    def source(self, task: Task) -> str:
+        return os.path.normpath(f"{self.root}/{task.source}")
+
+    def tree(self, task: Task) -> str:
+        return self.source(task) if task.place is Place.SHARED else self.own_tree
+
+    def workdir(self, task: Task) -> str:
+        return os.path.normpath(f"{self.tree(task)}/{task.subdir}")
+
+
+def runs_folder(root: str) -> str:
+    return f"{root}/{RUNS_FOLDER}"
+
+
+def is_task_id(text: str) -> bool:
+    return 0 < len(text) <= 64 and text[0] != "-" and _ID_CHARACTERS.issuperset(text)
+
+
+def find_task(root: str, task_id: str) -> TaskFolder | None:
+    folders = (TaskFolder(root, provider, task_id) for provider in PROVIDERS if is_task_id(task_id))
+    return next((folder for folder in folders if os.path.isdir(folder.path)), None)
+
+
+def locate(cwd: str) -> Location:
+    """Finds the repository around a real path. It does without git, which would double the cost of `status`."""
+    outer, inside_runs, _ = f"{cwd}/".partition(f"/{RUNS_FOLDER}/")
+    tree = _enclosing_tree(cwd)
+    root = outer if inside_runs and _is_tree(outer) else tree
+    return Location(root, tree, cwd)
+
+
+def _is_tree(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/.git/HEAD") or os.path.isfile(f"{folder}/.git")
+
+
+def _enclosing_tree(cwd: str) -> str:
+    folder = cwd
+    while not _is_tree(folder):
+        if folder == "/":
+            hint = "Pass --cwd with a folder inside a git repository, or run `git init` there."
+            raise Refusal("not_a_repository", f"{cwd} is not inside a git working tree.", hint)
+        folder = os.path.dirname(folder)
+    return folder

@@ -1,0 +1,58 @@
+"""The three locks. All are flocks, which the kernel releases when their holder dies.
+
+* A task's `active.lock` is held for as long as an attempt runs. Readers only probe it.
+* A task's folder is locked briefly by whoever changes a task that has no launcher.
+* The runs folder is locked briefly to admit a task or to write the index.
+"""
+
+import fcntl
+import os
+
+from csa.store.files import open_for_reading
+
+
+class FolderLock:
+    """Raises BlockingIOError on entry if the lock is taken and `wait` is false."""
+
+    def __init__(self, folder: str, *, wait: bool = True) -> None:
+        self._folder = folder
+        self._operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
+
+    def __enter__(self) -> None:
+        self._descriptor = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(self._descriptor, self._operation)
+        except BaseException:
+            os.close(self._descriptor)
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        release(self._descriptor)
+
+
+def hold(path: str) -> int:
+    """Takes an active lock. It waits, because a reader may be probing."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
+
+
+def release(descriptor: int) -> None:
+    # Unlocking first also frees the copy in a child that has forked and not yet executed.
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)
+
+
+def is_held(path: str) -> bool:
+    """A shared, read-only probe: it works on a read-only mount, and readers never see each other."""
+    try:
+        descriptor = open_for_reading(path, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

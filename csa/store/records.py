@@ -1,0 +1,106 @@
+"""Reading and writing `run.json` and an attempt's result files."""
+
+import json
+import os
+
+from csa.record import MalformedRecord, Record
+from csa.run import FORMAT_VERSION, Answer, Task
+from csa.store.files import json_bytes, read_bytes, read_json, write_all, write_atomically
+from csa.store.layout import TaskFolder
+from csa.text import encodable
+
+ENDING = "ending"
+
+
+class DamagedRecord(Exception):
+    pass
+
+
+class Changes(Record):
+    """`changes.json`. `standing` is what the next attempt's scope check needs to know of each violation."""
+
+    changed: list[str] = []
+    out_of_scope: list[str] = []
+    ignored_changes: list[str] = []
+    not_in_patch: list[str] = []
+    standing: dict[str, object] = {}
+
+
+def load_task(folder: TaskFolder) -> Task:
+    try:
+        data = json.loads(read_bytes(folder.record))
+        if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > FORMAT_VERSION:
+            raise MalformedRecord(f"it has format {data['version']}, from a newer csa; upgrade to read it")
+        task = Task.from_json(data)
+        if not task.attempts:
+            raise MalformedRecord("it lists no attempt")
+    except (OSError, ValueError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise DamagedRecord(f"{folder.record} cannot be read: {cause}") from None
+    # A folder that was copied or renamed by hand is the task that its name says.
+    task.task, task.provider = folder.id, folder.provider
+    return task
+
+
+def task_bytes(task: Task) -> bytes:
+    """The latest attempt's main fields are repeated at the top for readers of the file; csa does not read them."""
+    data = task.to_json()
+    latest = {name: data["attempts"][-1][name] for name in ("status", "mode", "scopes", "caps")}
+    return json_bytes({**latest, **data})
+
+
+def save_task(folder: TaskFolder, task: Task) -> None:
+    write_atomically(folder.record, task_bytes(task))
+
+
+def save_answer(attempt_folder: str, answer: Answer) -> None:
+    write_atomically(f"{attempt_folder}/result.json", json_bytes(answer.to_json()))
+    write_atomically(f"{attempt_folder}/result.md", encodable(answer.result or "").encode(), durable=False)
+
+
+def load_answer(attempt_folder: str) -> Answer | None:
+    try:
+        return Answer.from_json(read_json(f"{attempt_folder}/result.json"))
+    except MalformedRecord:
+        return None
+
+
+def save_changes(attempt_folder: str, changes: Changes) -> None:
+    write_atomically(f"{attempt_folder}/changes.json", json_bytes(changes.to_json()))
+
+
+def load_changes(attempt_folder: str) -> Changes | None:
+    try:
+        return Changes.from_json(read_json(f"{attempt_folder}/changes.json"))
+    except MalformedRecord:
+        return None
+
+
+def load_leftovers(folder: TaskFolder) -> dict[str, str]:
+    """The fingerprint of each file that `--verify` left in a task's worktree."""
+    data = read_json(folder.leftovers)
+    return data if isinstance(data, dict) else {}
+
+
+def reported(attempt_folder: str) -> list[str]:
+    """What a caller has been told of this attempt: request ids, and ENDING."""
+    try:
+        return read_bytes(f"{attempt_folder}/reported").decode(errors="replace").split()
+    except OSError:
+        return []
+
+
+def mark_reported(attempt_folder: str, item: str) -> None:
+    """Best effort: a caller that cannot write is told again."""
+    if item in reported(attempt_folder):
+        return
+    try:
+        if not os.path.isdir(attempt_folder):
+            os.mkdir(attempt_folder, 0o700)
+        descriptor = os.open(f"{attempt_folder}/reported", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            write_all(descriptor, f"{item}\n".encode())
+        finally:
+            os.close(descriptor)
+    except OSError:
+        pass
