@@ -3,16 +3,19 @@
 import os
 from collections.abc import Iterable
 
+from csa.model import DEFAULT_PROVIDER
+from csa.rehearsal.cast import load_cast
+
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
-def rehearsal_environment(home: str, model_url: str, program_folders: Iterable[str]) -> dict[str, str]:
+def rehearsal_environment(
+    home: str, model_url: str, program_folders: Iterable[str], provider: str = DEFAULT_PROVIDER
+) -> dict[str, str]:
+    cast = load_cast(provider)
     return {
         "HOME": home,
         "PATH": os.pathsep.join(dict.fromkeys([*program_folders, *SYSTEM_PATH])),
         "LANG": "C.UTF-8",
-        "ANTHROPIC_BASE_URL": model_url,
-        "ANTHROPIC_API_KEY": "placeholder-key",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "DISABLE_AUTOUPDATER": "1",
+        **(cast.configure(home, model_url) if cast else {}),
     }

@@ -57,6 +57,7 @@ class Sandbox:
             landlock_abi=abi_version(),
         )
         self.program = f"{self._folder}/confine"
+        self.shell = policy.shell
         self.temp = policy.temp
         self.confinement = Confinement(
             landlock_abi=policy.landlock_abi,
@@ -65,16 +66,6 @@ class Sandbox:
             hidden=sorted({*policy.hidden, *policy.curtained}),
             network=allow_network,
         )
-
-    @property
-    def claude_environment(self) -> dict[str, str]:
-        """For Claude's environment and also for `env` in its `--settings`, which outranks the user's settings."""
-        return {
-            "CLAUDE_CODE_SHELL_PREFIX": self.program,
-            "CLAUDE_CODE_SHELL": self._policy.shell,
-            "CLAUDE_CODE_TMPDIR": self.temp,
-            "TMPDIR": self.temp,
-        }
 
     @property
     def exempt_environment(self) -> dict[str, str]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from csa.providers.base import Confined
+from csa.providers.claude.settings import variables
 from csa.rehearsal.environment import rehearsal_environment
 from csa.rehearsal.script import bash, write_file
 from csa.rehearsal.server import ScriptedModel
@@ -40,8 +42,9 @@ def sandbox(own_world, unavailable):
 def start_claude(own_world, sandbox):
     def start(*steps, flags=()):
         model.play(*steps)
-        env = {**rehearsal_environment(str(own_world.home), model.url, [str(TOOLS)]), **sandbox.claude_environment}
-        settings = json.dumps({"env": sandbox.claude_environment})
+        confining = variables(Confined(sandbox.program, sandbox.shell, sandbox.temp, {}))
+        env = {**rehearsal_environment(str(own_world.home), model.url, [str(TOOLS)]), **confining}
+        settings = json.dumps({"env": confining})
         argv = [TOOLS / "claude", *FLAGS.split(), "--settings", settings, *flags]
         process = own_world.spawn(argv, env={**env, "CSA_RUN": "marker"}, stderr=None)
         process.stdin.close()

@@ -1,0 +1,153 @@
+"""The seam between the launcher and an agent CLI."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from csa.errors import CapabilityUnsupportedError
+from csa.events import Event
+from csa.lines import JsonLines, Oversized
+from csa.model import PermissionRequest, PolicyResult
+from csa.record import Record
+from csa.run import Options
+
+Message = dict[str, Any]
+
+
+class Capabilities(Record):
+    """What a provider can honour. `permission_callback` is `native`, `emulated` or `none`."""
+
+    permission_callback: str
+    rewrites_input: bool = False
+    steering: bool = False
+    reports_cost: bool = False
+    counts_turns: bool = False
+    enforces_caps: bool = False
+    effort: bool = False
+    browser: bool = False
+    sandbox: bool = False
+    inherit_settings: bool = False
+
+
+class Brief(Record):
+    """All that an adapter is told of an attempt. `session_id` is the session to resume, if any.
+
+    `source` is the tree that the task was started from, which is `tree` unless the task has one of its own.
+    """
+
+    options: Options
+    schema: dict[str, object] | None
+    session_id: str | None
+    source: str
+    tree: str
+    workdir: str
+    task_folder: str
+    attempt_folder: str
+
+
+class Confined(Record):
+    """`program` runs its one argument in `shell` inside the sandbox, where `temp` can be written.
+
+    With the variables in `exempt` it runs that argument unconfined.
+    """
+
+    program: str
+    shell: str
+    temp: str
+    exempt: dict[str, str]
+
+
+class Launch(Record):
+    argv: list[str]
+    environment: dict[str, str]
+
+
+class Login(Record):
+    ok: bool
+    detail: str
+
+
+class Dialogue(ABC):
+    """One attempt's conversation, as JSON lines over the worker's stdin and stdout. It does no I/O after `launch`.
+
+    Replies go to `outbox`. A saved stream is decoded by a dialogue that was never launched, whose outbox is ignored.
+    """
+
+    def __init__(self, brief: Brief) -> None:
+        self.brief = brief
+        self.outbox: list[Message] = []
+        self._lines = JsonLines()
+
+    def feed(self, chunk: bytes) -> Iterator[Event]:
+        for item in self._lines.feed(chunk):
+            try:
+                yield from self.receive_oversized(item.head) if isinstance(item, Oversized) else self.receive(item)
+            except (AttributeError, LookupError, TypeError, ValueError):
+                continue  # A message of a shape that nobody knows says nothing, least of all "success".
+
+    @abstractmethod
+    def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
+        """Writes any files that the worker needs, and queues the handshake that ends in `Ready`."""
+
+    @abstractmethod
+    def receive(self, message: Message) -> Iterator[Event]: ...
+
+    def receive_oversized(self, head: str) -> Iterator[Event]:
+        return iter(())
+
+    @abstractmethod
+    def say(self, text: str) -> None:
+        """Sends the prompt, and later any steering message."""
+
+    @abstractmethod
+    def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None: ...
+
+    @abstractmethod
+    def deny(self, call_id: str, message: str) -> None: ...
+
+    def defer(self, call_id: str) -> None:  # noqa: B027
+        """The decision will take a while."""
+
+    def consult_provider(self, call_id: str) -> None:
+        """Follows `provider_may_allow`, and leads to `ProviderDecided` or to a second `Requested`."""
+        raise NotImplementedError
+
+    def rewrite(self, request: PermissionRequest, updated_input: Mapping[str, object]) -> PermissionRequest:
+        """The request that `updated_input` would make of this one."""
+        raise CapabilityUnsupportedError(
+            "This provider cannot run a rewritten input.", "Deny the request, with a message that says what to run."
+        )
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Asks the worker to stop, just before it is signalled."""
+
+
+class Provider(ABC):
+    name: str
+    capabilities: Capabilities
+    install_hint: str
+    login_hint: str
+    # The oldest version that has all that the adapter uses, and the one that the tests run, if they run one.
+    oldest_version: tuple[int, ...]
+    tested_version: str | None
+    # The names that its program goes by, and the default result for tools that policy has no other way to judge.
+    programs: tuple[str, ...]
+    tools: Mapping[str, PolicyResult] = {}
+
+    @abstractmethod
+    def dialogue(self, brief: Brief) -> Dialogue: ...
+
+    def check(self, options: Options, schema: dict[str, object] | None) -> None:  # noqa: B027
+        """Refuses what `capabilities` cannot express, before anything is recorded."""
+
+    @abstractmethod
+    def login(self, program: str) -> Login:
+        """Whether the user is logged in, found without an API call. For `doctor`."""
+
+    def credential_files(self) -> list[str]:
+        """Where its credentials are stored, since the environment can move them from the well-known places."""
+        return []
+
+    def has_session(self, session_id: str) -> bool:
+        """Asked only of a session in which the model never replied, and which may never have been saved."""
+        return False

@@ -1,0 +1,57 @@
+"""Claude Code, in print mode with its control protocol."""
+
+import glob
+import json
+
+from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.claude.browser import browser_server
+from csa.providers.claude.dialogue import ClaudeDialogue
+from csa.providers.claude.settings import config_folder
+from csa.providers.claude.tools import DEFAULT_RESULTS
+from csa.providers.programs import ask_program
+from csa.run import Options
+
+
+class Claude(Provider):
+    name = "claude"
+    programs = ("claude",)
+    install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
+    login_hint = "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
+    oldest_version = (2, 1)
+    tested_version = "2.1.358"
+    tools = DEFAULT_RESULTS
+    capabilities = Capabilities(
+        permission_callback="native",
+        rewrites_input=True,
+        steering=True,
+        reports_cost=True,
+        counts_turns=True,
+        enforces_caps=True,
+        effort=True,
+        browser=True,
+        sandbox=True,
+        inherit_settings=True,
+    )
+
+    def dialogue(self, brief: Brief) -> Dialogue:
+        return ClaudeDialogue(brief)
+
+    def check(self, options: Options, schema: dict[str, object] | None) -> None:
+        if options.browser:
+            browser_server()
+
+    def login(self, program: str) -> Login:
+        try:
+            status = json.loads(ask_program(program, "auth", "status"))
+            return Login(status["loggedIn"] is True, f"method: {status['authMethod']}")
+        except (ValueError, LookupError, TypeError):
+            return Login(False, "`claude auth status` gave no answer")
+
+    def credential_files(self) -> list[str]:
+        return [f"{config_folder()}/.credentials.json"]
+
+    def has_session(self, session_id: str) -> bool:
+        return bool(glob.glob(f"{glob.escape(config_folder())}/projects/*/{glob.escape(session_id)}.jsonl"))
+
+
+PROVIDER = Claude()

@@ -1,0 +1,115 @@
+"""Claude's control channel: the handshake, and its two ways of asking about a tool call.
+
+The PreToolUse hook sees every call but expires, so it is answered at once. A call that has to wait is answered
+"ask" there, which makes Claude ask again through `can_use_tool`, where it waits without limit. Claude also asks
+that second time for some calls that the hook allowed; it then gets the same decision.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from csa.events import Event, Fault, Ready, Requested, Withdrawn
+from csa.model import PermissionRequest, Reason
+from csa.providers.base import Message
+from csa.record import Record
+
+HOOKS = {"PreToolUse": [{"hookCallbackIds": ["csa"], "onFailure": "block", "timeout": 600}]}
+
+
+class Call(Record):
+    """A tool call from its first question to its result. `question` is the control request that awaits a reply."""
+
+    request: PermissionRequest
+    question: str | None = None
+    in_hook: bool = False
+    consulting: bool = False
+    decision: Message | None = None
+
+
+class Control:
+    def __init__(self, outbox: list[Message], *, provider_may_allow: bool) -> None:
+        self.calls: dict[str, Call] = {}
+        self._outbox = outbox
+        self._provider_may_allow = provider_may_allow
+        self._settings: Mapping[str, object] = {}
+        self._unconfirmed: set[str] = set()
+
+    def open(self, settings: Mapping[str, object]) -> None:
+        self._settings = settings
+        for request in ({"subtype": "initialize", "hooks": HOOKS}, {"subtype": "get_settings"}):
+            self._unconfirmed.add(str(request["subtype"]))
+            self._outbox.append({"type": "control_request", "request_id": request["subtype"], "request": request})
+
+    def confirm(self, response: Message) -> Iterator[Event]:
+        """Claude drops bad settings and skips hooks in silence, so the prompt waits for proof of both."""
+        step = response["request_id"]
+        if step not in self._unconfirmed:
+            return
+        problem = response.get("error") or self._problem(step, response.get("response") or {})
+        if problem:
+            yield Fault(Reason.SPAWN_FAILED, f"Claude did not confirm csa's guards: {problem}")
+            return
+        self._unconfirmed.remove(step)
+        if not self._unconfirmed:
+            yield Ready()
+
+    def _problem(self, step: str, answer: Message) -> str | None:
+        if step == "initialize":
+            return "it did not register the permission hook." if answer.get("hooks_applied") is False else None
+        effective = answer.get("effective") or {}
+        for key, wanted in self._settings.items():
+            found = effective.get(key)
+            if key == "env" and isinstance(wanted, dict):
+                found = {name: (found or {}).get(name) for name in wanted}
+            if key != "permissions" and found != wanted:
+                return f"the setting {key} did not take hold."
+        return None
+
+    def asked(self, question: str, request: PermissionRequest, *, in_hook: bool) -> Iterator[Event]:
+        known = None if in_hook else self.calls.get(request.id)
+        call = self.calls[request.id] = known or Call(request)
+        call.question, call.in_hook = question, in_hook
+        if known is None or call.consulting:
+            call.consulting = False
+            yield Requested(request, provider_may_allow=in_hook and self._provider_may_allow)
+        elif call.decision is not None:
+            self._reply(call, call.decision)
+
+    def withdrawn(self, question: str) -> Iterator[Event]:
+        for call_id, call in list(self.calls.items()):
+            if call.question == question:
+                call.question = None
+                yield Withdrawn(call_id)
+
+    def decide(self, call_id: str, decision: Message) -> None:
+        call = self.calls.get(call_id)
+        if call is not None:
+            call.decision = decision
+            self._reply(call, _hook_output(decision["behavior"], decision.get("message")) if call.in_hook else decision)
+
+    def defer(self, call_id: str) -> None:
+        if self.calls[call_id].in_hook:
+            self._reply(self.calls[call_id], _hook_output("ask", None))
+
+    def consult(self, call_id: str) -> None:
+        self.calls[call_id].consulting = True
+        self._reply(self.calls[call_id], {})
+
+    def refuse(self, question: str, error: str) -> None:
+        self._respond({"subtype": "error", "request_id": question, "error": error})
+
+    def _reply(self, call: Call, answer: Message) -> None:
+        if call.question is not None:
+            self._respond({"subtype": "success", "request_id": call.question, "response": answer})
+        call.question, call.in_hook = None, False
+
+    def _respond(self, response: Message) -> None:
+        self._outbox.append({"type": "control_response", "response": response})
+
+
+def _hook_output(decision: str, reason: str | None) -> Message:
+    output = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": decision,
+        "permissionDecisionReason": reason or "csa",
+    }
+    return {"hookSpecificOutput": output}

@@ -1,0 +1,83 @@
+"""The settings that make csa the only one who can allow a call."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+
+from csa.providers.base import Brief, Confined
+from csa.providers.claude.tools import BROWSER_DENIED
+
+MAX_SETTINGS_BYTES = 1 << 20
+SWITCHES = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_CRON": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    # Without the project's settings, only this brings its CLAUDE.md back.
+    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+    # Each command starts in the working directory, which is where the gate resolves its paths.
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
+    # The variable behind `--bare`, which skips the gate's hook without a word.
+    "CLAUDE_CODE_SIMPLE": "0",
+}
+
+
+def config_folder() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
+def project_folders(brief: Brief) -> list[str]:
+    """From the top of the tree down to the working directory."""
+    folders = [brief.workdir]
+    while len(folders[0]) > len(brief.tree):
+        folders.insert(0, os.path.dirname(folders[0]))
+    return folders
+
+
+def variables(confined: Confined | None) -> dict[str, str]:
+    if confined is None:
+        return dict(SWITCHES)
+    temp = {"TMPDIR": confined.temp, "CLAUDE_CODE_TMPDIR": confined.temp}
+    return {**SWITCHES, **temp, "CLAUDE_CODE_SHELL_PREFIX": confined.program, "CLAUDE_CODE_SHELL": confined.shell}
+
+
+def settings(brief: Brief, confined: Confined | None) -> dict[str, object]:
+    """The variables are here too, because a settings file's `env` beats the process's, and this one beats those."""
+    deny = list(BROWSER_DENIED) if brief.options.browser else []
+    if not brief.options.inherit_settings:
+        # A worktree or snapshot lacks the untracked settings.local.json of the tree that it came from.
+        for folder in project_folders(brief):
+            deny += _deny_rules(folder, folder)
+            if brief.source != brief.tree:
+                deny += _deny_rules(brief.source + folder[len(brief.tree) :], folder)
+    return {
+        "disableAllHooks": True,
+        "disableSkillShellExecution": True,
+        "env": variables(confined),
+        "permissions": {"deny": list(dict.fromkeys(deny))},
+    }
+
+
+def _deny_rules(project: str, anchor: str) -> Iterator[str]:
+    for name in ("settings.json", "settings.local.json"):
+        path = f"{project}/.claude/{name}"
+        try:
+            if not os.path.isfile(path) or os.path.getsize(path) > MAX_SETTINGS_BYTES:
+                continue
+            with open(path, "rb") as file:
+                rules = json.load(file)["permissions"]["deny"]
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            continue
+        # One value of the wrong type would make Claude drop all of csa's settings.
+        if isinstance(rules, list):
+            yield from (_anchored(rule, anchor) for rule in rules if isinstance(rule, str))
+
+
+def _anchored(rule: str, folder: str) -> str:
+    """`Read(/x)` is relative to the file that holds it, so a copy has to spell the folder out."""
+    match = re.fullmatch(r"(Read|Edit|Write)\((/(?!/).*)\)", rule, re.DOTALL)
+    if match is None:
+        return rule
+    as_pattern = re.sub(r"[\\\[\]*]", r"\\\g<0>", folder)
+    as_rule = re.sub(r"[\\()]", r"\\\g<0>", as_pattern)
+    return f"{match[1]}(/{as_rule}{match[2]})"

@@ -1,0 +1,79 @@
+"""Finding a CLI when PATH has been reset, as it is under `wsl.exe -e` and in Codex's login shell."""
+
+import glob
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+
+from csa.errors import Refusal
+from csa.providers.base import Provider
+
+_HOME_FOLDERS = (".local/bin", ".claude/local", ".npm-global/bin", ".opencode/bin", ".bun/bin", ".volta/bin", "bin")
+_NODE_VERSIONS = (".nvm/versions/node/*/bin", ".local/share/fnm/node-versions/*/installation/bin")
+_WINDOWS_DRIVE = re.compile(r"/mnt/[a-zA-Z]/")
+
+
+def _folders() -> Iterator[str]:
+    # A relative entry would let the repository under review supply the program.
+    yield from filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    home = os.path.expanduser("~")
+    yield from (f"{home}/{folder}" for folder in _HOME_FOLDERS)
+    for pattern in _NODE_VERSIONS:
+        versions = glob.glob(f"{glob.escape(home)}/{pattern}")
+        yield from sorted(versions, key=lambda path: [int(n) for n in re.findall(r"\d+", path)], reverse=True)
+    yield "/usr/local/bin"
+
+
+def _is_linux_program(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.X_OK) or _WINDOWS_DRIVE.match(os.path.realpath(path)):
+        return False
+    try:
+        with open(path, "rb") as file:
+            head = file.read(1024)
+    except OSError:
+        return True
+    # npm on Windows writes shell shims that call `cygpath` or `node.exe`.
+    return not head.startswith(b"MZ") and not (head.startswith(b"#!") and re.search(rb"cygpath|node\.exe", head))
+
+
+def find_program(names: Sequence[str]) -> str | None:
+    paths = (f"{folder}/{name}" for name in names for folder in _folders())
+    return next(filter(_is_linux_program, paths), None)
+
+
+def require_program(provider: Provider) -> str:
+    variable = f"CSA_{provider.name.upper()}"
+    if chosen := os.environ.get(variable):
+        if not _is_linux_program(chosen):
+            message = f"{variable} is {chosen}, which is not a Linux program."
+            raise Refusal("provider_not_found", message, f"Correct or unset {variable}.")
+        return os.path.abspath(chosen)
+    if found := find_program(provider.programs):
+        return found
+    message = f"No Linux `{provider.programs[0]}` was found on PATH or in the usual install folders."
+    raise Refusal("provider_not_found", message, f"{provider.install_hint} Or set {variable} to its path.")
+
+
+def ask_program(program: str, *arguments: str) -> str:
+    """What a quick command prints, or "" if it does not run. It runs outside any repository, whose settings it would obey."""
+    environment = {**os.environ, "PATH": path_for(program)}
+    try:
+        done = subprocess.run(
+            [program, *arguments], cwd="/", env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return (done.stdout or done.stderr).decode(errors="replace")
+
+
+def path_for(program: str) -> str:
+    """PATH for a worker. An nvm install keeps its own `node` and `npx` beside the program, so that folder leads."""
+    folders = [folder for folder in os.environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
+    own = os.path.dirname(program)
+    if own not in folders:
+        folders.insert(0 if os.path.exists(f"{own}/node") else len(folders), own)
+    node = find_program(["node"])
+    if node and os.path.dirname(node) not in folders:
+        folders.append(os.path.dirname(node))
+    return os.pathsep.join(sorted(folders, key=lambda folder: bool(_WINDOWS_DRIVE.match(folder))))
