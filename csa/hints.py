@@ -1,0 +1,81 @@
+"""The command to run next, for every way that an attempt can end."""
+
+import shlex
+
+from csa.model import Mode, Reason, Status
+from csa.run import Answer, Place, Task
+from csa.text import count
+
+_RETRY = "{resume} -m Continue."
+BY_REASON = {
+    Reason.MAX_TURNS: "Give it more turns: `{resume} --max-turns {turns} -m Continue.`",
+    Reason.BUDGET: "Give it more to spend: `{resume} --budget-usd {budget:g} -m Continue.`",
+    Reason.AUTH: f"{{login}} Then run `{_RETRY}`",
+    Reason.RATE_LIMIT: f"Wait for the limit to reset, then run `{_RETRY}`",
+    Reason.MODEL_NOT_FOUND: "Name a model that this provider has: `{resume} --model MODEL -m Continue.`",
+    Reason.API_ERROR: f"Once the API can be reached, run `{_RETRY}`",
+    Reason.NO_RESULT: f"See `csa logs --task {{task}}`, then run `{_RETRY}`",
+    Reason.NO_STRUCTURED_OUTPUT: "Ask again: `{resume} -m 'Give your answer as the structured output.'`",
+    Reason.SESSION_LOST: "Send the task's prompts to a new session: `{resume} --new-session -m Continue.`",
+    Reason.SPAWN_FAILED: f"Run `csa doctor --provider {{provider}}` and fix what it finds, then run `{_RETRY}`",
+    Reason.VERIFY_FAILED: "Read `verify` in `csa result --task {task} --json`, then run `{resume} -m 'WHAT TO FIX'`",
+    Reason.SCOPE_CHECK_FAILED: "Inspect the tree yourself, then run `{resume} --accept-changes -m Continue.`",
+    Reason.DISK_FULL: f"Free some disk space, then run `{_RETRY}`",
+    Reason.WORKER_ERROR: f"See `csa logs --task {{task}}` and stderr.log in `attempt_dir`, then run `{_RETRY}`",
+    Reason.DEADLINE: "Give it more time, or a narrower prompt: `{resume} --timeout-min {timeout:g} -m Continue.`",
+    Reason.STALLED: "Run `{resume} --idle-min {idle:g} -m Continue.`",
+    Reason.CANCELLED: f"To carry on after all, run `{_RETRY}`",
+    Reason.LAUNCHER_LOST: f"Run `{_RETRY}`",
+    Reason.LAUNCHER_SIGNALLED: f"Run `{_RETRY}`",
+    Reason.WORKER_DIED: f"Run `{_RETRY}`",
+}
+MAX_GRANTS_NAMED = 5
+
+
+def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None) -> str:
+    attempt = task.attempt
+    resume = f"csa resume --task {task.task}"
+    parts = [_denials(task, answer, resume), sandbox_hint]
+    if attempt.out_of_scope_total:
+        parts.insert(0, _violation(task, resume))
+    if attempt.reason is not None:
+        caps = attempt.caps
+        doubled = {
+            "turns": caps.max_turns,
+            "budget": caps.budget_usd,
+            "timeout": caps.timeout_min,
+            "idle": caps.idle_min,
+        }
+        names = {"resume": resume, "task": task.task, "provider": task.provider, "login": login_hint}
+        parts.append(BY_REASON[attempt.reason].format(**names, **{key: 2 * cap for key, cap in doubled.items()}))
+    elif attempt.status is Status.COMPLETE:
+        parts.append(_take_the_work(task))
+    return " ".join(part for part in parts if part)
+
+
+def _violation(task: Task, resume: str) -> str:
+    shared = "In a shared tree csa cannot tell who made a change, so it may not be the worker's. "
+    widen = "--scope PATH" if task.attempt.mode is Mode.WRITE else "--mode write --scope PATH"
+    return (
+        f"{shared if task.place is Place.SHARED else ''}Nothing was reverted: see `csa diff --task {task.task}`. "
+        f"Undo the changes, allow them with `{resume} {widen} -m Continue.`, "
+        f"or waive them with `{resume} --accept-changes -m Continue.`"
+    )
+
+
+def _denials(task: Task, answer: Answer, resume: str) -> str | None:
+    if not task.attempt.denials:
+        return None
+    lead = f"csa denied {count(task.attempt.denials, 'tool call')}"
+    lead += " and nothing changed." if task.attempt.mode is Mode.WRITE and not task.attempt.changed_total else "."
+    grants = [shlex.join(denial.flags) for denial in answer.denial_details if denial.flags]
+    named = [flags for flags in dict.fromkeys(grants) if len(flags) < 120][:MAX_GRANTS_NAMED]
+    return f"{lead} To allow: `{resume} {' '.join(named)} -m Continue.`" if named else lead
+
+
+def _take_the_work(task: Task) -> str:
+    if task.place is Place.WORKTREE and task.attempt.mode is Mode.WRITE:
+        return f"Read `csa diff --task {task.task}`, then take the work with `csa apply --task {task.task}`."
+    if task.attempt.changed_total:
+        return f"Read `csa result --task {task.task}` and `csa diff --task {task.task}`."
+    return f"Read `csa result --task {task.task}`."

@@ -1,0 +1,96 @@
+"""The last step of an attempt, for its launcher and for whoever finds that the launcher has died."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from csa.events import Event, Fault
+from csa.hints import ending_hint
+from csa.launcher.examination import Examination
+from csa.launcher.job import brief_for
+from csa.launcher.processes import sweep
+from csa.launcher.tally import Tally
+from csa.model import PermissionRequest
+from csa.providers import load_provider
+from csa.record import MalformedRecord
+from csa.repo.baseline import discard_baseline
+from csa.review import mark_located
+from csa.run import Answer, Denial, Place, Task
+from csa.store import inbox
+from csa.store.files import FULL_DISK, make_private_folder, remove
+from csa.store.layout import TaskFolder
+from csa.store.logs import Tail
+from csa.store.records import save_answer, save_task
+from csa.text import clip, clip_all
+from csa.verdict import decide
+
+MAX_ERROR_LENGTH = 1200
+
+
+def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial], sandbox_hint: str | None) -> None:
+    """Writes the result files and puts the verdict in `task`, which the caller then saves."""
+    attempt, facts = task.attempt, tally.facts
+    path = folder.attempt(attempt.number)
+    answer = Answer(tally.last_said, None, denials, facts.verification)
+    if facts.report is not None:
+        answer.result = tally.last_said if facts.report.text is None else facts.report.text
+        answer.structured_output = mark_located(facts.report.structured_output, task, folder.workdir(task))
+    if task.place is Place.SNAPSHOT:
+        from csa.repo.review import remove_snapshot
+
+        remove_snapshot(folder.own_tree)
+    try:
+        make_private_folder(path)
+        save_answer(path, answer)
+    except OSError as error:
+        if error.errno not in FULL_DISK:
+            raise
+        facts.disk_full = True
+    verdict = decide(facts)
+    attempt.status, attempt.reason = verdict.status, verdict.reason
+    attempt.error = verdict.error and clip(verdict.error, MAX_ERROR_LENGTH)
+    attempt.exit_code, attempt.launcher_lost = facts.exit_code, facts.launcher_lost
+    attempt.finished_at, attempt.activity, attempt.pending = time.time(), None, []
+    attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint)
+    if attempt.checked:
+        discard_baseline(path)
+
+
+def finish_lost(folder: TaskFolder, task: Task) -> None:
+    """Call with the task's folder locked."""
+    attempt = task.attempt
+    path = folder.attempt(attempt.number)
+    remove(f"{path}/reserve")
+    tally = Tally(task)
+    facts = tally.facts
+    facts.launcher_lost, facts.survivors = True, sweep(attempt.nonce, attempt.worker)
+    if attempt.reason is not None:
+        facts.stop = Fault(attempt.reason, attempt.error or "")
+    for event in _replay(folder, task):
+        tally.add(event)
+    if attempt.sandbox:
+        from csa.sandbox.session import sweep as sweep_sandbox
+
+        sweep_sandbox(attempt.nonce, folder.tree(task))
+    make_private_folder(path)
+    Examination(folder, task, facts).recover()
+    denials = list(_logged_denials(path))
+    attempt.denials = max(attempt.denials, len(denials))
+    conclude(folder, task, tally, denials[:100], None)
+    save_task(folder, task)
+    inbox.destroy(folder)
+
+
+def _replay(folder: TaskFolder, task: Task) -> Iterator[Event]:
+    dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, task.attempt.number))
+    for chunk in Tail(f"{folder.attempt(task.attempt.number)}/stream.jsonl").chunks():
+        yield from dialogue.feed(chunk)
+        dialogue.outbox.clear()
+
+
+def _logged_denials(path: str) -> Iterator[Denial]:
+    for entry in Tail(f"{path}/permissions.jsonl").entries():
+        if entry.get("behavior") == "deny":
+            with suppress(MalformedRecord):
+                request = PermissionRequest.from_json(entry.get("request"))
+                yield Denial(request.tool, clip_all(request.raw, 300), clip(str(entry.get("message")), 400))

@@ -1,0 +1,205 @@
+"""The gate: one decision for each tool call, and a record of it."""
+
+import shlex
+import time
+from collections.abc import Callable, Mapping
+
+from csa.errors import Refusal
+from csa.events import ProviderDecided, Requested
+from csa.launcher.handler import Handler
+from csa.launcher.journal import Journal
+from csa.model import PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
+from csa.permissions.judgement import Judgement
+from csa.permissions.modes import settle
+from csa.providers.base import Dialogue
+from csa.record import Record
+from csa.run import Denial, Pending
+from csa.store.files import json_bytes
+from csa.text import clip, clip_all
+
+MAX_DENIALS_KEPT = 100
+MAX_TEXT_SHOWN = 2000
+
+
+class Call(Record):
+    """`request.id` is csa's own short id; the provider knows the call as `native_id`."""
+
+    native_id: str
+    request: PermissionRequest
+    judgement: Judgement
+    why: str = ""
+
+
+class Gate:
+    def __init__(
+        self,
+        journal: Journal,
+        dialogue: Dialogue,
+        judge: Callable[[PermissionRequest], Judgement],
+        handler: Handler | None,
+    ) -> None:
+        self.denials: list[Denial] = []
+        self.waiting: dict[str, Call] = {}
+        self._journal = journal
+        self._task = journal.task
+        self._dialogue = dialogue
+        self._judge = judge
+        self._handler = handler
+        self._ids: dict[str, str] = {}
+        self._calls_seen = 0
+        self._closed_by: str | None = None
+
+    def consider(self, event: Requested) -> None:
+        call = self._call(event.request)
+        if self._closed_by is not None:
+            self._deny(call, self._closed_by, "The run is ending.")
+        elif event.provider_may_allow and self._provider_has_a_say(call.judgement):
+            self._dialogue.consult_provider(call.native_id)
+        elif not self._settle(call):
+            self._hold(call)
+
+    def record(self, event: ProviderDecided) -> None:
+        call = self._call(event.request)
+        self._resolve(call, "allow" if event.allowed else "deny", "provider", event.message or None)
+        if not event.allowed:
+            allowed_here = call.judgement.result is PolicyResult.ALLOW
+            self._count_denial(call, event.message if allowed_here else call.judgement.why, call.judgement.flags)
+
+    def answer(self, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:
+        """Settles a pending request. A refusal leaves it pending."""
+        call = self.waiting.get(request_id)
+        if call is None:
+            hint = f"The first answer wins. See `csa permissions --task {self._task.task}`."
+            raise Refusal("not_pending", f"No request {clip(request_id, 40)} is pending.", hint)
+        if response.behavior == "deny":
+            self._deny(call, by, response.message or "The caller denied this.")
+            return {"request": request_id, "behavior": "deny"}
+        # Judged again even if it is unchanged, because a link may have moved while it waited.
+        rewritten = response.updated_input or None
+        judgement = self._judge(self._dialogue.rewrite(call.request, rewritten) if rewritten else call.request)
+        if judgement.result is PolicyResult.BLOCK:
+            call.judgement = judgement
+            self._deny(call, "policy", judgement.why, rewritten)
+            return {"request": request_id, "behavior": "deny", "message": clip(judgement.why, 300)}
+        if response.scope == "session":
+            self._task.grants += [grant for grant in judgement.grants if grant not in self._task.grants]
+        self._dialogue.allow(call.native_id, rewritten)
+        self._resolve(call, "allow", by, None, rewritten, response.scope)
+        self._settle_waiting()
+        return {"request": request_id, "behavior": "allow"}
+
+    def set_mode(self, mode: PermissionMode) -> None:
+        self._task.attempt.permission_mode = mode
+        self._settle_waiting()
+        self._journal.save()
+
+    def withdraw(self, native_id: str) -> None:
+        if call := self.waiting.get(self._ids.get(native_id, "")):
+            self._resolve(call, "deny", "provider", "The worker withdrew the request.")
+
+    def forget(self, native_id: str) -> None:
+        self.withdraw(native_id)
+        self._ids.pop(native_id, None)
+
+    def close(self, by: str) -> None:
+        self._closed_by = self._closed_by or by
+        for call in list(self.waiting.values()):
+            self._deny(call, by, "The run ended before anyone answered.")
+
+    def _call(self, request: PermissionRequest) -> Call:
+        if request.id not in self._ids:
+            self._calls_seen += 1
+            self._ids[request.id] = f"r{self._task.attempt.number}-{self._calls_seen}"
+        return Call(request.id, request.copy(id=self._ids[request.id]), self._judge(request))
+
+    def _provider_has_a_say(self, judgement: Judgement) -> bool:
+        mode = self._task.attempt.permission_mode
+        unruled = judgement.result is PolicyResult.ASK and not judgement.by_user_rule
+        return (
+            unruled
+            and mode is not PermissionMode.READ_ONLY
+            and settle(judgement, mode, self._task.grants).action != "allow"
+        )
+
+    def _settle(self, call: Call) -> bool:
+        mode = self._task.attempt.permission_mode
+        settlement = settle(call.judgement, mode, self._task.grants)
+        if settlement.action == "allow":
+            self._dialogue.allow(call.native_id, None)
+            self._resolve(call, "allow", settlement.by, None)
+        elif settlement.action == "deny":
+            self._deny(call, settlement.by, settlement.why)
+        call.why = settlement.why
+        return settlement.action != "pending"
+
+    def _settle_waiting(self) -> None:
+        for call in list(self.waiting.values()):
+            call.judgement = self._judge(call.request)
+            self._settle(call)
+
+    def _hold(self, call: Call) -> None:
+        request = call.request
+        self.waiting[request.id] = call
+        self._dialogue.defer(call.native_id)
+        self._log("permission.requested", call, {})
+        self._publish_pending()
+        if self._handler is not None:
+            described = {**request.to_json(), "task": self._task.task}
+            self._handler.ask(request.id, described, lambda response: self._handler_answered(call, response))
+
+    def _handler_answered(self, call: Call, response: PermissionResponse) -> None:
+        try:
+            self.answer(call.request.id, response, "handler")
+        except Refusal as refusal:
+            self._deny(call, "handler", refusal.message)
+
+    def _deny(self, call: Call, by: str, message: str, rewritten: dict[str, object] | None = None) -> None:
+        self._dialogue.deny(call.native_id, message)
+        flags = call.judgement.flags
+        if self._task.attempt.permission_mode is PermissionMode.READ_ONLY and by == "mode":
+            flags = (*flags, "--permission-mode", PermissionMode.DONT_ASK.value)
+        self._count_denial(call, message, flags)
+        self._resolve(call, "deny", by, message, rewritten)
+
+    def _count_denial(self, call: Call, why: str, flags: tuple[str, ...]) -> None:
+        self._task.attempt.denials += 1
+        if len(self.denials) < MAX_DENIALS_KEPT:
+            usable = list(flags) if sum(map(len, flags)) <= MAX_TEXT_SHOWN else []
+            grant = f" To allow it: `csa resume --task {self._task.task} {shlex.join(usable)} -m Continue.`"
+            hint = clip(why, 400) + (grant if usable else "")
+            self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, usable))
+
+    def _resolve(
+        self,
+        call: Call,
+        behavior: str,
+        by: str,
+        message: str | None,
+        rewritten: dict[str, object] | None = None,
+        scope: str = "once",
+    ) -> None:
+        outcome = {"behavior": behavior, "by": by, "scope": scope, "message": message, "updatedInput": rewritten}
+        self._log("permission.resolved", call, outcome)
+        if self.waiting.pop(call.request.id, None):
+            self._publish_pending()
+            if self._handler is not None:
+                self._handler.drop(call.request.id)
+
+    def _log(self, event: str, call: Call, outcome: Mapping[str, object]) -> None:
+        judged = {"policy": call.judgement.result, "rule": call.judgement.rule}
+        entry = {
+            "event": event,
+            "request": call.request.to_json(),
+            **judged,
+            "mode": self._task.attempt.permission_mode,
+        }
+        self._journal.append("permissions.jsonl", json_bytes({**entry, **outcome, "at": round(time.time(), 3)}))
+
+    def _publish_pending(self) -> None:
+        self._task.attempt.pending = [Pending(_shortened(c.request), c.why) for c in self.waiting.values()]
+        self._journal.save()
+
+
+def _shortened(request: PermissionRequest) -> PermissionRequest:
+    """The command stays whole: nobody should approve one whose end they cannot see."""
+    return request.copy(raw=clip_all(request.raw, MAX_TEXT_SHOWN))

@@ -1,0 +1,67 @@
+"""Handing an attempt to a new launcher process."""
+
+import os
+import subprocess
+from contextlib import suppress
+
+from csa.interpreter import python_main
+from csa.providers.base import Brief
+from csa.record import Record
+from csa.run import Task
+from csa.store.files import json_bytes, write_all
+from csa.store.layout import TaskFolder
+
+
+class Job(Record):
+    """`prompt` is the caller's, and `opening` what the worker is sent. `lock` and `inbox` are open descriptors.
+
+    An `attached` attempt is stopped when the process that started it dies.
+    """
+
+    root: str
+    task: Task
+    program: str
+    prompt: str
+    opening: str
+    lock: int
+    inbox: int
+    attached: bool
+
+
+def brief_for(folder: TaskFolder, task: Task, number: int) -> Brief:
+    return Brief(
+        options=task.attempts[number - 1],
+        schema=task.schema,
+        session_id=task.session_id,
+        source=folder.source(task),
+        tree=folder.tree(task),
+        workdir=folder.workdir(task),
+        task_folder=folder.path,
+        attempt_folder=folder.attempt(number),
+    )
+
+
+def start_launcher(folder: TaskFolder, job: Job) -> subprocess.Popen[bytes]:
+    """Returns once the worker has been spawned, or the attempt has ended without one."""
+    try:
+        with open(f"{folder.attempt(job.task.attempt.number)}/launcher.log", "ab") as log:
+            launcher = subprocess.Popen(
+                [*python_main("csa.launcher.main"), folder.id],
+                cwd="/",
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                pass_fds=(job.lock, job.inbox),
+                start_new_session=True,
+            )
+    finally:
+        os.close(job.lock)
+        os.close(job.inbox)
+    assert launcher.stdin is not None and launcher.stdout is not None
+    with suppress(BrokenPipeError):
+        write_all(launcher.stdin.fileno(), json_bytes(job.to_json()))
+    if not job.attached:
+        launcher.stdin.close()
+    with launcher.stdout:
+        launcher.stdout.read()
+    return launcher

@@ -1,0 +1,80 @@
+"""The launcher's one place to sleep: on its pipes, its children's exits and its signals."""
+
+import os
+import select
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+
+from csa.launcher.processes import die_with, exited_child
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Loop:
+    def __init__(self) -> None:
+        self.signalled: int | None = None
+        self._poll = select.poll()
+        self._callbacks: dict[int, Callable[[], None]] = {}
+        self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[], None] | None]] = {}
+        self._wakeup, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
+        for number in (*ENDING_SIGNALS, signal.SIGCHLD):
+            signal.signal(number, self._note_signal)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        self.watch(self._wakeup, self._woken)
+
+    def watch(self, descriptor: int, callback: Callable[[], None], *, writing: bool = False) -> None:
+        self._callbacks[descriptor] = callback
+        self._poll.register(descriptor, select.POLLOUT if writing else select.POLLIN)
+
+    def forget(self, descriptor: int) -> None:
+        if self._callbacks.pop(descriptor, None):
+            self._poll.unregister(descriptor)
+
+    def turn(self, timeout: float) -> None:
+        for descriptor, _ in self._poll.poll(max(0.0, timeout) * 1000):
+            if callback := self._callbacks.get(descriptor):
+                callback()
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        environment: Mapping[str, str],
+        streams: tuple[int, int, int],
+        on_exit: Callable[[], None] | None = None,
+    ) -> subprocess.Popen[bytes]:
+        """Starts a child in its own session, which is told when the launcher dies."""
+        launcher = os.getpid()
+        stdin, stdout, stderr = streams
+        process = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            preexec_fn=lambda: die_with(launcher),
+        )
+        self._children[process.pid] = (process, on_exit)
+        return process
+
+    def reap(self) -> None:
+        while (pid := exited_child()) is not None:
+            if pid not in self._children:
+                os.waitpid(pid, 0)
+                continue
+            process, on_exit = self._children.pop(pid)
+            process.wait()
+            if on_exit is not None:
+                on_exit()
+
+    def _note_signal(self, number: int, _frame: object) -> None:
+        if number in ENDING_SIGNALS:
+            self.signalled = number
+
+    def _woken(self) -> None:
+        os.read(self._wakeup, 4096)
+        self.reap()

@@ -1,0 +1,125 @@
+"""Running a child to its end under the attempt's deadline, while listening to the inbox."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from csa.errors import Refusal
+from csa.events import Fault
+from csa.launcher.child import STOP, Child
+from csa.launcher.journal import Journal
+from csa.launcher.loop import Loop
+from csa.launcher.processes import end_descendants
+from csa.lines import JsonLines
+from csa.model import Reason
+from csa.record import MalformedRecord
+from csa.store import inbox
+from csa.store.inbox import Letter, Topic
+from csa.store.logs import MAX_ENTRY_BYTES
+from csa.verdict import Facts
+
+TICK_SECONDS = 1.0
+
+
+class Occupant:
+    """The child of the moment, and how it differs from a plain command."""
+
+    child: Child
+
+    def wind_down(self, fault: Fault) -> None:
+        """The child is about to be signalled."""
+
+    def attend(self, now: float) -> float:
+        """Runs after every turn of the loop. Returns when it next wants to."""
+        return now + TICK_SECONDS
+
+    def is_done(self) -> bool:
+        """Whether its work is in, so that the deadline no longer matters."""
+        return False
+
+    def receive(self, letter: Letter) -> dict[str, object]:
+        raise Refusal("not_running", "The worker has finished.", "Wait for the task to end, then use `csa resume`.")
+
+
+class Supervisor:
+    def __init__(self, loop: Loop, journal: Journal, facts: Facts, *, attached: bool) -> None:
+        self._loop = loop
+        self._journal = journal
+        self._facts = facts
+        self._attempt = journal.task.attempt
+        self._deadline = time.monotonic() + self._attempt.caps.timeout_min * 60
+        self._occupant: Occupant | None = None
+        self._letters = JsonLines(MAX_ENTRY_BYTES)
+        loop.watch(journal.inbox, self._read_inbox)
+        if attached:
+            loop.watch(sys.stdin.fileno(), self._caller_gone)
+
+    def stop(self, fault: Fault) -> None:
+        """The first cause stands. It is saved, in case the launcher does not live to finish."""
+        if self._attempt.reason is not None:
+            return
+        self._facts.stop = fault
+        self._attempt.reason, self._attempt.error = fault.reason, fault.error
+        if self._occupant is not None:
+            self._occupant.wind_down(fault)
+            self._occupant.child.climb(STOP)
+        self._journal.save()
+
+    def run(self, occupant: Occupant, prepare: Callable[[], None] | None = None) -> None:
+        """Returns when the child and all of its descendants have ended."""
+        self._occupant = occupant
+        try:
+            if prepare is not None:
+                prepare()
+            self._wait(occupant)
+        finally:
+            self._facts.survivors += end_descendants(self._loop.reap)
+        occupant.child.drain()
+        self._occupant = None
+
+    def _wait(self, occupant: Occupant) -> None:
+        next_tick = 0.0
+        while occupant.child.exit_code is None:
+            now = time.monotonic()
+            if now >= next_tick:
+                self._journal.keep_intact()
+                next_tick = now + TICK_SECONDS
+            if fault := self._overrun(occupant, now):
+                self.stop(fault)
+            wanted = (next_tick, occupant.attend(now), occupant.child.signal_if_due(), self._deadline)
+            self._loop.turn(min(moment for moment in (*wanted, now + TICK_SECONDS) if moment > now) - now)
+
+    def _overrun(self, occupant: Occupant, now: float) -> Fault | None:
+        if self._loop.signalled is not None:
+            return Fault(Reason.LAUNCHER_SIGNALLED, f"csa received {signal.Signals(self._loop.signalled).name}.")
+        if self._journal.disk_full:
+            return Fault(Reason.DISK_FULL, "The disk is full, so the run's files are incomplete.")
+        if now >= self._deadline and not occupant.is_done():
+            return Fault(Reason.DEADLINE, f"The attempt ran for its limit of {self._attempt.caps.timeout_min:g} min.")
+        return None
+
+    def _caller_gone(self) -> None:
+        self._loop.forget(sys.stdin.fileno())
+        self._facts.launcher_lost = True
+        self.stop(Fault(Reason.LAUNCHER_LOST, "The command that ran the task in the foreground was killed."))
+
+    def _read_inbox(self) -> None:
+        with suppress(BlockingIOError):
+            for data in self._letters.feed(os.read(self._journal.inbox, 1 << 16)):
+                with suppress(MalformedRecord):
+                    letter = Letter.from_json(data)
+                    inbox.reply(self._journal.folder, letter, self._obey(letter))
+
+    def _obey(self, letter: Letter) -> dict[str, object]:
+        try:
+            if letter.attempt not in (None, self._attempt.number) or self._occupant is None:
+                raise Refusal("not_running", f"Attempt {letter.attempt} has ended.", "See `csa status`.")
+            if letter.topic is Topic.CANCEL:
+                self.stop(Fault(Reason.CANCELLED, "The task was cancelled."))
+                return {}
+            return self._occupant.receive(letter)
+        except Refusal as refusal:
+            return refusal.to_json()

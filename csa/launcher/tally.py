@@ -1,0 +1,72 @@
+"""What an attempt's events add up to, whether they arrive live or from a saved stream."""
+
+import time
+
+from csa import events
+from csa.run import Activity, Task
+from csa.text import clip
+from csa.verdict import Facts
+
+
+class Tally:
+    """Keeps the task's record and the verdict's facts in step with the worker."""
+
+    def __init__(self, task: Task) -> None:
+        self.facts = Facts(wants_schema=task.schema is not None, wants_verify=task.attempt.verify is not None)
+        self.last_said: str | None = None
+        self.open_calls: dict[str, Activity] = {}
+        self.turns = 0
+        self.spent = 0.0
+        self._task = task
+        self._spent_before = next((a.cost_usd for a in reversed(task.attempts[:-1]) if a.cost_usd is not None), 0.0)
+
+    def add(self, event: events.Event) -> None:
+        attempt = self._task.attempt
+        match event:
+            case events.Ready():
+                self.facts.ready = True
+            case events.TurnStarted():
+                self._task.session_id = event.session_id
+                attempt.model_resolved = event.model or attempt.model_resolved
+                self.facts.report = None
+            case events.ModelChanged():
+                attempt.model_resolved = event.model
+            case events.Said():
+                self.last_said = event.text
+                self._model_replied()
+            case events.ToolStarted():
+                self.open_calls[event.id] = Activity("tool", event.title, time.time())
+                self._model_replied()
+            case events.ToolFinished():
+                self.open_calls.pop(event.id, None)
+                self._model_replied()
+            case events.Retrying():
+                attempt.activity = Activity("retry", clip(event.detail, 200), time.time())
+            case events.Usage():
+                self._count(event)
+            case events.Report():
+                self._take(event)
+            case events.Fault():
+                self.facts.stop = self.facts.stop or event
+
+    def _model_replied(self) -> None:
+        self._task.attempt.answered = True
+        self._task.attempt.activity = next(iter(self.open_calls.values()), None)
+
+    def _count(self, usage: events.Usage) -> None:
+        self.turns += 1
+        self._task.attempt.num_turns = self.turns
+        if usage.cost_usd is not None:
+            self.spent = usage.cost_usd
+            self._task.attempt.cost_usd = round(self._spent_before + self.spent, 6)
+
+    def _take(self, report: events.Report) -> None:
+        attempt = self._task.attempt
+        self.facts.report = report
+        self.open_calls.clear()
+        attempt.is_error = report.reason is not None
+        if report.num_turns is not None:
+            self.turns += report.num_turns
+            attempt.num_turns = self.turns
+        if report.cost_usd is not None:
+            attempt.cost_usd = report.cost_usd

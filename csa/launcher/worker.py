@@ -1,0 +1,144 @@
+"""The worker as the launcher sees it: its stream, its tool calls, and when it is done or has stalled."""
+
+import os
+import time
+from collections.abc import Callable
+
+from csa import events
+from csa.errors import Refusal
+from csa.launcher.child import DISMISS, Child
+from csa.launcher.gate import Gate
+from csa.launcher.journal import Journal
+from csa.launcher.loop import Loop
+from csa.launcher.supervisor import TICK_SECONDS, Occupant
+from csa.launcher.tally import Tally
+from csa.model import Reason
+from csa.providers.base import Capabilities, Dialogue, Launch
+from csa.store.files import json_bytes
+from csa.store.inbox import Letter, Topic
+
+SAVE_EVERY_SECONDS = 0.5
+STDERR_KEPT = 2000
+CLOSED_BY = {Reason.CANCELLED: "cancel", Reason.DEADLINE: "timeout", Reason.STALLED: "timeout"}
+
+
+class Worker(Occupant):
+    def __init__(
+        self,
+        journal: Journal,
+        dialogue: Dialogue,
+        capabilities: Capabilities,
+        gate: Gate,
+        tally: Tally,
+        stop: Callable[[events.Fault], None],
+        observe: Callable[[events.Event], None],
+    ) -> None:
+        self._journal = journal
+        self._dialogue = dialogue
+        self._capabilities = capabilities
+        self._gate = gate
+        self._tally = tally
+        self._stop = stop
+        self._observe = observe
+        self._attempt = journal.task.attempt
+        self._unsent: list[str] = []
+        self._idle = False
+        self._heard_at = time.monotonic()
+        self._saved_at = 0.0
+        self._unsaved = False
+
+    def spawn(self, loop: Loop, launch: Launch, prompt: str) -> None:
+        self._unsent.append(prompt)
+        workdir = self._dialogue.brief.workdir
+        self.child = Child(loop, launch.argv, workdir, launch.environment, self._on_output, self._on_errors)
+        self._flush()
+
+    def is_done(self) -> bool:
+        return self._idle
+
+    def wind_down(self, fault: events.Fault) -> None:
+        self._gate.close(CLOSED_BY.get(fault.reason, "stop"))
+        self._dialogue.interrupt()
+        self._flush()
+        self.child.close_input()
+
+    def attend(self, now: float) -> float:
+        self._flush()
+        if self._tally.open_calls or self._gate.waiting or self._idle:
+            self._heard_at = now
+        idle_min = self._attempt.caps.idle_min
+        if now >= self._heard_at + idle_min * 60:
+            self._stop(events.Fault(Reason.STALLED, f"The worker was silent for {idle_min:g} min."))
+        # Saving is held back so that a burst of tool calls does not wait on the disk for each.
+        if self._unsaved and now >= self._saved_at + SAVE_EVERY_SECONDS:
+            self._journal.save()
+            self._saved_at, self._unsaved = now, False
+        return self._saved_at + SAVE_EVERY_SECONDS if self._unsaved else now + TICK_SECONDS
+
+    def receive(self, letter: Letter) -> dict[str, object]:
+        if self._idle or self._tally.facts.stop is not None:
+            return super().receive(letter)
+        if letter.topic is Topic.ANSWER and letter.response is not None:
+            return self._gate.answer(letter.request_id, letter.response, letter.by)
+        if letter.topic is Topic.MODE and letter.mode is not None:
+            self._gate.set_mode(letter.mode)
+        elif letter.topic is Topic.MESSAGE:
+            self._unsent.append(letter.text)
+            self._send_if_ready()
+        else:
+            raise Refusal("bad_letter", "The launcher got an incomplete request.", "Run the command again.")
+        return {}
+
+    def _on_output(self, chunk: bytes) -> None:
+        self._heard_at = time.monotonic()
+        self._journal.append("stream.jsonl", chunk)
+        for event in self._dialogue.feed(chunk):
+            self._tally.add(event)
+            self._observe(event)
+            self._act_on(event)
+            self._unsaved = True
+        self._flush()
+
+    def _on_errors(self, chunk: bytes) -> None:
+        self._journal.append("stderr.log", chunk)
+        facts = self._tally.facts
+        facts.stderr = (facts.stderr + os.fsdecode(chunk))[-STDERR_KEPT:]
+
+    def _act_on(self, event: events.Event) -> None:
+        match event:
+            case events.Ready():
+                self._send_if_ready()
+            case events.Requested():
+                self._gate.consider(event)
+            case events.ProviderDecided():
+                self._gate.record(event)
+            case events.Withdrawn():
+                self._gate.withdraw(event.id)
+            case events.ToolFinished():
+                self._gate.forget(event.id)
+                self._journal.keep_intact()
+            case events.Usage() if not self._capabilities.enforces_caps:
+                self._enforce_caps()
+            case events.Fault():
+                self._stop(event)
+            case events.Idle() if not self._idle and self._tally.facts.stop is None:
+                self._idle = True
+                self._flush()
+                self.child.close_input()
+                self.child.climb(DISMISS)
+
+    def _enforce_caps(self) -> None:
+        caps = self._attempt.caps
+        if self._tally.turns > caps.max_turns:
+            self._stop(events.Fault(Reason.MAX_TURNS, f"The worker went past its limit of {caps.max_turns} turns."))
+        elif self._tally.spent > caps.budget_usd:
+            self._stop(events.Fault(Reason.BUDGET, f"The worker went past its budget of ${caps.budget_usd:g}."))
+
+    def _send_if_ready(self) -> None:
+        while self._unsent and self._tally.facts.ready and self._tally.facts.stop is None:
+            self._dialogue.say(self._unsent.pop(0))
+
+    def _flush(self) -> None:
+        if self._dialogue.outbox:
+            self.child.send(b"".join(map(json_bytes, self._dialogue.outbox)))
+            self._dialogue.outbox.clear()

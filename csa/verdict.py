@@ -1,0 +1,119 @@
+"""From the facts about an attempt to its status. This is the only place that says `complete`."""
+
+import signal
+
+from csa.events import Fault, Report
+from csa.model import Reason, Status
+from csa.record import Record
+from csa.run import Verification
+from csa.text import count, some
+
+STATUS_OF = {
+    Reason.DEADLINE: Status.TIMEOUT,
+    Reason.STALLED: Status.TIMEOUT,
+    Reason.CANCELLED: Status.CANCELLED,
+    Reason.LAUNCHER_LOST: Status.INTERRUPTED,
+    Reason.LAUNCHER_SIGNALLED: Status.INTERRUPTED,
+    Reason.WORKER_DIED: Status.INTERRUPTED,
+}
+_DEADLY = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+
+
+class Facts(Record):
+    """`stop` is why csa ended the attempt, and `dismissed` that it signalled a worker which hung after its result."""
+
+    stop: Fault | None = None
+    report: Report | None = None
+    launcher_lost: bool = False
+    ready: bool = False
+    exit_code: int | None = None
+    dismissed: bool = False
+    stderr: str = ""
+    survivors: list[int] = []
+    wants_schema: bool = False
+    unexamined: Fault | None = None
+    out_of_scope: list[str] = []
+    wants_verify: bool = False
+    verification: Verification | None = None
+    disk_full: bool = False
+
+
+class Verdict(Record):
+    status: Status
+    reason: Reason | None = None
+    error: str | None = None
+
+
+def decide(facts: Facts) -> Verdict:
+    faults = [fault for fault in (_worker_fault(facts), *_evidence_faults(facts)) if fault]
+    if not faults and not facts.out_of_scope and (unverified := _verify_fault(facts)):
+        faults.append(unverified)
+    if facts.launcher_lost and faults:
+        faults.insert(0, Fault(Reason.LAUNCHER_LOST, "The launcher was killed, or the machine went down."))
+    reason = faults[0].reason if faults else None
+    causes = [fault.error for fault in faults]
+    if facts.out_of_scope and not facts.launcher_lost:
+        status = Status.SCOPE_VIOLATION
+    elif facts.out_of_scope:
+        status, reason = Status.INTERRUPTED, Reason.LAUNCHER_LOST
+    else:
+        status = Status.COMPLETE if reason is None else STATUS_OF.get(reason, Status.FAILED)
+    if facts.out_of_scope:
+        causes.insert(0, f"{count(len(facts.out_of_scope), 'change')} out of scope: {some(facts.out_of_scope)}.")
+    return Verdict(status, reason, " ".join(dict.fromkeys(causes)) or None)
+
+
+def only_verify_remains(facts: Facts) -> bool:
+    return facts.wants_verify and decide(facts.copy(wants_verify=False)).status is Status.COMPLETE
+
+
+def _worker_fault(facts: Facts) -> Fault | None:
+    report = facts.report
+    if facts.stop is not None:
+        return facts.stop
+    if report is None:
+        return _silent_ending(facts)
+    if report.reason is not None:
+        return Fault(report.reason, report.error or "The worker reported an error.")
+    if facts.exit_code != 0 and not facts.dismissed and not facts.launcher_lost:
+        return Fault(Reason.WORKER_ERROR, f"The worker reported success, but {_exit(facts)}")
+    if facts.wants_schema and report.structured_output is None:
+        return Fault(Reason.NO_STRUCTURED_OUTPUT, "The worker gave no structured output; `result` has what it said.")
+    return None
+
+
+def _silent_ending(facts: Facts) -> Fault:
+    code = facts.exit_code
+    if code is None:
+        return Fault(Reason.NO_RESULT, "The worker had given no result.")
+    if code < 0 or code - 128 in _DEADLY:
+        reason = Reason.WORKER_DIED
+    elif code == 0:
+        reason = Reason.NO_RESULT
+    else:
+        reason = Reason.WORKER_ERROR if facts.ready else Reason.SPAWN_FAILED
+    return Fault(reason, f"The worker gave no result, and {_exit(facts)}")
+
+
+def _exit(facts: Facts) -> str:
+    code = facts.exit_code or 0
+    how = f"was killed by signal {-code}." if code < 0 else f"exited with code {code}."
+    return f"{how} Its stderr ends: {facts.stderr.strip()[-600:]}" if facts.stderr.strip() else how
+
+
+def _evidence_faults(facts: Facts) -> list[Fault | None]:
+    survivors = f"The worker's processes {facts.survivors[:10]} could not be stopped."
+    return [
+        Fault(Reason.DISK_FULL, "The disk is full, so the run's files are incomplete.") if facts.disk_full else None,
+        Fault(Reason.WORKER_ERROR, survivors) if facts.survivors else None,
+        facts.unexamined,
+    ]
+
+
+def _verify_fault(facts: Facts) -> Fault | None:
+    if not facts.wants_verify or (facts.verification and facts.verification.ok):
+        return None
+    if facts.verification is None:
+        return Fault(Reason.VERIFY_FAILED, "--verify did not finish.")
+    ending = facts.verification.output.strip()[-400:]
+    return Fault(Reason.VERIFY_FAILED, f"--verify exited with code {facts.verification.exit_code}. {ending}".strip())
