@@ -5,6 +5,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("tests.support")
+
+from csa.rehearsal.server import ScriptedModel  # noqa: E402
+from tests.support.world import World  # noqa: E402
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
@@ -21,3 +26,23 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     return folder
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as server:
+        yield server
+
+
+@pytest.fixture
+def world(tmp_path, home, model):
+    """csa with the real `claude`."""
+    made = World(tmp_path, home, model)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def stub(world):
+    """csa with a worker that runs its prompt as Python."""
+    return world.use_stub()

@@ -1,0 +1,1 @@
+"""The command line: parsing, the one error boundary, and rendering."""

@@ -1,0 +1,89 @@
+"""Flags that several verbs share."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from csa.review import SEVERITIES
+from csa.store.layout import Location
+from csa.tasks.paths import find_location
+from csa.tasks.state import State, require
+from csa.tasks.survey import Survey
+
+
+def non_negative(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a finite number of zero or more")
+
+
+def positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a positive, finite number")
+
+
+def positive_whole(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 16 and int(text) > 0):
+        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def add_location(parser: ArgumentParser) -> None:
+    parser.add_argument("--cwd", default=".", metavar="DIR", help="a folder in the repository (default: this one)")
+    parser.add_argument("--allow-windows-fs", action="store_true", help="accept a --cwd on a Windows drive")
+
+
+def add_task(parser: ArgumentParser, *, required: bool) -> None:
+    parser.add_argument(
+        "--task", required=required, metavar="ID", help="the task" if required else "default: the latest"
+    )
+    add_location(parser)
+
+
+def add_max_bytes(parser: ArgumentParser) -> None:
+    parser.add_argument("--max-bytes", type=positive_whole, metavar="N", help="cut the output to N bytes")
+
+
+def add_check(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="exit 3 unless complete, 4 unless the review approves, 5 if still running"
+    )
+    parser.add_argument(
+        "--fail-on",
+        choices=SEVERITIES,
+        metavar="SEVERITY",
+        help=f"like --check, but exit 4 for a finding at least this severe: {', '.join(SEVERITIES)}",
+    )
+
+
+def add_format(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("markdown", "github"), help="a report to post, or workflow annotations")
+
+
+def add_prompt(parser: ArgumentParser, *, required: bool = True, what: str = "the prompt") -> None:
+    source = parser.add_mutually_exclusive_group(required=required)
+    source.add_argument("-m", "--message", metavar="TEXT", help=what)
+    source.add_argument("--prompt", metavar="FILE", help="read it from FILE, or from stdin with -")
+
+
+def location_of(arguments: Namespace) -> Location:
+    return find_location(arguments.cwd, allow_windows_fs=arguments.allow_windows_fs)
+
+
+def task_of(arguments: Namespace) -> State:
+    root = location_of(arguments).root
+    return Survey(root).latest() if arguments.task is None else require(root, arguments.task)
+
+
+def prompt_of(arguments: Namespace) -> str:
+    from csa.tasks.inputs import MAX_PROMPT_BYTES, read_text
+
+    if arguments.prompt is None:
+        return str(arguments.message or "")
+    return read_text(arguments.prompt, "prompt", MAX_PROMPT_BYTES)

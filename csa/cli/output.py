@@ -1,0 +1,79 @@
+"""Writing to stdout, within `--max-bytes`."""
+
+import json
+import sys
+
+from csa.text import clip
+
+# What a caller needs in order to act. `--max-bytes` shortens these last.
+_ESSENTIAL = ("task", "status", "reason", "transitions", "active", "total")
+_NEVER_CLIPPED = ("attempt_dir", "run_dir", "workdir", "session_id", "respond", "file", "id", *_ESSENTIAL)
+# Characters in a text and entries in a list, from generous to bare.
+_LIMITS = [(int(2 ** (step / 2)), max(1, int(2 ** (step / 2)) // 16)) for step in range(44, 9, -1)]
+
+
+def print_json(data: object) -> None:
+    indent = 2 if sys.stdout.isatty() else None
+    write(json.dumps(data, indent=indent, separators=None if indent else (",", ":")).encode() + b"\n")
+
+
+def write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def json_size(data: object) -> int:
+    return len(json.dumps(data, separators=(",", ":"))) + 1
+
+
+def show_json(data: dict[str, object], max_bytes: int | None, full_output: str) -> None:
+    """`full_output` is the file or folder that holds whatever has to be cut."""
+    if max_bytes is None:
+        print_json(data)
+    else:
+        write(json.dumps(fit(data, max_bytes, full_output), separators=(",", ":")).encode() + b"\n")
+
+
+def show_text(text: str, max_bytes: int | None, full_output: str) -> None:
+    data = f"{text}\n".encode(errors="backslashreplace") if text else b""
+    if max_bytes is not None and len(data) > max_bytes:
+        notice = truncation_notice(full_output)
+        data = data[: max(0, max_bytes - len(notice) - 1)].decode(errors="ignore").encode() + b"\n" + notice
+    write(data)
+
+
+def truncation_notice(full_output: str) -> bytes:
+    return f"[truncated; the rest is in {full_output}]\n".encode(errors="backslashreplace")
+
+
+def fit(data: dict[str, object], max_bytes: int, full_output: str) -> dict[str, object]:
+    whole = {**data, "truncated": False}
+    if json_size(whole) <= max_bytes:
+        return whole
+    marks = {"truncated": True, "full_output": full_output}
+    shorter = data
+    for characters, entries in _LIMITS:
+        if characters <= max_bytes or characters == _LIMITS[-1][0]:
+            shorter = _shorten_object(data, characters, entries)
+            if json_size({**shorter, **marks}) <= max_bytes:
+                break
+    shorter = dict(shorter)
+    for key in sorted(shorter, key=lambda key: -json_size(shorter[key])):
+        if key not in _ESSENTIAL and json_size({**shorter, **marks}) > max_bytes:
+            del shorter[key]
+    return {**shorter, **marks}
+
+
+def _shorten_object(data: dict[str, object], characters: int, entries: int) -> dict[str, object]:
+    def kept(key: str, value: object) -> bool:
+        return key in _NEVER_CLIPPED and (key == "transitions" or json_size(value) < 400)
+
+    return {key: value if kept(key, value) else _shorten(value, characters, entries) for key, value in data.items()}
+
+
+def _shorten(value: object, characters: int, entries: int) -> object:
+    if isinstance(value, str):
+        return clip(value, characters)
+    if isinstance(value, list):
+        return [_shorten(item, characters, entries) for item in value[:entries]]
+    return _shorten_object(value, characters, entries) if isinstance(value, dict) else value

@@ -1,0 +1,1 @@
+"""One module for each verb, with its `EXAMPLES`, `add_arguments` and `run`."""

@@ -1,0 +1,31 @@
+from argparse import ArgumentParser, Namespace
+from itertools import islice
+
+from csa.cli import flags
+from csa.cli.listing import task_table
+from csa.cli.output import show_json, show_text
+from csa.store.layout import runs_folder
+from csa.tasks.describe import describe
+from csa.tasks.survey import Survey, started_at
+
+EXAMPLES = ("csa list", "csa list --active --json", "csa list --limit 10")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_location(parser)
+    parser.add_argument("--active", action="store_true", help="only the tasks that are running")
+    parser.add_argument("--limit", type=flags.positive_whole, metavar="N", help="only the latest N")
+    flags.add_max_bytes(parser)
+
+
+def run(arguments: Namespace) -> int:
+    root = flags.location_of(arguments).root
+    survey = Survey(root)
+    states = survey.active if arguments.active else [*survey.open, *islice(survey.finished(), arguments.limit)]
+    tasks = [describe(state) for state in sorted(states, key=started_at, reverse=True)[: arguments.limit]]
+    if arguments.json:
+        show_json({"tasks": tasks}, arguments.max_bytes, runs_folder(root))
+    else:
+        show_text(task_table(tasks), arguments.max_bytes, runs_folder(root))
+    survey.remember()
+    return 0

@@ -1,0 +1,20 @@
+from argparse import ArgumentParser, Namespace
+
+from csa.cli import flags
+from csa.cli.check import exit_code
+from csa.cli.report import show_result
+
+EXAMPLES = ("csa result", "csa result --task audit --json --max-bytes 30000", "csa result --format markdown --check")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_task(parser, required=False)
+    flags.add_format(parser)
+    flags.add_check(parser)
+    flags.add_max_bytes(parser)
+
+
+def run(arguments: Namespace) -> int:
+    state = flags.task_of(arguments)
+    show_result(state, arguments, as_json=arguments.json)
+    return exit_code([state], arguments)

@@ -1,0 +1,59 @@
+from argparse import ArgumentParser, Namespace
+from itertools import chain
+
+from csa.cli import flags
+from csa.cli.check import exit_code
+from csa.cli.invocation import answerable
+from csa.cli.output import json_size, show_json, show_text
+from csa.store.layout import runs_folder
+from csa.tasks.describe import describe
+from csa.tasks.overview import Overview
+
+EXAMPLES = ("csa status", "csa status --wait 540 --json", "csa status --wait 3600 --all --check")
+# Leaves room for the transitions within 20 KB.
+FINISHED_TASKS_BYTES = 11_000
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--task", metavar="ID", help="only this task")
+    flags.add_location(parser)
+    parser.add_argument("--wait", type=flags.non_negative, metavar="SEC", help="wait for an ending or a request")
+    parser.add_argument("--all", action="store_true", help="with --wait, go on until nothing is active")
+    flags.add_check(parser)
+    flags.add_max_bytes(parser)
+
+
+def run(arguments: Namespace) -> int:
+    root = flags.location_of(arguments).root
+    overview = Overview(root, arguments.task)
+    if arguments.wait is not None:
+        overview.wait(arguments.wait, until_none_active=arguments.all)
+    report = {
+        "tasks": _tasks(overview),
+        "active": len(overview.active),
+        "total": overview.total,
+        "transitions": overview.transitions(),
+        "pending": answerable(overview.active),
+        "waited_s": round(overview.waited, 2),
+    }
+    if arguments.json:
+        show_json(report, arguments.max_bytes, runs_folder(root))
+    else:
+        from csa.cli.listing import status_text
+
+        show_text(status_text(report, detailed=arguments.task is not None), arguments.max_bytes, runs_folder(root))
+    code = exit_code(chain(overview.active, overview.in_question()), arguments)
+    overview.acknowledge(waited=arguments.wait is not None)
+    return code
+
+
+def _tasks(overview: Overview) -> list[dict[str, object]]:
+    tasks = [describe(state) for state in overview.active]
+    room = FINISHED_TASKS_BYTES - json_size(tasks)
+    for shown, state in enumerate(overview.notable()):
+        description = describe(state)
+        room -= json_size(description)
+        if room < 0 and shown:
+            break
+        tasks.append(description)
+    return tasks

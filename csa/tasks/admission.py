@@ -1,0 +1,102 @@
+"""The steps that `start` and `resume` share, from the last checks to a running launcher."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from csa.errors import Refusal
+from csa.launcher.job import Job, start_launcher
+from csa.providers.base import Provider
+from csa.providers.programs import require_program
+from csa.record import Record
+from csa.repo.git import exclude_runs_folder, require_repository
+from csa.run import Task
+from csa.store import inbox, index, locks
+from csa.store.files import FULL_DISK, make_private_folder, make_runs_folder, remove, write_atomically
+from csa.store.layout import TaskFolder, runs_folder
+from csa.store.records import save_task
+from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
+from csa.tasks.survey import Survey
+from csa.tasks.trees import check_one_writer, overlap_warnings, prepare_tree
+
+
+class Launched(Record):
+    """Keep `launcher` for as long as an attached attempt should run: the attempt stops when its stdin closes."""
+
+    folder: TaskFolder
+    number: int
+    launcher: subprocess.Popen[bytes]
+
+
+def check_caller(tree: str) -> None:
+    refuse_inside_run()
+    refuse_in_codex_sandbox()
+    require_repository(tree)
+
+
+def check_machine(task: Task, provider: Provider) -> str:
+    """Returns the provider's program."""
+    provider.check(task.attempt, task.schema)
+    if task.attempt.sandbox:
+        from csa.sandbox.support import require_support
+
+        require_support(allow_network=task.attempt.allow_network)
+    return require_program(provider)
+
+
+@contextmanager
+def refusing_unwritable(root: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in FULL_DISK:
+            raise Refusal("disk_full", f"The disk that holds {root} is full.", "Free some space.") from None
+        message = f"csa cannot write its files: {error}."
+        raise Refusal("not_writable", message, f"Make {runs_folder(root)} a folder that you can write.") from None
+
+
+@contextmanager
+def admitting(folder: TaskFolder, task: Task) -> Iterator[None]:
+    """Holds the repository's lock, having checked that the task may run beside those that are active."""
+    make_runs_folder(folder.root)
+    # Finishing a lost task is slow, so that happens before the lock is taken.
+    Survey(folder.root).remember()
+    with locks.FolderLock(runs_folder(folder.root)):
+        exclude_runs_folder(folder.root)
+        others = [state for state in Survey(folder.root).active if state.folder.id != folder.id]
+        check_one_writer(folder, task, others)
+        task.attempt.warnings += overlap_warnings(task, others)
+        index.forget(folder)
+        yield
+
+
+def record_attempt(folder: TaskFolder, task: Task, prompt: str) -> tuple[int, int]:
+    """Returns the descriptors of the task's lock and inbox."""
+    path = folder.attempt(task.attempt.number)
+    task.attempt.started_at = time.time()
+    remove(path)
+    make_private_folder(path)
+    write_atomically(f"{path}/prompt.md", prompt.encode(), durable=False)
+    inbox_end = inbox.create(folder)
+    try:
+        # The record comes first, or the last attempt's ending would show as running for a moment.
+        save_task(folder, task)
+        return locks.hold(folder.lock), inbox_end
+    except BaseException:
+        os.close(inbox_end)
+        raise
+
+
+def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None]) -> Launched:
+    try:
+        prepare_tree(folder, job.task)
+    except BaseException:
+        try:
+            roll_back()
+        finally:
+            os.close(job.inbox)
+            locks.release(job.lock)
+        raise
+    return Launched(folder, job.task.attempt.number, start_launcher(folder, job))

@@ -1,0 +1,126 @@
+"""Reaching a running task: cancel it, answer it, steer it, or wait for its end."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from csa.errors import CapabilityUnsupportedError, Refusal
+from csa.identity import in_codex_sandbox, is_alive
+from csa.model import PermissionMode, PermissionResponse
+from csa.providers import load_provider
+from csa.responses import checked
+from csa.store import inbox
+from csa.store.inbox import Letter, NobodyListens, Topic
+from csa.store.layout import TaskFolder
+from csa.store.watch import Watch
+from csa.tasks.guards import CODEX_SANDBOX_FIXES, refuse_inside_run
+from csa.tasks.inputs import checked_prompt
+from csa.tasks.state import State, observe, require
+
+# Past the signal ladder, the sweep and a slow scope check, a launcher that has not finished is stuck.
+STUCK_SECONDS = 120
+# A command may delete the task's folder or inbox; its launcher puts them back within a second.
+REPAIR_SECONDS = 3
+
+
+def follow(
+    folder: TaskFolder, number: int | None, *, logs: bool = False, also: Callable[[], int | None] = lambda: None
+) -> Iterator[State]:
+    """Yields the task's state whenever it may have changed. The last one is that of the attempt's ending.
+
+    With `logs`, it also wakes when the attempt's logs grow; with `also`, when the descriptor that it gives can be read.
+    """
+    seen_at = time.monotonic()
+    with Watch() as watch:
+        while True:
+            state = observe(folder)
+            if state is None or (state.task is None and not state.active):
+                if time.monotonic() > seen_at + REPAIR_SECONDS:
+                    yield state or require(folder.root, folder.id)
+                    return
+            else:
+                seen_at, state = time.monotonic(), _as_of(state, number)
+                yield state
+                if not state.active:
+                    return
+            watch.sleep([folder.path, *([state.attempt_folder] if logs and state else [])], also=also())
+
+
+def _as_of(state: State, number: int | None) -> State:
+    """Somebody else may already have resumed the task."""
+    task = state.task
+    if task is None or number is None or task.attempt.number <= number:
+        return state
+    return State(state.folder, task.copy(attempts=task.attempts[:number]), active=False)
+
+
+def cancel(root: str, task_id: str) -> State:
+    """Returns once the attempt that was running has ended."""
+    state = require(root, task_id, insist=not in_codex_sandbox())
+    if not state.active:
+        return state
+    number = state.task.attempt.number if state.task else None
+    began, posted_at = time.monotonic(), 0.0
+    for now in follow(state.folder, number):
+        state = now
+        # Posted again and again, because the inbox may be in the middle of being repaired.
+        if state.active and time.monotonic() > posted_at + 1:
+            with suppress(NobodyListens), _refusing_read_only():
+                inbox.post(state.folder, Letter(Topic.CANCEL, number))
+            posted_at = time.monotonic()
+        launcher = state.task.attempt.launcher if state.task else None
+        if state.active and time.monotonic() > began + STUCK_SECONDS and launcher and is_alive(launcher):
+            os.kill(launcher.pid, signal.SIGKILL)
+    return state
+
+
+def respond(state: State, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:
+    require_callback(state.folder.provider)
+    return _ask(state, Letter(Topic.ANSWER, None, request_id=request_id, response=checked(response), by=by))
+
+
+def set_mode(state: State, mode: PermissionMode) -> None:
+    require_callback(state.folder.provider)
+    _ask(state, Letter(Topic.MODE, None, mode=mode))
+
+
+def send(state: State, text: str) -> None:
+    if not load_provider(state.folder.provider).capabilities.steering:
+        message = f"The provider {state.folder.provider} takes no message while it runs."
+        raise CapabilityUnsupportedError(message, "Wait for the task to end, then use `csa resume`.")
+    _ask(state, Letter(Topic.MESSAGE, None, text=checked_prompt(text)))
+
+
+def require_callback(provider: str) -> None:
+    if load_provider(provider).capabilities.permission_callback == "none":
+        message = f"The provider {provider} has no permission round-trip."
+        raise CapabilityUnsupportedError(message, "Choose another provider for tasks that need approvals.")
+
+
+def _ask(state: State, letter: Letter) -> dict[str, object]:
+    refuse_inside_run()
+    letter.attempt = state.task.attempt.number if state.task else None
+    for now in follow(state.folder, letter.attempt):
+        if now.active:
+            with suppress(NobodyListens), _refusing_read_only():
+                reply = inbox.ask(state.folder, letter)
+                if "error" not in reply:
+                    return reply
+                if reply["code"] == "capability_unsupported":
+                    raise CapabilityUnsupportedError(str(reply["error"]), str(reply["hint"]))
+                raise Refusal(str(reply["code"]), str(reply["error"]), str(reply["hint"]))
+    name = state.folder.id
+    raise Refusal("not_running", f"The task {name} is not running.", f"Continue it with `csa resume --task {name}`.")
+
+
+@contextmanager
+def _refusing_read_only() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"The task's inbox cannot be reached: {error.strerror}."
+        if in_codex_sandbox():
+            raise Refusal("codex_sandbox", message, CODEX_SANDBOX_FIXES) from None
+        raise Refusal("not_writable", message, "Run this as the user who started the task.") from None

@@ -1,0 +1,114 @@
+"""A task as the JSON object that every verb prints."""
+
+import os
+import time
+
+from csa.identity import can_see, is_alive
+from csa.run import Answer, Attempt, Place, Task
+from csa.store.records import Changes, load_answer, load_changes
+from csa.tasks.state import State, damaged_hint
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Description = dict[str, Any]
+
+PATHS_IN_RESULT = 200
+DENIALS_IN_RESULT = 25
+_FROM_ATTEMPT = (
+    *("exit_code", "is_error", "num_turns", "cost_usd", "model_resolved", "denials", "out_of_scope"),
+    *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force", "warnings"),
+)
+
+
+def timestamp(moment: float | None) -> str | None:
+    return None if moment is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def describe(state: State) -> "Description":
+    task, folder = state.task, state.folder
+    if task is None:
+        return _describe_damaged(state)
+    attempt = task.attempt
+    ending = (None, None, None) if state.active else (attempt.reason, attempt.error, attempt.hint)
+    description = {
+        "task": folder.id,
+        "provider": folder.provider,
+        "mode": attempt.mode,
+        "status": attempt.status,
+        **dict(zip(("reason", "error", "hint"), ending, strict=True)),
+        "attempt": attempt.number,
+        "session_id": task.session_id,
+        "started_at": timestamp(attempt.started_at),
+        "finished_at": timestamp(attempt.finished_at),
+        "elapsed_s": _age(attempt.started_at, attempt.finished_at),
+        **{name: getattr(attempt, name) for name in _FROM_ATTEMPT},
+        "branch": task.branch if task.place is Place.WORKTREE else None,
+        "workdir": folder.workdir(task),
+        "run_dir": folder.path,
+        "attempt_dir": state.attempt_folder,
+    }
+    return {**description, **_describe_running(state, task)} if state.active else description
+
+
+def describe_result(state: State) -> "Description":
+    """What was denied and what changed come before the worker's own words, which may claim otherwise."""
+    has_files = state.task is not None and not state.active
+    answer = (load_answer(state.attempt_folder) if has_files else None) or Answer()
+    changes = (load_changes(state.attempt_folder) if has_files else None) or Changes()
+    description = describe(state)
+    denials = answer.denial_details[:DENIALS_IN_RESULT]
+    return {
+        **description,
+        "out_of_scope": changes.out_of_scope[:PATHS_IN_RESULT] or description["out_of_scope"],
+        "denial_details": [{"tool": denial.tool, "input": denial.input, "hint": denial.hint} for denial in denials],
+        "changed": changes.changed[:PATHS_IN_RESULT],
+        "changed_total": len(changes.changed),
+        "ignored_changes": changes.ignored_changes[:20],
+        "ignored_changes_total": len(changes.ignored_changes),
+        "verify": answer.verify and answer.verify.to_json(),
+        "structured_output": answer.structured_output,
+        "result": answer.result,
+    }
+
+
+def describe_pending(state: State) -> "list[Description]":
+    waiting = state.task.attempt.pending if state.task and state.active else []
+    return [{"task": state.folder.id, **pending.request.to_json(), "why": pending.why} for pending in waiting]
+
+
+def _age(since: float, until: float | None = None) -> float:
+    return round(max(0.0, (time.time() if until is None else until) - since), 1)
+
+
+def _describe_running(state: State, task: Task) -> "Description":
+    attempt = task.attempt
+    worker, activity = attempt.worker, attempt.activity
+    try:
+        heard_at = os.stat(f"{state.attempt_folder}/stream.jsonl").st_mtime
+    except OSError:
+        heard_at = attempt.started_at
+    return {
+        "pid": worker and worker.pid,
+        "pgid": worker and worker.pid,
+        "launcher_pid": attempt.launcher and attempt.launcher.pid,
+        "worker_alive": is_alive(worker) or (False if can_see(worker) else None),
+        "idle_s": _age(heard_at),
+        "activity": activity and {"kind": activity.kind, "detail": activity.detail, "age_s": _age(activity.since)},
+        "pending": describe_pending(state),
+    }
+
+
+def _describe_damaged(state: State) -> "Description":
+    blank = describe(State(state.folder, Task(0, "", "", [Attempt()]), active=False))
+    return {
+        **{key: [] if isinstance(value, list) else None for key, value in blank.items()},
+        "task": state.folder.id,
+        "provider": state.folder.provider,
+        "status": state.status,
+        "error": state.error,
+        "hint": damaged_hint(state),
+        "run_dir": state.folder.path,
+        "lock_held": state.active,
+    }

@@ -1,0 +1,123 @@
+"""Admitting another attempt at a task that has ended."""
+
+import os
+
+from csa.errors import Refusal
+from csa.launcher.job import Job
+from csa.model import Mode
+from csa.providers import load_provider
+from csa.providers.base import Provider
+from csa.record import Record
+from csa.review import PRESET
+from csa.run import Place, Task
+from csa.store import inbox
+from csa.store.files import read_bytes, remove
+from csa.store.layout import Location, TaskFolder
+from csa.store.locks import FolderLock
+from csa.store.records import save_task
+from csa.tasks.admission import (
+    Launched,
+    admitting,
+    check_caller,
+    check_machine,
+    launch,
+    record_attempt,
+    refusing_unwritable,
+)
+from csa.tasks.inputs import checked_prompt, checked_schema
+from csa.tasks.options import Wishes, plan_attempt
+from csa.tasks.state import State, read, require
+
+
+class NextAttempt(Record):
+    wishes: Wishes
+    accept_changes: bool = False
+    new_session: bool = False
+    schema: dict[str, object] | None = None
+    prose: bool = False
+
+
+def resume(root: str, task_id: str, following: NextAttempt, prompt: str, *, attached: bool) -> Launched:
+    check_caller(root)
+    state = require(root, task_id, insist=True)
+    folder, before = state.folder, _ended(state)
+    provider = load_provider(before.provider)
+    task = _extended(folder, before, following, provider)
+    program = check_machine(task, provider)
+    opening = _opening(folder, task, checked_prompt(prompt), following.new_session, provider)
+
+    def roll_back() -> None:
+        save_task(folder, before)
+        inbox.destroy(folder)
+        remove(folder.attempt(task.attempt.number))
+
+    with refusing_unwritable(root):
+        with admitting(folder, task), FolderLock(folder.path):
+            now = read(folder)
+            if now is None or now.task != before:
+                raise _still_running(task_id)
+            lock, inbox_end = record_attempt(folder, task, prompt)
+        return launch(folder, Job(root, task, program, prompt, opening, lock, inbox_end, attached), roll_back)
+
+
+def _still_running(task_id: str) -> Refusal:
+    hint = f"Wait with `csa status --task {task_id} --wait 540`, steer it with `csa send`, or `csa cancel` it."
+    return Refusal("task_running", f"The task {task_id} is still running.", hint)
+
+
+def _ended(state: State) -> Task:
+    if state.active:
+        raise _still_running(state.folder.id)
+    task = state.readable()
+    if not state.final:
+        raise Refusal("not_writable", task.attempt.error or "", "Free some disk space, or fix the folder's rights.")
+    _check_tree(state.folder, task)
+    return task
+
+
+def _check_tree(folder: TaskFolder, task: Task) -> None:
+    from csa.repo.worktree import is_worktree
+
+    needed = folder.workdir(task) if task.place is Place.SHARED else folder.source(task)
+    if task.place is Place.WORKTREE and task.tree_ready:
+        needed = folder.own_tree
+    if not os.path.isdir(needed) or (needed == folder.own_tree and not is_worktree(needed)):
+        hint = f"Start a new task. `csa clean --task {folder.id}` removes this one."
+        raise Refusal("workdir_gone", f"The task's working folder {needed} is gone.", hint)
+
+
+def _extended(folder: TaskFolder, before: Task, following: NextAttempt, provider: Provider) -> Task:
+    if before.place is Place.SNAPSHOT and following.wishes.mode is Mode.WRITE:
+        hint = "Start a task with `--mode write` to make the changes."
+        raise Refusal("bad_option", "A review works on a snapshot, so its edits would be thrown away.", hint)
+    has_tree = before.place is Place.SHARED or (before.place is Place.WORKTREE and before.tree_ready)
+    tree = folder.tree(before) if has_tree else folder.source(before)
+    where = Location(folder.root, tree, os.path.normpath(f"{tree}/{before.subdir}"))
+    attempt = plan_attempt(following.wishes, before.attempt, where, provider)
+    attempt.accepts_changes = following.accept_changes
+    task = before.copy(attempts=[*before.attempts, attempt], grants=list(before.grants))
+    starts_writing = before.attempt.mode is Mode.REVIEW and attempt.mode is Mode.WRITE
+    if following.schema is not None:
+        task.schema = checked_schema(following.schema)
+    elif following.prose or (starts_writing and task.schema == PRESET):
+        task.schema = None
+    return task
+
+
+def _opening(folder: TaskFolder, task: Task, prompt: str, new_session: bool, provider: Provider) -> str:
+    """The text to send. A new session knows nothing, so it gets every prompt so far."""
+    earlier = task.attempts[:-1]
+    exists = task.session_id and (any(attempt.answered for attempt in earlier) or provider.has_session(task.session_id))
+    if exists and not new_session:
+        return prompt
+    task.session_id = None
+    why = "As asked" if new_session else "The last attempt ended before its session existed, so"
+    task.attempt.warnings.append(f"{why} this attempt has a new session, which was sent the earlier prompts too.")
+    return "\n\n".join([*filter(None, (_saved_prompt(folder, attempt.number) for attempt in earlier)), prompt])
+
+
+def _saved_prompt(folder: TaskFolder, number: int) -> str:
+    try:
+        return read_bytes(f"{folder.attempt(number)}/prompt.md").decode(errors="replace")
+    except OSError:
+        return ""

@@ -1,0 +1,130 @@
+"""Admitting a new task."""
+
+import os
+import time
+
+from csa.errors import Refusal
+from csa.launcher.job import Job
+from csa.model import DEFAULT_PROVIDER, PROVIDERS, Mode
+from csa.providers import load_provider
+from csa.record import Record
+from csa.review import PRESET
+from csa.run import FORMAT_VERSION, Place, Task
+from csa.store.files import make_private_folder, remove
+from csa.store.layout import Location, TaskFolder, find_task, is_task_id
+from csa.tasks.admission import (
+    Launched,
+    admitting,
+    check_caller,
+    check_machine,
+    launch,
+    record_attempt,
+    refusing_unwritable,
+)
+from csa.tasks.inputs import checked_prompt, checked_schema
+from csa.tasks.options import Wishes, plan_attempt
+from csa.tasks.trees import discard_tree
+
+# A task is put together under this name, which is no task id, and then renamed, so it never shows half made.
+STAGING = ".new"
+
+
+class NewTask(Record):
+    """With no `schema`, a review gets the preset unless `prose` is set."""
+
+    task_id: str
+    wishes: Wishes
+    provider: str = DEFAULT_PROVIDER
+    place: Place = Place.SHARED
+    include_dirty: bool = False
+    schema: dict[str, object] | None = None
+    prose: bool = False
+
+
+def fresh_id(prefix: str) -> str:
+    return f"{prefix}-{time.strftime('%m%d-%H%M')}-{os.urandom(3).hex()}"
+
+
+def plan_task(location: Location, new: NewTask) -> tuple[Task, str]:
+    """Checks all that can be checked without writing. Returns the task and its provider's program."""
+    check_caller(location.tree)
+    _check_names(location, new)
+    provider = load_provider(new.provider)
+    attempt = plan_attempt(new.wishes, None, location, provider)
+    preset = PRESET if attempt.mode is Mode.REVIEW and not new.prose else None
+    task = Task(
+        version=FORMAT_VERSION,
+        task=new.task_id,
+        provider=new.provider,
+        attempts=[attempt],
+        place=new.place,
+        source=os.path.relpath(location.tree, location.root),
+        subdir=os.path.relpath(location.cwd, location.tree),
+        include_dirty=new.include_dirty,
+        tree_ready=new.place is not Place.WORKTREE,
+        schema=preset if new.schema is None else checked_schema(new.schema),
+    )
+    return task, check_machine(task, provider)
+
+
+def start(location: Location, new: NewTask, prompt: str, *, attached: bool) -> Launched:
+    task, program = plan_task(location, new)
+    return admit(location, task, program, checked_prompt(prompt), attached=attached)
+
+
+def admit(
+    location: Location, task: Task, program: str, prompt: str, *, attached: bool, review_folder: str | None = None
+) -> Launched:
+    folder = TaskFolder(location.root, task.provider, task.task)
+    staging = TaskFolder(location.root, task.provider, STAGING)
+
+    def roll_back() -> None:
+        discard_tree(folder, task)
+        remove_task_folder(folder)
+
+    with refusing_unwritable(location.root):
+        with admitting(folder, task):
+            _check_unused(location, task.task, task.place)
+            remove(staging.path)
+            try:
+                make_private_folder(staging.path)
+                if review_folder is not None:
+                    os.rename(review_folder, staging.review)
+                lock, inbox = record_attempt(staging, task, prompt)
+                os.rename(staging.path, folder.path)
+            finally:
+                remove(staging.path)
+        return launch(folder, Job(location.root, task, program, prompt, prompt, lock, inbox, attached), roll_back)
+
+
+def remove_task_folder(folder: TaskFolder) -> None:
+    """Renamed first, so that no reader sees a task with half of its files."""
+    doomed = TaskFolder(folder.root, folder.provider, f".gone-{os.urandom(4).hex()}")
+    os.rename(folder.path, doomed.path)
+    remove(doomed.path)
+
+
+def _check_names(location: Location, new: NewTask) -> None:
+    if not is_task_id(new.task_id):
+        hint = "Use up to 64 lower-case letters, digits and dashes, not starting with a dash."
+        raise Refusal("bad_task_id", f"{new.task_id!r} is not a task id.", hint)
+    if new.provider not in PROVIDERS:
+        raise Refusal("bad_option", f"{new.provider!r} is not a provider.", f"Choose from {', '.join(PROVIDERS)}.")
+    if new.include_dirty and new.place is Place.SHARED:
+        hint = "Add --worktree. A run in your own tree already sees your uncommitted changes."
+        raise Refusal("bad_option", "--include-dirty seeds a worktree, and this task has none.", hint)
+    _check_unused(location, new.task_id, new.place)
+
+
+def _check_unused(location: Location, task_id: str, place: Place) -> None:
+    try:
+        if place is Place.WORKTREE:
+            from csa.repo.worktree import check_worktree_possible
+
+            own_tree = TaskFolder(location.root, DEFAULT_PROVIDER, task_id).own_tree
+            check_worktree_possible(location.tree, own_tree, f"csa/{task_id}")
+    finally:
+        # Checked last, and in place of the other refusal: a start that won a race has made the branch too.
+        if find_task(location.root, task_id):
+            hint = f"Continue it with `csa resume --task {task_id}`, or choose a new id."
+            raise Refusal("task_exists", f"The task id {task_id} is taken.", hint)

@@ -1,0 +1,110 @@
+"""Where a task really is. The record says what was last written; the lock says whether a launcher lives."""
+
+import os
+
+from csa.errors import Refusal
+from csa.identity import can_see, is_alive
+from csa.model import Reason, Status
+from csa.run import Task
+from csa.store.layout import TaskFolder, find_task
+from csa.store.locks import FolderLock, is_held
+from csa.store.records import DamagedRecord, load_task
+
+
+class State:
+    """`task` is None when the record is damaged. An ending that is not `final` has not been written down."""
+
+    def __init__(self, folder: TaskFolder, task: Task | None, *, active: bool, error: str | None = None) -> None:
+        self.folder = folder
+        self.task = task
+        self.active = active
+        self.error = error
+        self.final = task is not None and not active
+
+    @property
+    def status(self) -> Status:
+        return self.task.attempt.status if self.task else Status.UNKNOWN
+
+    @property
+    def attempt_folder(self) -> str:
+        return self.folder.attempt(self.task.attempt.number if self.task else 1)
+
+    def readable(self) -> Task:
+        if self.task is None:
+            raise Refusal("damaged_record", self.error or "The record is damaged.", damaged_hint(self))
+        return self.task
+
+
+def damaged_hint(state: State) -> str:
+    if state.active:
+        return f"Its launcher is alive: wait, or run `csa cancel --task {state.folder.id}`."
+    return f"Use a new task id, or free this one with `csa clean --task {state.folder.id} --discard`."
+
+
+def observe(folder: TaskFolder, *, insist: bool = False) -> State | None:
+    """Reads a task, and finishes it if its launcher has died. None if the task is gone.
+
+    `insist` is for verbs that act on the task: they finish it even from another PID namespace.
+    """
+    state = read(folder)
+    if state is None or not _is_lost(state):
+        return state
+    try:
+        # Whoever resumes or finishes a task holds this lock, so what is read under it is settled.
+        with FolderLock(folder.path):
+            state = read(folder)
+            return _finish(state, insist) if state and _is_lost(state) else state
+    except FileNotFoundError:
+        return None
+
+
+def require(root: str, task_id: str, *, insist: bool = False) -> State:
+    folder = find_task(root, task_id)
+    state = observe(folder, insist=insist) if folder else None
+    if state is None:
+        raise Refusal("no_such_task", f"There is no task {task_id} in {root}.", "See `csa list`, and check --cwd.")
+    return state
+
+
+def read(folder: TaskFolder) -> State | None:
+    """The state as it stands, with nothing finished."""
+    try:
+        task = load_task(folder)
+        held = is_held(folder.lock)
+        if held != (task.attempt.status is Status.RUNNING):
+            task = load_task(folder)
+            held = is_held(folder.lock)
+    except DamagedRecord as error:
+        return (
+            State(folder, None, active=is_held(folder.lock), error=str(error)) if os.path.isdir(folder.path) else None
+        )
+    if held:
+        # Whatever the file says: a worker's command could have written it.
+        task.attempt.status = Status.RUNNING
+    # The launcher outlives its lock when a command deletes the lock file.
+    return State(
+        folder, task, active=held or (task.attempt.status is Status.RUNNING and is_alive(task.attempt.launcher))
+    )
+
+
+def _is_lost(state: State) -> bool:
+    return state.status is Status.RUNNING and not state.active
+
+
+def _finish(state: State, insist: bool) -> State:
+    folder, task = state.folder, state.readable()
+    obstacle = "this process cannot write to the repository, or cannot see the run's processes"
+    if os.access(folder.path, os.W_OK) and (insist or can_see(task.attempt.launcher)):
+        from csa.launcher.finish import finish_lost
+
+        try:
+            finish_lost(folder, task)
+            return state
+        except OSError as error:
+            obstacle = f"the record cannot be written ({error.strerror})"
+    attempt = task.attempt
+    attempt.status, attempt.reason, attempt.launcher_lost = Status.INTERRUPTED, Reason.LAUNCHER_LOST, True
+    attempt.error = f"The launcher is gone. This status is provisional, because {obstacle}."
+    attempt.hint = f"Run `csa status` where the task was started, or settle it with `csa cancel --task {folder.id}`."
+    state.final = False
+    return state

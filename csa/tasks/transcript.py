@@ -1,0 +1,52 @@
+"""An attempt's saved logs, read back: what the worker said and did, and how each call was decided."""
+
+from collections.abc import Iterator
+
+from csa import events
+from csa.launcher.job import brief_for
+from csa.providers import load_provider
+from csa.record import Record
+from csa.run import Task
+from csa.store.layout import TaskFolder
+from csa.store.logs import Tail
+from csa.text import clip, count
+
+
+class Entry(Record):
+    kind: str
+    text: str
+
+
+class Transcript:
+    """Each call to `entries` goes on from the last."""
+
+    def __init__(self, folder: TaskFolder, task: Task, number: int) -> None:
+        self.path = f"{folder.attempt(number)}/stream.jsonl"
+        self._stream = Tail(self.path)
+        self._dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, number))
+
+    def entries(self) -> Iterator[Entry]:
+        for chunk in self._stream.chunks():
+            yield from filter(None, map(_entry, self._dialogue.feed(chunk)))
+            self._dialogue.outbox.clear()
+
+
+def _entry(event: events.Event) -> Entry | None:
+    match event:
+        case events.TurnStarted():
+            return Entry("start", event.model or "session started")
+        case events.ModelChanged():
+            return Entry("model", event.model)
+        case events.Said() if event.text.strip():
+            return Entry("say", event.text.strip())
+        case events.ToolStarted():
+            return Entry("tool", event.title)
+        case events.ToolFinished():
+            first, *rest = event.output.strip().splitlines() or ["(no output)"]
+            more = f" (+{count(len(rest), 'line')})" if rest else ""
+            return Entry("error" if event.failed else "output", clip(first, 300) + more)
+        case events.Retrying():
+            return Entry("retry", event.detail)
+        case events.Report():
+            return Entry("end", f"{event.reason}: {event.error}" if event.reason else "the worker reported success")
+    return None
