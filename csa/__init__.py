@@ -1,3 +1,33 @@
 """Hand one bounded task to a coding agent and get back a verdict that can be trusted."""
 
 __version__ = "0.1.0"
+__all__ = [
+    "Capabilities",
+    "CapabilityUnsupportedError",
+    "Event",
+    "FileChange",
+    "PermissionRequest",
+    "PermissionResponse",
+    "Refusal",
+    "Result",
+    "Session",
+    "create_agent",
+]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.api.agent import create_agent
+    from csa.api.outcomes import Event, Result
+    from csa.api.session import Session
+    from csa.errors import CapabilityUnsupportedError, Refusal
+    from csa.model import FileChange, PermissionRequest, PermissionResponse
+    from csa.providers.base import Capabilities
+else:
+
+    def __getattr__(name):
+        """The API is imported on first use, so that the command line does not pay for it."""
+        if name in __all__:
+            for module in ("errors", "model", "providers.base", "api.outcomes", "api.session", "api.agent"):
+                if value := getattr(__import__(f"csa.{module}", fromlist=[name]), name, None):
+                    return value
+        raise AttributeError(f"module 'csa' has no attribute {name!r}")

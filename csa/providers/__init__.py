@@ -2,10 +2,14 @@
 
 from importlib import import_module
 
+from csa.errors import Refusal
+from csa.model import PROVIDERS
 from csa.providers.base import Provider
 
 
 def load_provider(name: str) -> Provider:
-    """`name` is one of `PROVIDERS`. Only that adapter is imported."""
+    """Only that adapter is imported."""
+    if name not in PROVIDERS:
+        raise Refusal("bad_option", f"{name!r} is not a provider.", f"Choose from {', '.join(PROVIDERS)}.")
     provider: Provider = import_module(f"csa.providers.{name}").PROVIDER
     return provider

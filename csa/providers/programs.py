@@ -56,7 +56,7 @@ def require_program(provider: Provider) -> str:
 
 
 def ask_program(program: str, *arguments: str) -> str:
-    """What a quick command prints, or "" if it does not run. It runs outside any repository, whose settings it would obey."""
+    """What a quick command prints, or "" if it does not run. It runs outside any repository and its settings."""
     environment = {**os.environ, "PATH": path_for(program)}
     try:
         done = subprocess.run(

@@ -5,7 +5,7 @@ import time
 
 from csa.errors import Refusal
 from csa.launcher.job import Job
-from csa.model import DEFAULT_PROVIDER, PROVIDERS, Mode
+from csa.model import DEFAULT_PROVIDER, Mode
 from csa.providers import load_provider
 from csa.record import Record
 from csa.review import PRESET
@@ -108,8 +108,6 @@ def _check_names(location: Location, new: NewTask) -> None:
     if not is_task_id(new.task_id):
         hint = "Use up to 64 lower-case letters, digits and dashes, not starting with a dash."
         raise Refusal("bad_task_id", f"{new.task_id!r} is not a task id.", hint)
-    if new.provider not in PROVIDERS:
-        raise Refusal("bad_option", f"{new.provider!r} is not a provider.", f"Choose from {', '.join(PROVIDERS)}.")
     if new.include_dirty and new.place is Place.SHARED:
         hint = "Add --worktree. A run in your own tree already sees your uncommitted changes."
         raise Refusal("bad_option", "--include-dirty seeds a worktree, and this task has none.", hint)

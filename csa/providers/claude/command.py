@@ -24,7 +24,7 @@ def command(program: str, brief: Brief, settings: dict[str, object], confined: C
         "--tools": ",".join(READING + EDITING if options.mode is Mode.WRITE else READING),
         "--setting-sources": None if options.inherit_settings else "user",
         "--settings": _write(f"{brief.attempt_folder}/settings.json", settings),
-        "--mcp-config": _browser_config(brief, confined) if options.browser else None,
+        "--mcp-config": _browser_config(brief, confined) if options.browser else '{"mcpServers":{}}',
         "--append-system-prompt": instructions(brief),
         "--json-schema": None if brief.schema is None else _schema_text(brief.schema),
         "--resume": brief.session_id,
