@@ -1,0 +1,1 @@
+"""Getting started: installing the skill, the demo, and the checks behind `doctor`."""

@@ -1,0 +1,127 @@
+"""What `doctor` looks at."""
+
+import configparser
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from csa import __version__
+from csa.errors import Refusal
+from csa.identity import in_codex_sandbox
+from csa.providers.base import Provider
+from csa.providers.programs import ask_program, find_program, require_program
+from csa.run import Options
+from csa.sandbox.support import missing_guarantees
+from csa.setup import skill
+from csa.setup.check import Check, failure, warning
+from csa.setup.guards import guard_checks
+from csa.tasks.guards import CODEX_SANDBOX_FIXES
+from csa.tasks.inputs import read_text
+from csa.tasks.paths import linux_path
+
+OLDEST_GIT = (2, 34)
+WINDOWS_SHELL = "/mnt/c/Windows/System32/cmd.exe"
+
+
+def examine(provider: Provider) -> list[Check]:
+    if in_codex_sandbox():
+        return [failure("codex_sandbox", "This is Codex's sandbox, where no worker can live.", CODEX_SANDBOX_FIXES)]
+    git = _git()
+    try:
+        program = require_program(provider)
+    except Refusal as refusal:
+        return [failure("binary", refusal.message, refusal.hint), git, *_optional_parts(provider)]
+    with ThreadPoolExecutor() as pool:
+        guards = pool.submit(guard_checks, provider, program) if git.ok else None
+        basics, optional = [_binary(provider, program), _login(provider, program), git], list(_optional_parts(provider))
+        return [*basics, *(guards.result() if guards else []), *optional]
+
+
+def _version(output: str) -> tuple[int, ...]:
+    found = re.search(r"\d+(\.\d+)+", output)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def _binary(provider: Provider, program: str) -> Check:
+    version = _version(ask_program(program, "--version"))
+    if not version:
+        return failure("binary", f"{program} does not say its version.", provider.install_hint)
+    if version < provider.oldest_version:
+        detail = f"{program} is {_dotted(version)}, and csa needs {_dotted(provider.oldest_version)} or later."
+        return failure("binary", detail, provider.install_hint)
+    tested = (
+        f"csa is tested with {provider.tested_version}" if provider.tested_version else "csa's support is unverified"
+    )
+    return Check("binary", True, f"{program}, version {_dotted(version)} ({tested}).")
+
+
+def _login(provider: Provider, program: str) -> Check:
+    login = provider.login(program)
+    if not login.ok:
+        return failure("login", f"No credentials were found ({login.detail}).", provider.login_hint)
+    return Check("login", True, f"Credentials are present ({login.detail}); no API call was made to try them.")
+
+
+def _git() -> Check:
+    program = find_program(["git"])
+    version = _version(ask_program(program, "--version")) if program else ()
+    if version < OLDEST_GIT:
+        detail = f"git is {_dotted(version) or 'missing'}, and csa needs {_dotted(OLDEST_GIT)} or later."
+        return failure("git", detail, "Install a current git, as with `sudo apt-get install git`.")
+    return Check("git", True, f"{program}, version {_dotted(version)}.")
+
+
+def _optional_parts(provider: Provider) -> Iterator[Check]:
+    if provider.capabilities.sandbox:
+        yield _sandbox()
+    if provider.capabilities.browser:
+        yield _browser(provider)
+    yield _skill()
+    if os.environ.get("WSL_DISTRO_NAME"):
+        yield _wsl_idle_shutdown()
+
+
+def _sandbox() -> Check:
+    for gap in missing_guarantees(allow_network=False):
+        return warning("sandbox", f"--sandbox would be refused: {gap.guarantee}", gap.fix)
+    return Check("sandbox", True, "The kernel can confine commands, so --sandbox works.")
+
+
+def _browser(provider: Provider) -> Check:
+    try:
+        provider.check(Options(browser=True), None)
+    except Refusal as refusal:
+        return warning("browser", refusal.message, refusal.hint)
+    return Check("browser", True, "A browser and a way to start its server were found; neither was started.")
+
+
+def _skill() -> Check:
+    folder = skill.default_folder()
+    installed = skill.installed_version(folder)
+    if installed is None:
+        return warning("skill", f"The Codex skill is not installed at {folder}.", "Run `csa install`.")
+    version, is_current = installed
+    if not is_current:
+        return warning("skill", f"The skill ({version}) differs from this csa ({__version__}).", "Run `csa install`.")
+    for other in skill.other_copies(folder):
+        return warning("skill", f"There is a second copy at {other}, so Codex loads neither.", "Remove one of them.")
+    return Check("skill", True, f"{folder}, version {version}.")
+
+
+def _wsl_idle_shutdown() -> Check:
+    fix = "In %UserProfile%\\.wslconfig, put `instanceIdleTimeout=-1` under `[general]`; then run `wsl --shutdown`."
+    profile = os.environ.get("USERPROFILE") or ask_program(WINDOWS_SHELL, "/c", "echo %USERPROFILE%").strip()
+    settings = configparser.ConfigParser(strict=False, interpolation=None, inline_comment_prefixes=("#", ";"))
+    try:
+        settings.read_string(read_text(str(Path(linux_path(profile), ".wslconfig")), "config", 1 << 20).lower())
+    except (Refusal, configparser.Error):
+        return warning("wsl_idle_shutdown", "No .wslconfig could be read, so WSL may stop a detached run.", fix)
+    if settings.get("general", "instanceidletimeout", fallback="") != "-1":
+        return warning("wsl_idle_shutdown", "WSL stops an idle distro, and a detached run with it.", fix)
+    return Check("wsl_idle_shutdown", True, "WSL keeps the distro up when it is idle.")
