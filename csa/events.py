@@ -64,9 +64,13 @@ class Retrying(Record):
 
 
 class Usage(Record):
-    """One model reply. `cost_usd` is what this attempt has spent so far, where that is known."""
+    """One model reply, sent before its calls. `cost_usd` is what this attempt has spent so far, where that is known.
+
+    A cost that is learnt later comes with `is_reply` false.
+    """
 
     cost_usd: float | None = None
+    is_reply: bool = True
 
 
 class Report(Record):

@@ -98,6 +98,8 @@ class Run:
         self._task.attempt.worker = identify(worker.child.pid)
         self._supervisor.run(worker, self._prepare)
         self._facts.exit_code, self._facts.dismissed = worker.child.exit_code, worker.child.signalled
+        if self._facts.stop is None and self._facts.report is None and (self._facts.exit_code or 0) > 0:
+            self._facts.stop = self._dialogue.explain_exit(self._facts.stderr)
 
     def _prepare(self) -> None:
         """Runs while the worker starts up. The loop has not turned yet, so the prompt cannot have been sent."""

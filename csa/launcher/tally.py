@@ -54,11 +54,13 @@ class Tally:
         self._task.attempt.activity = next(iter(self.open_calls.values()), None)
 
     def _count(self, usage: events.Usage) -> None:
-        self.turns += 1
+        self.turns += usage.is_reply
         self._task.attempt.num_turns = self.turns
         if usage.cost_usd is not None:
             self.spent = usage.cost_usd
             self._task.attempt.cost_usd = round(self._spent_before + self.spent, 6)
+        elif "budget_usd" not in self._task.attempt.caps_not_in_force:
+            self._task.attempt.caps_not_in_force.append("budget_usd")
 
     def _take(self, report: events.Report) -> None:
         attempt = self._task.attempt

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from csa.errors import CapabilityUnsupportedError
-from csa.events import Event
+from csa.events import Event, Fault
 from csa.lines import JsonLines, Oversized
 from csa.model import PermissionRequest, PolicyResult
 from csa.record import Record
@@ -121,6 +121,10 @@ class Dialogue(ABC):
     def interrupt(self) -> None:  # noqa: B027
         """Asks the worker to stop, just before it is signalled."""
 
+    def explain_exit(self, stderr: str) -> Fault | None:
+        """Why the worker exited with an error and no report, if the end of its stderr tells."""
+        return None
+
 
 class Provider(ABC):
     name: str
@@ -133,6 +137,8 @@ class Provider(ABC):
     # The names that its program goes by, and the default result for tools that policy has no other way to judge.
     programs: tuple[str, ...]
     tools: Mapping[str, PolicyResult] = {}
+    # A warning for the record of every attempt.
+    caveat: str | None = None
 
     @abstractmethod
     def dialogue(self, brief: Brief) -> Dialogue: ...

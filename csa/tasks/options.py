@@ -54,6 +54,7 @@ def plan_attempt(wishes: Wishes, last: Attempt | None, where: Location, provider
     for name in ("browser", "model", "effort", "on_permission", "inherit_settings", "verify"):
         setattr(attempt, name, getattr(wishes, name) or getattr(attempt, name))
     _check_capabilities(attempt, wishes, provider)
+    attempt.warnings += filter(None, [provider.caveat])
     return attempt
 
 
