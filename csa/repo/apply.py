@@ -117,7 +117,9 @@ class _Plan:
                 continue
             if change.after and change.after.mode == OTHER:
                 raise OSError(f"{change.path} in the worktree cannot be read as a file")
-            self._add(change.path, saved_version(change.before, work.vault), read_version(self._worktree, change.path))
+            origin, theirs = saved_version(change.before, work.vault), read_version(self._worktree, change.path)
+            # An ignored file may hold secrets. Without its content it goes straight across, and into no record.
+            self._add(change.path, origin, Version(theirs.image, None, theirs.source) if change.ignored else theirs)
         # What an earlier apply brought over may since have been taken back in the worktree.
         for path in self._earlier.files.keys() - {change.path for change in work.files}:
             origin, _ = self._earlier.versions(path)

@@ -8,13 +8,14 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 
 from csa.record import Record
 from csa.repo.checkout import Checkout, matching_rules
 from csa.repo.copies import ROW, save_copies
-from csa.repo.disk import parents, read_regular, remove_tree
+from csa.repo.disk import parents, remove_tree
 from csa.repo.git import GitError, join_paths, split_paths
-from csa.repo.image import MAX_COPY_BYTES, MAX_DIGEST_BYTES, Image
+from csa.repo.image import MAX_DIGEST_BYTES, Image
 from csa.repo.survey import Survey
 from csa.repo.vault import Vault
 from csa.repo.walk import SIGNATURE, outwait, take_signatures
@@ -117,33 +118,29 @@ def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int
     vault = Vault(folder)
     with examining("take the baseline"):
         survey = Survey(tree, vault)
-        signatures = take_signatures(tree, [path for path in survey.files if path not in survey.vouched])
+        signatures = take_signatures(tree, filterfalse(survey.vouched.__contains__, survey.files))
         # Contents are read only after this, so a write that shares its ctime with a signature is still in the copy.
         outwait(signatures.values())
         images = save_copies(tree, survey, signatures, vault, digest_bytes)
-        baseline = Baseline(tree, folder, vault, _describe(tree, survey, signatures, images, vault))
+        baseline = Baseline(tree, folder, vault, _describe(survey, signatures, images, vault))
     baseline.vouched, baseline.clean, baseline.dirty = survey.vouched, survey.clean, set(survey.dirty)
     baseline.signatures, baseline.images = signatures, images
     baseline.save(folder, name)
     return baseline
 
 
-def _describe(
-    tree: str, survey: Survey, signatures: dict[str, bytes], images: dict[str, bytes], vault: Vault
-) -> Manifest:
+def _describe(survey: Survey, signatures: dict[str, bytes], images: dict[str, bytes], vault: Vault) -> Manifest:
     def keep_paths(paths: Iterable[str]) -> Image:
         return vault.keep(join_paths(list(paths)))
 
     def keep_table(table: dict[str, bytes]) -> Table:
         return Table(keep_paths(table), vault.keep(b"".join(table.values())))
 
-    ignore_files = {
-        path: vault.keep(read_regular(f"{tree}/{path}", MAX_COPY_BYTES, follow=False))
-        for path in survey.named(".gitignore")
-    }
     young = () if survey.clean is survey.vouched else survey.clean - survey.vouched
-    paths = keep_paths(survey.vouched), keep_paths(young), keep_paths(survey.dirty)
-    return Manifest(survey.checkouts, ignore_files, *paths, keep_table(signatures), keep_table(images))
+    # The walk's order is much quicker to go through than the set's.
+    vouched = filter(survey.vouched.__contains__, survey.files)
+    paths = keep_paths(vouched), keep_paths(young), keep_paths(survey.dirty)
+    return Manifest(survey.checkouts, survey.ignore_files, *paths, keep_table(signatures), keep_table(images))
 
 
 def load_baseline(tree: str, folder: str, *, name: str = NAME) -> Baseline:

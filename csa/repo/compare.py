@@ -1,8 +1,10 @@
 """Finds what differs between a baseline and its tree now. Metadata names the suspects, and content decides."""
 
+import operator
 import stat
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, nullcontext
+from itertools import compress, filterfalse
 
 from csa.record import Record
 from csa.repo.baseline import Baseline
@@ -94,7 +96,7 @@ class Comparison:
         """Returns the files that git does not vouch for and whose signatures have changed."""
         baseline = self._baseline
         files = list_files(baseline.tree)
-        others = [path for path in files if path not in baseline.vouched]
+        others = list(filterfalse(baseline.vouched.__contains__, files))
         all_there = len(files) - len(others) == len(baseline.vouched)
         self._gone = set() if all_there else baseline.vouched.difference(files)
         self._signatures = take_signatures(baseline.tree, others)
@@ -148,7 +150,7 @@ def _if_hidden(path: str, signatures: dict[str, bytes]) -> Image | None:
 
 
 def _differing(before: dict[str, bytes], after: dict[str, bytes]) -> set[str]:
-    paths = {path for path, signature in after.items() if before.get(path) != signature}
+    paths = set(compress(after, map(operator.ne, after.values(), map(before.get, after))))
     if len(after) - len(paths.difference(before)) < len(before):
         paths.update(before.keys() - after.keys())
     return paths

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 CHUNK = 1 << 20
+_MFD_CLOEXEC = 1
 
 
 def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
@@ -113,5 +114,12 @@ def nameless_file(preferred: str | None = None) -> int:
 
 
 def memory_file() -> int:
-    # Python builds made for an old C library have no memfd_create.
-    return os.memfd_create("csa") if hasattr(os, "memfd_create") else nameless_file()
+    """A descriptor for a file that needs no disk, and so works in a read-only sandbox."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("csa")
+    # Python builds made for an old C library, such as conda's, lack the function even where the system has it.
+    import ctypes
+
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    descriptor: int = create(b"csa", _MFD_CLOEXEC) if create else -1
+    return descriptor if descriptor >= 0 else nameless_file()

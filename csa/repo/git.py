@@ -51,7 +51,6 @@ _REPOSITORY_VARIABLES = frozenset(
 # Before git 2.36 `core.fsmonitor=false` names a program; an empty value turns it off in every version.
 _OPTIONS = ("--no-pager", "--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 _VARIABLES = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_FLUSH": "0"}
-_READ_ONLY_VARIABLES = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
 _COMPLAINT_BYTES = 2000
 
 
@@ -156,26 +155,6 @@ def git(
 ) -> bytes:
     with Job(cwd, *args, env=env, stdin=stdin, stdout=stdout) as job:
         return job.finish(ok=ok, timeout_s=timeout_s)
-
-
-def ask(tree: str, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> str:
-    """Git's answer to a question about the repository at `tree` itself. A partial clone fetches nothing for it."""
-    env = {**clean_environment(os.environ), **_READ_ONLY_VARIABLES, "GIT_DIR": ".git", "GIT_WORK_TREE": "."}
-    return os.fsdecode(git(tree, *args, env=env, stdin=stdin, ok=ok)).removesuffix("\n")
-
-
-def resolve_commit(tree: str, revision: str) -> str | None:
-    if revision.startswith(("-", "^")) or "\0" in revision:
-        return None
-    # In two steps, because a suffix would become part of the text in a revision such as `:/fix typo`.
-    found = ask(tree, "rev-parse", "-q", "--verify", revision, ok=(0, 1, 128))
-    commit = found and ask(tree, "rev-parse", "-q", "--verify", f"{found}^{{commit}}", ok=(0, 1, 128))
-    return commit if commit.isalnum() else None
-
-
-def current_branch(tree: str) -> str:
-    """The full name of the checked-out branch, or nothing if HEAD is detached."""
-    return ask(tree, "symbolic-ref", "-q", "HEAD", ok=(0, 1))
 
 
 @contextmanager

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from csa.repo.git import ask, current_branch, resolve_commit
+from csa.repo.blobs import read_blobs
 from csa.repo.merge import Version
-from csa.repo.originals import read_blobs
+from csa.repo.queries import ask, current_branch, resolve_commit
 from csa.repo.uncommitted import mirror
 
 _TASK_BRANCHES = "refs/heads/csa/"

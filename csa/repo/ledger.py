@@ -5,9 +5,9 @@ from collections import Counter
 
 from csa.record import Record
 from csa.repo.baseline import examining
-from csa.repo.git import ask, resolve_commit
 from csa.repo.image import Image
 from csa.repo.merge import Version, merge, saved_version
+from csa.repo.queries import ask, resolve_commit
 from csa.repo.uncommitted import list_uncommitted
 from csa.repo.vault import Vault
 

@@ -3,17 +3,17 @@
 import os
 import stat
 
+from csa.repo.blobs import with_crlf
 from csa.repo.disk import is_folder, parents, temporary_folder, write_file
 from csa.repo.git import GitError, git
 from csa.repo.image import EXECUTABLE, FILE, Image, fingerprint, image_of, read_image
-from csa.repo.originals import with_crlf
 from csa.repo.private import private_environment
 from csa.repo.vault import Vault
 from csa.repo.walk import sign
 
 
 class Version:
-    """A file or its absence. `content` is None for a large one, which can still be copied from `source`."""
+    """A file or its absence. `content` is None for a large or secret one, which can still be copied from `source`."""
 
     def __init__(self, image: Image | None, content: bytes | None = None, source: str | None = None) -> None:
         self.image = image

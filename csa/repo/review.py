@@ -8,11 +8,12 @@ from csa.record import Record
 from csa.repo.checkout import PrivateGit
 from csa.repo.copies import MAX_SAVED_BYTES
 from csa.repo.disk import is_folder, read_regular, remove_tree, replacing, write_all, write_file
-from csa.repo.git import GitError, ask, find_git_dirs, join_paths, quote, refusing, split_paths
+from csa.repo.git import GitError, find_git_dirs, join_paths, quote, refusing, split_paths
 from csa.repo.image import LINK, MAX_COPY_BYTES, OTHER, git_mode
 from csa.repo.merge import look_at
 from csa.repo.patch import left_out
 from csa.repo.private import RAW_ATTRIBUTES, create_git_dir
+from csa.repo.queries import ask
 from csa.repo.revisions import Span, choose_span
 from csa.repo.uncommitted import mirror, read_status
 

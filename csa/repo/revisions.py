@@ -4,7 +4,7 @@ import shlex
 
 from csa.errors import Refusal
 from csa.record import Record
-from csa.repo.git import ask, current_branch, resolve_commit
+from csa.repo.queries import ask, current_branch, resolve_commit
 
 _FETCH_MORE = "This clone is shallow. Fetch more history: git fetch --unshallow (in CI, check out with fetch-depth: 0)."
 

@@ -4,10 +4,11 @@ import os
 import shutil
 
 from csa.repo.disk import is_folder, parents, remove_tree
-from csa.repo.git import resolve_commit, split_paths
+from csa.repo.git import split_paths
 from csa.repo.image import OTHER, git_mode
 from csa.repo.ledger import SEEDED, Entries, Ledger
 from csa.repo.merge import look_at, read_version
+from csa.repo.queries import resolve_commit
 from csa.repo.uncommitted import list_uncommitted, mirror
 from csa.repo.vault import Vault
 from csa.scope import RUNS_FOLDER, is_internal

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from csa.repo.checkout import Checkout, copy_checkout, private_git
+from csa.repo.blobs import read_staged
+from csa.repo.checkout import Checkout, PrivateGit, copy_checkout, private_git
 from csa.repo.controls import read_controls
 from csa.repo.disk import read_regular
-from csa.repo.git import GitError, ask, find_git_dirs, split_paths
-from csa.repo.image import MAX_COPY_BYTES
+from csa.repo.git import GitError, find_git_dirs, split_paths
+from csa.repo.image import MAX_COPY_BYTES, Image
+from csa.repo.queries import ask
 from csa.repo.settings import Settings
 from csa.repo.vault import Vault
 from csa.repo.walk import list_files, paths_containing
@@ -33,12 +35,15 @@ class Survey:
         self.vouched: set[str] = set()
         self.dirty: dict[str, str] = {}
         self.untracked: list[str] = []
+        self.ignore_files: dict[str, Image] = {}
         self._nested: set[str] = set()
         with self._surveying(""):
             self.files = list_files(tree)
             self._present = set(self.files)
             self.listing = "\0".join([*self.files, ""])
             self._git_names = paths_containing(r"\.git(?:ignore|attributes)?(?=\0)", self.listing)
+        for path in self.named(".gitignore"):
+            self.ignore_files[path] = vault.keep(read_regular(f"{tree}/{path}", MAX_COPY_BYTES, follow=False))
         for marker in sorted(self.named(".git"), key=len):
             self._survey_nested(marker.removesuffix(".git"))
 
@@ -50,7 +55,7 @@ class Survey:
             try:
                 with self._surveying(prefix):
                     pass
-            except GitError:
+            except (GitError, PermissionError):
                 # Git works in a tree that holds a broken repository. Its files count as the outer one's.
                 pass
 
@@ -74,10 +79,19 @@ class Survey:
             plain, flagged = _parse_tracked(tracked.finish(), prefix)
             dirty = _parse_differing(differing.finish(), prefix)
             untracked = _under(prefix, split_paths(others.finish()))
+            self._read_sparse_rules(private, prefix, flagged)
         dirty.update(dict.fromkeys(flagged + self._converted(prefix, folders[1], settings), ""))
         self._record(checkout, set(plain), dirty, untracked)
 
+    def _read_sparse_rules(self, private: PrivateGit, prefix: str, flagged: list[str]) -> None:
+        """Git obeys a `.gitignore` that a sparse checkout has left out, from the index."""
+        left_out = [path for path in flagged if f"/{path}".endswith("/.gitignore") and path not in self._present]
+        if left_out:
+            staged = read_staged(private, [path.removeprefix(prefix) for path in left_out])
+            self.ignore_files.update({prefix + path: self._vault.keep(rules) for path, rules in staged.items()})
+
     def _record(self, checkout: Checkout, plain: set[str], dirty: dict[str, str], untracked: list[str]) -> None:
+        # Git may find files that the walk did not: those in the runs folder, or below an unreadable one.
         dirty.update(dict.fromkeys(plain - self._present, ""))
         plain.difference_update(dirty)
         self.checkouts.append(checkout)

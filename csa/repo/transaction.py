@@ -7,10 +7,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from csa.repo.disk import is_folder, parents, remove_tree
+from csa.repo.disk import is_folder, parents, remove_tree, write_file
 from csa.repo.image import EXECUTABLE, LINK
 from csa.repo.merge import Version, look_at
-from csa.repo.walk import list_files, sign
+from csa.repo.walk import list_files
 
 
 class Transaction:
@@ -22,7 +22,7 @@ class Transaction:
     def __init__(self, tree: str, staging: str) -> None:
         self._tree = tree
         self._staging = staging
-        self._seen: dict[str, bytes | None] = {}
+        self._seen: dict[str, tuple[int, ...] | None] = {}
         self._writes: dict[str, str] = {}
         self._deletions: set[str] = set()
 
@@ -40,15 +40,14 @@ class Transaction:
             self._deletions.add(path)
             return
         staged = self._writes[path] = f"{self._staging}/new{len(self._writes)}"
-        if version.image.mode == LINK and version.content is not None:
-            os.symlink(version.content, os.fsencode(staged))
-            return
-        if version.content is None and version.source:
-            shutil.copyfile(version.source, staged)
+        if version.source:
+            shutil.copyfile(version.source, staged, follow_symlinks=False)
+        elif version.image.mode == LINK:
+            os.symlink(version.content or b"", os.fsencode(staged))
         else:
-            with open(staged, "wb") as file:
-                file.write(version.content or b"")
-        os.chmod(staged, _permissions(like or staged, executable=version.image.mode == EXECUTABLE))
+            write_file(staged, version.content or b"")
+        if not os.path.islink(staged):
+            os.chmod(staged, _permissions(like or staged, executable=version.image.mode == EXECUTABLE))
 
     def obstructed(self) -> list[str]:
         """The planned files that have a link or a file on the way to them, or a folder with files in their place."""
@@ -97,9 +96,10 @@ class Transaction:
         _move(self._writes[path], target)
         undo.callback(os.unlink, target)
 
-    def _signature(self, path: str) -> bytes | None:
+    def _signature(self, path: str) -> tuple[int, ...] | None:
+        # No ctime: backing a file up changes that of its other hard links.
         info = look_at(self._tree, path)
-        return sign(info) if info else None
+        return (info.st_mode, info.st_size, info.st_mtime_ns, info.st_ino) if info else None
 
 
 def _permissions(like: str, *, executable: bool) -> int:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from csa.repo.checkout import PrivateGit, copy_checkout, private_git
 from csa.repo.disk import write_file
-from csa.repo.git import GitError, find_git_dirs, resolve_commit, split_paths
+from csa.repo.git import GitError, find_git_dirs, split_paths
+from csa.repo.queries import resolve_commit
 from csa.repo.settings import Settings
 from csa.repo.vault import Vault
 from csa.scope import RUNS_FOLDER, contains

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable
 
 from csa.repo.compare import Changes
-from csa.repo.git import resolve_commit
 from csa.repo.history import committed_versions, count_stranded
 from csa.repo.image import OTHER, fingerprint
 from csa.repo.ledger import APPLIED, SEEDED, Ledger, MainTree
 from csa.repo.merge import Version, look_at, merge, read_version, saved_version
+from csa.repo.queries import resolve_commit
 from csa.repo.uncommitted import list_uncommitted
 from csa.repo.walk import list_files
 from csa.repo.worktree import is_worktree, own_registrations

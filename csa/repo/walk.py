@@ -5,7 +5,8 @@ import re
 import stat
 import struct
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 from csa.scope import RUNS_FOLDER
 
@@ -15,6 +16,7 @@ _NO_SIGNATURE = SIGNATURE.pack(0, 0, 0, 0, 0)
 _GIT_FOLDER = SIGNATURE.pack(stat.S_IFDIR, 0, 0, 0, 0)
 
 _SECOND_NS = 10**9
+_MAX_CTIMES = 2000
 _CLOCK_REALTIME_COARSE = 5
 
 
@@ -54,19 +56,23 @@ def sign(info: os.stat_result) -> bytes:
 def take_signatures(tree: str, paths: Iterable[str]) -> dict[str, bytes]:
     """The signature of each path that still exists."""
     signatures = {}
+    # This loop is most of a large check, so it looks nothing up and spells out `sign`.
+    lstat, pack, is_folder = os.lstat, SIGNATURE.pack, stat.S_ISDIR
     top = os.open(tree, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for path in paths:
             try:
-                info = os.lstat(path, dir_fd=top)
+                info = lstat(path, dir_fd=top)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
                 signatures[path] = _NO_SIGNATURE
                 continue
-            # Git writes in its folder all the time; what matters in there is watched separately.
-            is_git_folder = stat.S_ISDIR(info.st_mode) and path.rpartition("/")[2] == ".git"
-            signatures[path] = _GIT_FOLDER if is_git_folder else sign(info)
+            if is_folder(mode := info.st_mode) and path.rpartition("/")[2] == ".git":
+                # Git writes in its folder all the time; what matters in there is watched separately.
+                signatures[path] = _GIT_FOLDER
+            else:
+                signatures[path] = pack(mode, info.st_size, info.st_mtime, info.st_ctime_ns, info.st_ino)
     finally:
         os.close(top)
     return signatures
@@ -85,12 +91,14 @@ def file_clock_ns() -> int:
     return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
 
 
-def outwait(signatures: Iterable[bytes]) -> None:
+def outwait(signatures: Collection[bytes]) -> None:
     """Returns once any new write would get a later ctime than these have."""
-    horizon = time.time_ns() + _SECOND_NS
-    newest = max((row[3] for row in SIGNATURE.iter_unpack(b"".join(signatures)) if row[3] < horizon), default=0)
-    if newest % _SECOND_NS == 0:  # This file system keeps whole seconds only.
-        newest += _SECOND_NS
+    now = time.time_ns()
+    ctimes = [SIGNATURE.unpack(signature)[3] for signature in islice(signatures, _MAX_CTIMES)]
+    # Waiting one tick from now is quicker than finding the newest of many.
+    newest = now if len(signatures) > _MAX_CTIMES else min(now, max(ctimes, default=0))
+    if any(ctime and ctime % _SECOND_NS == 0 for ctime in ctimes):  # This file system keeps whole seconds only.
+        newest += _SECOND_NS - newest % _SECOND_NS
     deadline = time.monotonic() + 2
     while file_clock_ns() <= newest and time.monotonic() < deadline:
         time.sleep(0.001)

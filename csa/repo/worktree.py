@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from csa.errors import Refusal
 from csa.repo.baseline import ScopeCheckError, take_baseline
 from csa.repo.disk import is_folder, read_regular, remove_tree
-from csa.repo.git import GitError, ask, clean_environment, find_git_dirs, git, refusing, resolve_commit
+from csa.repo.git import GitError, clean_environment, find_git_dirs, git, refusing
 from csa.repo.ledger import APPLIED, ORIGIN
+from csa.repo.queries import ask, resolve_commit
 from csa.repo.seed import seed
 from csa.repo.uncommitted import list_uncommitted
 from csa.scope import contains
@@ -96,11 +97,9 @@ def _delete_branch(root: str, branch: str) -> None:
     if not (folders := find_git_dirs(root)):
         return
     ref = f"refs/heads/{branch}"
-    heads = (read_regular(f"{entry}/HEAD").strip() for entry in (folders[1], *_registrations(root)))
-    if os.fsencode(f"ref: {ref}") in heads:
-        return  # The user has checked it out somewhere else.
     remove_tree(f"{folders[1]}/{ref}.lock")
-    if ask(root, "rev-parse", "-q", "--verify", ref, ok=(0, 1)):
+    # A branch that the user has checked out somewhere else has a path after its name, and stays.
+    if ask(root, "for-each-ref", "--format=%(refname)%(worktreepath)", ref) == ref:
         git(root, "update-ref", "--no-deref", "-d", ref)
 
 

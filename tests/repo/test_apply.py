@@ -138,3 +138,23 @@ def test_leftovers_stay_behind_unless_they_hold_work(repo, task):
 def test_a_missing_worktree_never_means_the_main_tree(task):
     (task.tree / ".git").unlink()
     assert refusal(task.apply).code == refusal(task.diff).code == "worktree_missing"
+
+
+def test_a_secret_is_applied_but_not_recorded(repo, task):
+    sh(task.tree, "umask 77; echo hunter1 > .env")
+    assert task.apply() == [".env"]
+    assert ((repo / ".env").read_text(), (repo / ".env").stat().st_mode & 0o777) == ("hunter1\n", 0o600)
+    assert not any(b"hunter" in content for _, content in contents(task.folder).values())
+    assert task.unsaved() is None
+
+
+def test_records_on_another_file_system_still_allow_an_apply(repo, task, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if (".agent-runs" in source) != (".agent-runs" in target):
+            raise OSError(errno.EXDEV, "another file system")
+        real(source, target)
+
+    sh(task.tree, EVERY_KIND)
+    monkeypatch.setattr(os, "replace", replace)
+    task.apply()
+    assert contents(repo) == contents(task.tree)

@@ -8,6 +8,7 @@ from csa.model import Mode
 from csa.repo import copies
 from csa.repo.baseline import ScopeCheckError, discard_baseline, load_baseline, take_baseline
 from csa.repo.check import check_scope
+from csa.repo.patch import net_diff
 from csa.repo.walk import file_clock_ns
 from tests.repo.attempts import contents, sh
 from tests.support.repos import write
@@ -117,3 +118,11 @@ def test_no_descriptor_or_temporary_file_is_left(repo, begin, tmp_path, monkeypa
     attempt.baseline.close()
     assert len(os.listdir("/proc/self/fd")) <= len(open_before)
     assert not os.listdir(tmp_path / "tmp")
+
+
+def test_files_saved_in_format_1_still_load(repo):
+    saved = os.path.join(os.path.dirname(__file__), "format1")
+    baseline = load_baseline(str(repo), saved)
+    assert baseline.is_ignored("a.log")
+    assert check_scope(baseline, scopes=[], mode=Mode.REVIEW, byproducts=[], standing={}).changed == ["notes"]
+    assert b"-mine\n+changed\n" in net_diff([saved], stat=False)

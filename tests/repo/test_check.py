@@ -229,3 +229,14 @@ def test_an_unreadable_folder_counts_as_one_file(repo, begin, monkeypatch):
     sh(repo, "chmod 700 build new docs locked")
     assert outcome.out_of_scope == attempt.not_copied == ["docs", "docs/d.md", "new", "opened", "opened/a"]
     assert outcome.ignored_changes == ["build"]
+
+
+def test_a_path_too_long_to_open_is_still_noticed(repo, begin):
+    attempt = begin()
+    descriptor = os.open(repo, os.O_RDONLY)
+    for _ in range(20):
+        os.mkdir("d" * 250, dir_fd=descriptor)
+        parent, descriptor = descriptor, os.open("d" * 250, os.O_RDONLY, dir_fd=descriptor)
+        os.close(parent)
+    os.close(descriptor)
+    assert [path[:3] for path in attempt.check().out_of_scope] == ["ddd"]

@@ -39,6 +39,8 @@ def test_places_where_git_cannot_work_are_refused(repo, tmp_path, monkeypatch):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
 def test_another_users_repository_is_refused_with_the_fix(repo):
     os.chown(repo, 12345, 12345)
+    if git(str(repo), "rev-parse", "--git-dir", ok=(0, 128)):
+        pytest.skip("this git does not look at ownership")
     assert f"safe.directory {repo}" in refusal_for(repo).hint
 
 

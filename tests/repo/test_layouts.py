@@ -16,6 +16,8 @@ LAYOUTS = {
     "linked worktree": "git worktree add -q ../other",
     "separate git folder": "git init -q --separate-git-dir ../elsewhere",
     "sparse checkout": SPARSE.format(""),
+    "sparse without its ignore rules": "git config core.sparseCheckout true; "
+    "printf 'src\\ndocs\\n' > .git/info/sparse-checkout; git read-tree -mu HEAD; test ! -e .gitignore",
     "sparse index": SPARSE.format("--sparse-index"),
     "split index": "git update-index --split-index",
     "index version 4": "git config feature.manyFiles true; git update-index --index-version 4; git status",

@@ -80,7 +80,8 @@ def perform(repo, verb, name, argument):
         path.write_bytes(argument)
     elif verb == "link":
         make_room(repo, name)
-        path.symlink_to(argument)
+        # `git apply` gives up on a link that leads to itself.
+        path.symlink_to(repo.with_name("start") / argument)
     elif verb == "move" and os.path.lexists(path):
         aside = path.rename(repo / "aside")
         make_room(repo, argument)
@@ -133,6 +134,8 @@ def hold_against_oracle(repo, work, *, vouched):
 
     for name in ignored & end.keys():
         (repo / name).unlink()
+    # Empty folders are no change, but `git apply` cannot put a file where they stand.
+    sh(repo, "find . -mindepth 1 -type d -empty -not -path './.git/*' -delete")
     if changed:
         attempt.undo()
     assert contents(repo) == {name: file for name, file in start.items() if name not in ignored}

@@ -76,3 +76,14 @@ def test_the_diff_of_one_attempt_needs_nowhere_to_write(repo, begin, monkeypatch
     monkeypatch.delattr(os, "mkdir")
     assert net_diff([str(attempt.folder)], stat=False) == attempt.patch
     assert b"src/app.py" in net_diff([str(attempt.folder)], stat=True)
+
+
+def test_a_sweeping_change_is_undone(repo, begin):
+    names = [f"many/{number}" for number in range(200)]
+    commit(repo, {name: name for name in names})
+    start = contents(repo)
+    attempt = begin()
+    write(repo, dict.fromkeys(names, "new"))
+    assert attempt.check().changed == sorted(names)
+    attempt.undo()
+    assert contents(repo) == start

@@ -1,0 +1,28 @@
+"""Questions about the user's own repository that need its refs or its config, and run none of its programs."""
+
+import os
+from collections.abc import Container
+
+from csa.repo.git import clean_environment, git
+
+_READ_ONLY_VARIABLES = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
+
+
+def ask(tree: str, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> str:
+    """Git's answer to a question about the repository at `tree` itself. A partial clone fetches nothing for it."""
+    env = {**clean_environment(os.environ), **_READ_ONLY_VARIABLES, "GIT_DIR": ".git", "GIT_WORK_TREE": "."}
+    return os.fsdecode(git(tree, *args, env=env, stdin=stdin, ok=ok)).removesuffix("\n")
+
+
+def resolve_commit(tree: str, revision: str) -> str | None:
+    if revision.startswith(("-", "^")) or "\0" in revision:
+        return None
+    # In two steps, because a suffix would become part of the text in a revision such as `:/fix typo`.
+    found = ask(tree, "rev-parse", "-q", "--verify", revision, ok=(0, 1, 128))
+    commit = found and ask(tree, "rev-parse", "-q", "--verify", f"{found}^{{commit}}", ok=(0, 1, 128))
+    return commit if commit.isalnum() else None
+
+
+def current_branch(tree: str) -> str:
+    """The full name of the checked-out branch, or nothing if HEAD is detached."""
+    return ask(tree, "symbolic-ref", "-q", "HEAD", ok=(0, 1))
