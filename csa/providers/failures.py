@@ -1,0 +1,41 @@
+"""The faults that several providers share, and reading a reason from an API's error."""
+
+import re
+
+from csa.events import Fault
+from csa.model import PermissionRequest, Reason
+from csa.run import Caps, Options
+
+BY_STATUS = {401: Reason.AUTH, 403: Reason.AUTH, 404: Reason.MODEL_NOT_FOUND, 429: Reason.RATE_LIMIT}
+_STATUS = re.compile(r"(?:^|status:? |HTTP |error \()([45]\d\d)\b")
+_BY_WORDS = (
+    (Reason.AUTH, r"api[ _-]?key|authenticat|unauthori[sz]ed|not logged in"),
+    (Reason.RATE_LIMIT, r"rate[ _-]?limit|usage[ _-]?limit|too many requests|quota"),
+    (
+        Reason.MODEL_NOT_FOUND,
+        r"model.{0,80}(not[ _]?found|does not exist|not supported)|(unknown|cannot use this) model",
+    ),
+)
+
+
+def api_reason(message: str, status: object = None, otherwise: Reason = Reason.API_ERROR) -> Reason:
+    """The HTTP status decides where there is one, given or quoted in the message."""
+    if not isinstance(status, int):
+        quoted = _STATUS.search(message)
+        status = int(quoted[1]) if quoted else 0
+    if status in BY_STATUS or status >= 500:
+        return BY_STATUS.get(status, Reason.API_ERROR)
+    return next((reason for reason, words in _BY_WORDS if re.search(words, message, re.IGNORECASE)), otherwise)
+
+
+def without_consent(provider: str, request: PermissionRequest) -> Fault:
+    return Fault(Reason.WORKER_ERROR, f"{provider} ran a call without csa's consent: {request.title}")
+
+
+def unhonoured(options: Options, model: str, *, priced: bool, has_effort: bool) -> Fault | None:
+    """For flags that turn on the model, which is known only once the worker has started."""
+    if options.effort and not has_effort:
+        return Fault(Reason.SPAWN_FAILED, f"The model {model} cannot honour --effort {options.effort}.")
+    if not priced and options.caps.budget_usd != Caps().budget_usd:
+        return Fault(Reason.SPAWN_FAILED, f"The model {model} has no known price, so it cannot honour --budget-usd.")
+    return None
