@@ -1,0 +1,226 @@
+"""Codex's JSON-RPC stream as neutral events."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from csa import __version__, events
+from csa.events import Event
+from csa.model import PermissionRequest, Reason
+from csa.providers.answers import Examiner, json_in
+from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.codex import settings
+from csa.providers.codex.home import home_variables
+from csa.providers.codex.items import GATED, UNGATED, explain, to_request
+from csa.providers.failures import without_consent
+from csa.record import Record
+
+# One retry lets Codex refresh an expired login.
+AUTH_RETRIES = 1
+QUESTIONS = {"item/commandExecution/requestApproval": GATED[0], "item/fileChange/requestApproval": GATED[1]}
+
+
+class Call(Record):
+    """`question` is the server's request that awaits a reply."""
+
+    request: PermissionRequest
+    question: object = None
+    asked: bool = False
+    denied: bool = False
+
+
+class CodexDialogue(Dialogue):
+    """Each of csa's requests has an id that starts with its method, so a saved stream can be read without them."""
+
+    def __init__(self, brief: Brief) -> None:
+        super().__init__(brief)
+        self._examiner = Examiner(brief.schema)
+        self._calls: dict[str, Call] = {}
+        self._thread_settings: Message = {}
+        self._thread = ""
+        self._model: str | None = None
+        self._turn: str | None = None
+        self._ended_turns: set[str] = set()
+        self._requests_sent = 0
+        self._unplaced = 0
+        # A resumed thread keeps its first instructions, with the old scopes in them.
+        self._news = [] if brief.session_id is None else [settings.guidance(brief)]
+        self._final_text: str | None = None
+        self._reply_counted = False
+        self._tokens: object = None
+        self._auth_failures = 0
+
+    def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
+        self._thread_settings = settings.thread_settings(program, self.brief)
+        self._call("initialize", {"clientInfo": {"name": "csa", "version": __version__}})
+        return Launch(settings.command(program, self.brief), {**environment, **home_variables()})
+
+    def say(self, text: str) -> None:
+        """`turn/start` joins the running turn if there is one, so no message falls between two turns."""
+        texts, self._news = [*self._news, text], []
+        self._unplaced += 1
+        self._call("turn/start", {**self._input(*texts), **settings.turn_settings(self.brief)})
+
+    def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
+        self._decide(call_id, "accept")
+
+    def deny(self, call_id: str, message: str) -> None:
+        if call := self._calls.get(call_id):
+            call.denied = True
+            # A decision cannot carry a message.
+            explanation = self._input(f"csa denied `{call.request.title}`: {message}")
+            self._call("turn/steer", {**explanation, "expectedTurnId": self._turn})
+            self._decide(call_id, "decline")
+
+    def interrupt(self) -> None:
+        if self._turn is not None:
+            self._call("turn/interrupt", {"threadId": self._thread, "turnId": self._turn})
+
+    def receive(self, message: Message) -> Iterator[Event]:
+        if "method" not in message:
+            yield from self._response(str(message["id"]).partition(" ")[0], message)
+        elif "id" in message:
+            yield from self._question(message["id"], message["method"], message.get("params") or {})
+        elif message["params"].get("threadId") == self._thread:
+            yield from self._notification(message["method"], message["params"])
+
+    def receive_oversized(self, head: str) -> Iterator[Event]:
+        if found := re.search(r'/requestApproval","id":(\d+)', head):
+            self._refuse(int(found[1]))
+        return iter(())
+
+    def _call(self, method: str, params: Message) -> None:
+        self._requests_sent += 1
+        self.outbox.append({"id": f"{method} {self._requests_sent}", "method": method, "params": params})
+
+    def _input(self, *texts: str) -> Message:
+        return {"threadId": self._thread, "input": [{"type": "text", "text": text} for text in texts]}
+
+    def _decide(self, call_id: str, decision: str) -> None:
+        call = self._calls.get(call_id)
+        if call is not None and call.question is not None:
+            self.outbox.append({"id": call.question, "result": {"decision": decision}})
+            call.question = None
+
+    def _refuse(self, question: object) -> None:
+        self.outbox.append({"id": question, "error": {"code": -32601, "message": "csa does not grant this request."}})
+
+    def _response(self, method: str, message: Message) -> Iterator[Event]:
+        if method in ("turn/steer", "turn/interrupt"):
+            return
+        if "error" in message:
+            yield _refused(method, str(message["error"].get("message")))
+        elif method == "initialize":
+            self._open_thread()
+        elif method in ("thread/start", "thread/resume"):
+            yield self._confirm(message["result"])
+        elif method == "turn/start":
+            self._unplaced = max(0, self._unplaced - 1)
+            if message["result"]["turn"]["id"] in self._ended_turns and self._turn is None and not self._unplaced:
+                yield events.Idle()
+
+    def _open_thread(self) -> None:
+        self.outbox.append({"method": "initialized"})
+        if self.brief.session_id is None:
+            self._call("thread/start", self._thread_settings)
+        else:
+            resumed = {"threadId": self.brief.session_id, "excludeTurns": True}
+            self._call("thread/resume", {**self._thread_settings, **resumed})
+
+    def _confirm(self, result: Message) -> Event:
+        for key, wanted in settings.APPROVALS.items():
+            if result.get(key) != wanted:
+                return events.Fault(Reason.SPAWN_FAILED, f"Codex did not confirm csa's guards: {key} is not {wanted}.")
+        self._thread, self._model = str(result["thread"]["id"]), result.get("model")
+        return events.Ready()
+
+    def _question(self, question: object, method: str, params: Message) -> Iterator[Event]:
+        call_id, kind = str(params.get("itemId")), QUESTIONS.get(method)
+        call = self._calls.get(call_id)
+        # Input for a running command, or access to a host, is more than the command that csa would judge.
+        if call is None or kind is None or params.get("kind", "command") != "command":
+            self._refuse(question)
+            return
+        if kind == "commandExecution":
+            call.request = to_request({**params, "id": call_id, "type": kind}, self.brief.workdir)
+        call.question, call.asked = question, True
+        yield events.Requested(call.request)
+
+    def _notification(self, method: str, params: Message) -> Iterator[Event]:
+        match method:
+            case "turn/started":
+                self._turn, self._final_text, self._reply_counted = str(params["turn"]["id"]), None, False
+                yield events.TurnStarted(self._thread, self._model)
+            case "item/started":
+                yield from self._item_started(params["item"])
+            case "item/completed":
+                yield from self._item_completed(params["item"])
+            case "thread/tokenUsage/updated":
+                before, self._tokens = self._tokens, params["tokenUsage"]["total"]
+                if self._turn is not None and self._tokens != before:
+                    yield from self._count_reply()
+                    self._reply_counted, self._auth_failures = False, 0
+            case "model/rerouted":
+                yield events.ModelChanged(str(params["toModel"]))
+            case "error" if params.get("willRetry"):
+                yield from self._retry(*explain(params["error"]))
+            case "turn/completed":
+                yield from self._turn_completed(params["turn"])
+
+    def _count_reply(self) -> Iterator[Event]:
+        """Tokens are reported after a reply's calls have run, which is too late for the cap. Its first item is not."""
+        if not self._reply_counted:
+            self._reply_counted = True
+            yield events.Usage()
+
+    def _item_started(self, item: Message) -> Iterator[Event]:
+        if item["type"] in ("agentMessage", *GATED):
+            yield from self._count_reply()
+        if item["type"] in (*GATED, *UNGATED):
+            request = to_request(item, self.brief.workdir)
+            self._calls[request.id] = Call(request)
+            self._final_text = None
+            yield events.ToolStarted(request.id, request.title)
+            if item["type"] in UNGATED or item.get("processId"):
+                yield without_consent("Codex", request)
+
+    def _item_completed(self, item: Message) -> Iterator[Event]:
+        if item["type"] == "agentMessage":
+            self._final_text = str(item["text"])
+            yield events.Said(self._final_text)
+        elif call := self._calls.pop(item["id"], None):
+            status = item.get("status")
+            ran = status == "completed" or item.get("processId") is not None
+            if ran and (call.denied or not call.asked):
+                yield without_consent("Codex", call.request)
+            elif not call.asked:
+                yield events.ProviderDecided(call.request, False, "Codex refused the call.")
+            yield events.ToolFinished(
+                call.request.id, str(item.get("aggregatedOutput") or status), status != "completed"
+            )
+
+    def _retry(self, reason: Reason, message: str) -> Iterator[Event]:
+        yield events.Retrying(f"API retry: {message}")
+        self._auth_failures += reason is Reason.AUTH
+        if self._auth_failures > AUTH_RETRIES:
+            yield events.Fault(reason, message)
+
+    def _turn_completed(self, turn: Message) -> Iterator[Event]:
+        self._turn = None
+        self._ended_turns.add(turn["id"])
+        if turn["status"] == "completed":
+            report = self._examiner.report(self._final_text, json_in(self._final_text))
+        elif turn.get("error"):
+            report = events.Report(*explain(turn["error"]))
+        else:
+            report = events.Report(Reason.WORKER_DIED, f"Codex's turn ended as {turn['status']}.")
+        yield report
+        if correction := self._examiner.correction(report):
+            self.say(correction)
+        elif not self._unplaced:
+            yield events.Idle()
+
+
+def _refused(method: str, error: str) -> events.Fault:
+    lost = method == "thread/resume" and re.search(r"no rollout|not found|invalid (thread|session) id", error)
+    reason = Reason.WORKER_ERROR if method == "turn/start" else Reason.SPAWN_FAILED
+    return events.Fault(Reason.SESSION_LOST if lost else reason, f"Codex refused {method}: {error}")

@@ -1,0 +1,67 @@
+"""Codex's thread items as neutral requests, and its errors as reasons."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from csa.model import FileChange, Kind, PermissionRequest, Reason
+from csa.providers.base import Message
+from csa.providers.calls import ToolCall
+from csa.providers.failures import api_reason
+
+GATED = ("commandExecution", "fileChange")
+# These are switched off. None of them would ask.
+UNGATED = {
+    "mcpToolCall": Kind.MCP,
+    "webSearch": Kind.NETWORK,
+    **dict.fromkeys(("imageView", "imageGeneration", "collabAgentToolCall", "subAgentActivity"), Kind.OTHER),
+}
+BY_ERROR = {
+    "unauthorized": Reason.AUTH,
+    "modelNotFound": Reason.MODEL_NOT_FOUND,
+    "usageLimitExceeded": Reason.RATE_LIMIT,
+    "rateLimitExceeded": Reason.RATE_LIMIT,
+}
+_SYSTEM_SHELL = re.compile(r"(?:/usr(?:/local)?)?/bin/(bash|zsh|sh)")
+# Codex's quoting: bare words, single quotes, and double quotes in which only `"` and `\` are escaped.
+_QUOTED = re.compile(r"""(?:[^'"\\$`]|'[^']*'|"(?:[^"\\$`]|\\["\\])*")*""")
+
+
+def to_request(item: Message, workdir: str) -> PermissionRequest:
+    call_id, kind = str(item["id"]), item["type"]
+    if kind == "commandExecution":
+        command, cwd = unwrap(item.get("command") or ""), str(item.get("cwd") or workdir)
+        return ToolCall(call_id, "exec_command", {"command": command, "cwd": cwd}, cwd).as_command(command)
+    if kind == "fileChange":
+        changes = item.get("changes") or []
+        call = ToolCall(call_id, "apply_patch", {"changes": changes}, workdir)
+        return call.as_edit([touched for change in changes for touched in _touched(change)])
+    return ToolCall(call_id, kind, item, workdir).as_other(UNGATED.get(kind, Kind.OTHER))
+
+
+def unwrap(command: str) -> str:
+    """The script in `/bin/bash -c SCRIPT`. Anything else is judged whole."""
+    words = shlex.split(command) if _QUOTED.fullmatch(command) else []
+    shell = _SYSTEM_SHELL.fullmatch(words[0]) if len(words) == 3 and words[1] in ("-c", "-lc") else None
+    # csa reads a script as bash does, and to a plain `sh` these two mean something else.
+    if shell is None or (shell[1] == "sh" and re.search(r"&>|\$'", words[2])):
+        return command
+    return words[2]
+
+
+def _touched(change: Message) -> Iterator[FileChange]:
+    moved_to = change["kind"].get("move_path")
+    if moved_to or change["kind"]["type"] == "delete":
+        yield FileChange(change["path"], "delete")
+    # A move reads through a link at its source, so where that leads is judged too.
+    if change["kind"]["type"] != "delete":
+        yield FileChange(change["path"])
+    if moved_to:
+        yield FileChange(moved_to)
+
+
+def explain(error: Message) -> tuple[Reason, str]:
+    info, message = error.get("codexErrorInfo"), str(error.get("additionalDetails") or error.get("message"))
+    if isinstance(info, dict):
+        return api_reason(message, next(iter(info.values())).get("httpStatusCode")), message
+    return BY_ERROR.get(str(info)) or api_reason(message), message

@@ -1,0 +1,89 @@
+"""The command line and thread settings under which every call of Codex's has to ask."""
+
+import json
+
+from csa.errors import Refusal
+from csa.providers.answers import ask_for_json
+from csa.providers.base import Brief, Message
+from csa.providers.instructions import instructions
+from csa.providers.programs import ask_program
+from csa.providers.project import ancestry, project_notes
+from csa.providers.schema import subschemas
+
+FEATURES_OFF = (
+    # Tools that never ask.
+    *("apps", "plugins", "tool_suggest", "view_image", "image_generation", "browser_use", "computer_use"),
+    *("multi_agent", "multi_agent_v2", "goals", "sleep_tool", "memories", "skill_mcp_dependency_install"),
+    # Without a terminal a command's stdin is closed, so nothing can be typed into a shell that was allowed.
+    "unified_exec_tty",
+    # Hooks can answer an approval, and a snapshot brings in the user's aliases.
+    *("hooks", "shell_snapshot"),
+    "unbounded_connection_retries",
+)
+SWITCHES = (
+    *(f"features.{name}=false" for name in FEATURES_OFF),
+    *("agents.enabled=false", "tools.experimental_request_user_input.enabled=false"),
+    *('web_search="disabled"', "allow_login_shell=false", "notify=[]"),
+)
+APPROVALS = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
+# An accepted command leaves Codex's sandbox anyway, so the model is not told that there is one.
+NO_SANDBOX = {"type": "externalSandbox", "networkAccess": "enabled"}
+STRICT_KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "enum", "description", "title"}
+
+
+def command(program: str, brief: Brief) -> list[str]:
+    # Untrusted, a project's `.codex` is not loaded, and Codex does not mark it trusted in the user's config.toml.
+    folders = dict.fromkeys([*ancestry(brief.workdir), *ancestry(brief.source)])
+    projects = ",".join(f'{json.dumps(path, ensure_ascii=False)}={{trust_level="untrusted"}}' for path in folders)
+    return [program, "app-server", *_overrides(), f"--config=projects={{{projects}}}"]
+
+
+def thread_settings(program: str, brief: Brief) -> Message:
+    servers = {name: {"enabled": False} for name in _mcp_servers(program)}
+    return {
+        **APPROVALS,
+        "cwd": brief.workdir,
+        "sandbox": "read-only",
+        "model": brief.options.model,
+        "developerInstructions": "\n\n".join([guidance(brief), *project_notes(brief)]),
+        "config": {"mcp_servers": servers},
+    }
+
+
+def guidance(brief: Brief) -> str:
+    return instructions(brief) + ("" if brief.schema is None else f" {ask_for_json(brief.schema)}")
+
+
+def turn_settings(brief: Brief) -> Message:
+    forwarded = brief.schema if brief.schema is not None and _suits_strict_mode(brief.schema) else None
+    return {"sandboxPolicy": NO_SANDBOX, "effort": brief.options.effort, "outputSchema": forwarded}
+
+
+def _suits_strict_mode(schema: dict[str, object]) -> bool:
+    """Codex forwards a schema as strict, and the API rejects one with an optional or unnamed property."""
+
+    def is_closed(part: Message) -> bool:
+        names = set(part.get("properties", ()))
+        return part.get("additionalProperties") is False and bool(names) and names == set(part.get("required", ()))
+
+    return all(
+        part.keys() <= STRICT_KEYWORDS
+        and "type" in part
+        and ("object" not in part["type"] or is_closed(part))
+        and ("array" not in part["type"] or isinstance(part.get("items"), dict))
+        for part in subschemas(schema)
+    )
+
+
+def _overrides() -> list[str]:
+    return [f"--config={switch}" for switch in SWITCHES]
+
+
+def _mcp_servers(program: str) -> list[str]:
+    """Asked apart from the run, because the answer holds the servers' secrets and the run's stream is saved."""
+    listing = ask_program(program, *_overrides(), "mcp", "list", "--json")
+    try:
+        return [server["name"] for server in json.loads(listing)]
+    except (ValueError, LookupError, TypeError):
+        message = "`codex mcp list --json` failed, so csa cannot switch the MCP servers off."
+        raise Refusal("provider_failed", message, "Run it to see why.") from None
