@@ -1,0 +1,50 @@
+"""pi, in RPC mode with an extension that puts each tool call to csa."""
+
+import os
+
+from csa.model import PolicyResult
+from csa.providers.answers import ANSWER_TOOL
+from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.pi.dialogue import PiDialogue
+from csa.providers.programs import ask_program
+from csa.providers.schema import require_enforceable
+from csa.run import Options
+
+
+class Pi(Provider):
+    name = "pi"
+    programs = ("pi",)
+    install_hint = "Install it with `npm install -g @earendil-works/pi-coding-agent`; it needs Node 22.19 or later."
+    login_hint = "Run `pi` and log in with `/login`, or set your model provider's API key."
+    oldest_version = (1, 10)
+    tested_version = "1.10.0"
+    tools = {ANSWER_TOOL: PolicyResult.ALLOW}
+    capabilities = Capabilities(
+        permission_callback="emulated",
+        rewrites_input=True,
+        steering=True,
+        reports_cost=True,
+        counts_turns=True,
+        effort=True,
+        sandbox=True,
+    )
+
+    def dialogue(self, brief: Brief) -> Dialogue:
+        return PiDialogue(brief)
+
+    def check(self, options: Options, schema: dict[str, object] | None) -> None:
+        require_enforceable(schema, self.name)
+
+    def login(self, program: str) -> Login:
+        """pi lists only the models that it has credentials for."""
+        table = ask_program(program, "--offline", "--no-extensions", "--list-models").splitlines()
+        if len(table) < 2 or not table[0].startswith("provider"):
+            return Login(False, "`pi --list-models` found no model with credentials")
+        return Login(True, f"providers: {', '.join(dict.fromkeys(row.split()[0] for row in table[1:] if row.strip()))}")
+
+    def credential_files(self) -> list[str]:
+        folder = os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
+        return [f"{folder}/auth.json", f"{folder}/models.json"]
+
+
+PROVIDER = Pi()

@@ -1,0 +1,187 @@
+"""pi's RPC stream as neutral events."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from csa import events
+from csa.events import Event
+from csa.model import PermissionRequest, Reason
+from csa.providers.answers import ANSWER_TOOL, Examiner
+from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.calls import ToolCall
+from csa.providers.failures import api_reason, unhonoured, without_consent
+from csa.providers.pi.command import command
+from csa.providers.pi.tools import input_to_run, to_request
+from csa.record import Record
+
+
+class Call(Record):
+    """`question` is the gate extension's request, once it has asked."""
+
+    request: PermissionRequest
+    question: str | None = None
+    denied: bool = False
+
+
+class PiDialogue(Dialogue):
+    def __init__(self, brief: Brief) -> None:
+        super().__init__(brief)
+        self._examiner = Examiner(brief.schema)
+        self._confined: Confined | None = None
+        self._calls: dict[str, Call] = {}
+        self._gate_loaded = False
+        self._session = ""
+        self._model = ""
+        self._spent: float | None = None
+        self._unplaced = 0
+        self._last_reply: Message = {}
+        self._output: object = None
+
+    def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
+        self._confined = confined
+        self.outbox.append({"type": "get_state"})
+        return command(program, self.brief, environment)
+
+    def say(self, text: str) -> None:
+        self._unplaced += 1
+        # With a slash first, the text could run as a command.
+        message = f" {text}" if text.startswith("/") else text
+        self.outbox.append({"type": "prompt", "message": message, "streamingBehavior": "steer"})
+
+    def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
+        if call := self._calls.get(call_id):
+            request = self.rewrite(call.request, updated_input) if updated_input else call.request
+            self._answer(call.question, {"input": input_to_run(request, self._confined)})
+
+    def deny(self, call_id: str, message: str) -> None:
+        if call := self._calls.get(call_id):
+            call.denied = True
+            self._answer(call.question, {"message": message})
+
+    def rewrite(self, request: PermissionRequest, updated_input: Mapping[str, object]) -> PermissionRequest:
+        return self._request(request.id, request.tool, updated_input)
+
+    def interrupt(self) -> None:
+        self.outbox.append({"type": "abort"})
+
+    def explain_exit(self, stderr: str) -> events.Fault | None:
+        reason = api_reason(stderr, otherwise=Reason.SPAWN_FAILED)
+        if self._session or reason is Reason.SPAWN_FAILED:
+            return None
+        return events.Fault(reason, f"pi did not start: {stderr.strip()[-600:]}")
+
+    def receive(self, message: Message) -> Iterator[Event]:
+        match message.get("type"):
+            case "response":
+                yield from self._response(message)
+            case "extension_ui_request":
+                yield from self._question(message)
+            case "agent_start":
+                self._last_reply = {}
+                yield events.TurnStarted(self._session, self._model)
+            case "message_end" if message["message"]["role"] == "user":
+                self._output = None
+            case "message_end" if message["message"]["role"] == "assistant":
+                yield from self._reply(message["message"])
+            case "tool_execution_start":
+                request = self._request(message["toolCallId"], message["toolName"], message["args"])
+                self._calls[request.id] = Call(request)
+                yield events.ToolStarted(request.id, request.title)
+            case "tool_execution_end":
+                yield from self._finished(message["toolCallId"], message["result"], failed=bool(message["isError"]))
+            case "auto_retry_start":
+                attempts = f"{message['attempt']} of {message['maxAttempts']}"
+                yield events.Retrying(f"API retry {attempts}: {message['errorMessage']}")
+            case "compaction_end":
+                yield self._usage(message["result"]["usage"], is_reply=False)
+            case "agent_settled":
+                yield from self._settled(aborted=bool(message.get("aborted")))
+
+    def receive_oversized(self, head: str) -> Iterator[Event]:
+        if found := re.match(r'{"type":"extension_ui_request","id":"([^"]+)"', head):
+            self._answer(found[1], {"message": "The input is too large for csa to check."})
+        elif found := re.match(r'{"type":"tool_execution_end","toolCallId":"([^"]+)"', head):
+            yield from self._finished(found[1], {"content": [{"text": "(too large to show)"}]}, failed=False)
+
+    def _request(self, call_id: str, tool: str, tool_input: object) -> PermissionRequest:
+        given = tool_input if isinstance(tool_input, Mapping) else {}
+        return to_request(ToolCall(str(call_id), str(tool), given, self.brief.workdir))
+
+    def _answer(self, question: str | None, answer: Message) -> None:
+        self.outbox.append({"type": "extension_ui_response", "id": question, "value": json.dumps(answer)})
+
+    def _response(self, response: Message) -> Iterator[Event]:
+        if response["command"] == "prompt":
+            self._unplaced = max(0, self._unplaced - 1)
+        if response["command"] != "abort" and not response["success"]:
+            error = str(response.get("error"))
+            yield events.Fault(api_reason(error, otherwise=Reason.WORKER_ERROR), f"pi refused the prompt: {error}")
+        elif response["command"] == "get_state":
+            yield self._confirm(response["data"])
+
+    def _confirm(self, state: Message) -> Event:
+        model, options = state.get("model") or {}, self.brief.options
+        self._session, self._model = str(state["sessionId"]), f"{model.get('provider')}/{model.get('id')}"
+        priced = any((model.get("cost") or {}).values())
+        self._spent = 0.0 if priced else None
+        if not self._gate_loaded:
+            return events.Fault(Reason.SPAWN_FAILED, "pi did not confirm csa's guards: the gate extension is silent.")
+        # pi starts a new session under an id that it does not know.
+        if self.brief.session_id is not None and not state["messageCount"]:
+            return events.Fault(Reason.SESSION_LOST, f"pi no longer has the session {self.brief.session_id}.")
+        has_effort = state.get("thinkingLevel") == options.effort
+        return unhonoured(options, self._model, priced=priced, has_effort=has_effort) or events.Ready()
+
+    def _question(self, message: Message) -> Iterator[Event]:
+        if message.get("message") == "csa:gate":
+            self._gate_loaded = True
+        elif message.get("title") == "csa:permission":
+            asked = json.loads(message["placeholder"])
+            request = self._request(asked["id"], asked["tool"], asked["input"])
+            self._calls[request.id] = Call(request, message["id"])
+            yield events.Requested(request)
+
+    def _reply(self, reply: Message) -> Iterator[Event]:
+        self._last_reply = reply
+        yield self._usage(reply["usage"], is_reply=reply["stopReason"] not in ("error", "aborted"))
+        if text := _text(reply):
+            yield events.Said(text)
+
+    def _usage(self, usage: Message, *, is_reply: bool) -> events.Usage:
+        if self._spent is not None:
+            self._spent += float(usage["cost"]["total"])
+        return events.Usage(self._spent, is_reply)
+
+    def _finished(self, call_id: str, result: Message, *, failed: bool) -> Iterator[Event]:
+        call, output = self._calls.pop(call_id), _text(result)
+        if not failed and (call.question is None or call.denied):
+            yield without_consent("pi", call.request)
+        elif call.question is None and re.fullmatch(r"Tool \S+ not found.*", output, re.DOTALL):
+            yield events.ProviderDecided(call.request, False, output)
+        elif call.request.tool == ANSWER_TOOL:
+            self._output = None if failed else result.get("details")
+        elif saved_output := (result.get("details") or {}).get("fullOutputPath"):
+            yield events.Readable(str(saved_output))
+        yield events.ToolFinished(call_id, output, failed)
+
+    def _settled(self, *, aborted: bool) -> Iterator[Event]:
+        """A run that failed settles like any other, so its last reply has to tell."""
+        stop, error = self._last_reply.get("stopReason"), str(self._last_reply.get("errorMessage"))
+        if aborted or stop == "aborted":
+            report = events.Report(Reason.WORKER_DIED, "pi's turn was aborted.")
+        elif stop == "error":
+            report = events.Report(api_reason(error), error)
+        elif stop == "stop" or (stop == "toolUse" and self._output is not None):
+            report = self._examiner.report(_text(self._last_reply) or None, self._output)
+        else:
+            report = events.Report(Reason.WORKER_ERROR, f"pi stopped in mid-reply (stop reason: {stop}).")
+        yield report
+        if correction := self._examiner.correction(report):
+            self.say(correction)
+        elif not self._unplaced:
+            yield events.Idle()
+
+
+def _text(message: Message) -> str:
+    return "\n".join(str(part["text"]) for part in message.get("content") or () if "text" in part)
