@@ -1,0 +1,147 @@
+"""The process that the launcher sees as the worker: it owns the server, and relays between it and stdio.
+
+Each line on stdin is `{id, method, path, body, permit?}`, or `{id}` alone to wait for a lull in the events. Each gets
+one `{"type": "csa.response", id, status, body}` on stdout, among the server's own events.
+"""
+
+import json
+import os
+import queue
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from http.client import HTTPException
+from typing import Any
+
+from csa.providers.opencode.config import variables
+from csa.providers.opencode.server import STOP_SECONDS, Server
+from csa.providers.opencode.shell import GuardedShell
+from csa.text import clip
+
+LULL_SECONDS = 0.1
+LONGEST_WAIT_FOR_LULL = 2.0
+# Not the heartbeat, which would hide a stall.
+RELAYED = ("server.connected", "session.status", "session.error", "message.", "permission.")
+# Texts that csa shows but does not judge. Whole, they could make a line too long to be decoded.
+BULK = ("content", "oldString", "newString", "patchText", "patch", "diff", "output", "before", "after", "url")
+MAX_BULK = 100_000
+
+
+class Bridge:
+    def __init__(self, server: Server, shell: GuardedShell) -> None:
+        self._server = server
+        self._shell = shell
+        self._endings: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._writing = threading.Lock()
+        self._heard_at = 0.0
+        self._busy_session: str | None = None
+        self._running_parts: set[str] = set()
+
+    def run(self) -> int:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda received, _: self._endings.put(128 + received))
+        for job in (self._relay_events, self._relay_requests):
+            threading.Thread(target=self._until_done, args=(job,), daemon=True).start()
+        code = self._endings.get()
+        if self._busy_session is not None:
+            # Only an abort ends the running command, which has a session of its own.
+            with suppress(OSError, HTTPException):
+                self._server.request("POST", f"/session/{self._busy_session}/abort", seconds=STOP_SECONDS)
+        return code
+
+    def _until_done(self, job: Callable[[], int]) -> None:
+        try:
+            self._endings.put(job())
+        except Exception as error:
+            print(f"csa lost touch with opencode: {type(error).__name__}: {error}", file=sys.stderr)
+            self._endings.put(self._server_s_exit())
+
+    def _server_s_exit(self) -> int:
+        with suppress(Exception):
+            code = self._server.process.wait(STOP_SECONDS)
+            return 128 - code if code < 0 else code or 1
+        return 1
+
+    def _relay_events(self) -> int:
+        self._server.wait_until_listening()
+        for event in self._server.events():
+            if event["type"].startswith(RELAYED) and not self._is_progress(event["properties"].get("part", {})):
+                self._heard_at = time.monotonic()
+                if event["type"] == "session.status":
+                    idle = event["properties"]["status"]["type"] == "idle"
+                    self._busy_session = None if idle else event["properties"]["sessionID"]
+                self._emit(event)
+        raise ConnectionError("the event stream ended")
+
+    def _is_progress(self, part: dict[str, Any]) -> bool:
+        """A running command is sent again, with all its output, for each new piece of it."""
+        if part.get("state", {}).get("status") != "running":
+            return False
+        known = part["id"] in self._running_parts
+        self._running_parts.add(part["id"])
+        return known
+
+    def _relay_requests(self) -> int:
+        for line in sys.stdin.buffer:
+            order = json.loads(line)
+            if "permit" in order:
+                self._shell.permit(*order["permit"])
+            status, body = self._request(order) if "path" in order else self._wait_for_lull()
+            self._emit({"type": "csa.response", "id": order["id"], "status": status, "body": body})
+        return 0
+
+    def _request(self, order: dict[str, Any]) -> tuple[int, object]:
+        status, body = self._server.request(order["method"], order["path"], order["body"])
+        # That answer also holds the API keys, and all that is relayed is saved.
+        return status, _model_facts(body) if order["path"] == "/config/providers" and status == 200 else body
+
+    def _wait_for_lull(self) -> tuple[int, object]:
+        give_up = time.monotonic() + LONGEST_WAIT_FOR_LULL
+        while (left := min(self._heard_at + LULL_SECONDS, give_up) - time.monotonic()) > 0:
+            time.sleep(left)
+        return 200, None
+
+    def _emit(self, message: dict[str, Any]) -> None:
+        line = json.dumps(_trimmed(message), separators=(",", ":")).encode() + b"\n"
+        with self._writing:
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+
+
+def _model_facts(listing: dict[str, Any]) -> dict[str, object]:
+    return {
+        f"{provider['id']}/{name}": {
+            "variants": list(model.get("variants") or ()),
+            "priced": any(model.get("cost", {}).get(side) for side in ("input", "output")),
+        }
+        for provider in listing["providers"]
+        for name, model in provider["models"].items()
+    }
+
+
+def _trimmed(value: Any, key: str = "") -> Any:
+    if key == "structured":
+        return value
+    if isinstance(value, dict):
+        return {name: _trimmed(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_trimmed(item) for item in value]
+    return clip(value, MAX_BULK) if key in BULK and isinstance(value, str) else value
+
+
+def main() -> None:
+    program, *confining = sys.argv[1:]
+    with tempfile.TemporaryDirectory(prefix="csa-opencode-") as private:
+        shell = GuardedShell(private, next(iter(confining), None))
+        server = Server(program, variables(private, shell.path))
+        try:
+            code = Bridge(server, shell).run()
+        finally:
+            server.stop()
+    sys.stderr.flush()
+    # A thread may still hold stdin, on which the interpreter's own shutdown would abort.
+    os._exit(code)

@@ -1,0 +1,109 @@
+"""The configuration that the server runs under: a view of the user's, and csa's on top.
+
+opencode writes to the configuration that it loads: it adds a `$schema` line, and installs packages beside it.
+"""
+
+import json
+import os
+import re
+from typing import Any
+
+from csa.providers.opencode.session import AGENT
+
+FILES = ("config.json", "opencode.json", "opencode.jsonc")
+# What opencode would write, and code that would run inside the server, where the password is.
+LEFT_OUT = (
+    *("config", ".gitignore", "node_modules", "package.json", "package-lock.json", "bun.lock"),
+    *("plugin", "plugins", "tool", "tools"),
+)
+SWITCHES = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_AUTO_SHARE": "0"}
+_TEXT = r'("(?:[^"\\]|\\.)*")'
+
+
+def variables(private: str, shell: str) -> dict[str, str]:
+    """Builds the view in the folder `private`, and returns the variables that lead the server to it."""
+    config_home = _config_home()
+    _link_entries(config_home, f"{private}/config", but=("opencode",))
+    _mirror(f"{config_home}/opencode", f"{private}/config/opencode", FILES)
+    chosen = {**SWITCHES, "XDG_CONFIG_HOME": f"{private}/config"}
+    if folder := _named("OPENCODE_CONFIG_DIR"):
+        chosen["OPENCODE_CONFIG_DIR"] = _mirror(folder, f"{private}/extra", FILES)
+    if path := _named("OPENCODE_CONFIG"):
+        folder, name = os.path.split(path)
+        chosen["OPENCODE_CONFIG"] = f"{_mirror(folder, f'{private}/named', (name,))}/{name}"
+    return {**chosen, "OPENCODE_CONFIG_CONTENT": json.dumps({**_inline(), **_overrides(shell)})}
+
+
+def configured(key: str) -> list[str]:
+    """The names in one table of the user's configuration."""
+    folders = filter(
+        None, (f"{_config_home()}/opencode", os.path.expanduser("~/.opencode"), _named("OPENCODE_CONFIG_DIR"))
+    )
+    paths = [*(f"{folder}/{name}" for folder in folders for name in FILES), _named("OPENCODE_CONFIG")]
+    tables = [config.get(key) for config in (*map(read_jsonc, paths), _inline())]
+    return list(dict.fromkeys(name for table in tables if isinstance(table, dict) for name in table))
+
+
+def read_jsonc(path: str) -> dict[str, Any]:
+    """Empty for a file that is missing or broken, which is for opencode to report."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return _parse_jsonc(file.read())
+    except (OSError, ValueError):
+        return {}
+
+
+def _parse_jsonc(text: str) -> dict[str, Any]:
+    for noise in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[\]}])"):
+        text = re.sub(f"{_TEXT}|{noise}", lambda found: found[1] or "", text, flags=re.DOTALL)
+    value = json.loads(text)
+    return value if isinstance(value, dict) else {}
+
+
+def _overrides(shell: str) -> dict[str, object]:
+    return {
+        "shell": shell,
+        "agent": {AGENT: {"mode": "primary", "permission": {"doom_loop": "allow"}}},
+        "mcp": {name: {"enabled": False} for name in configured("mcp")},
+        # Formatters and language servers are programs that a repository can choose.
+        "formatter": False,
+        "lsp": False,
+        "snapshot": False,
+        "share": "disabled",
+        "experimental": {"continue_loop_on_deny": True},
+    }
+
+
+def _inline() -> dict[str, Any]:
+    return _parse_jsonc(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
+
+
+def _config_home() -> str:
+    return _named("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+
+
+def _named(variable: str) -> str:
+    """A relative path is passed over: it would lead into the repository."""
+    path = os.environ.get(variable, "")
+    return path if os.path.isabs(path) else ""
+
+
+def _link_entries(folder: str, view: str, but: tuple[str, ...]) -> None:
+    os.makedirs(view)
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        if name not in but:
+            os.symlink(f"{folder}/{name}", f"{view}/{name}")
+
+
+def _mirror(folder: str, view: str, files: tuple[str, ...]) -> str:
+    rewritten = [name for name in files if os.path.isfile(f"{folder}/{name}")]
+    rewritten = [name for name in rewritten if "$schema" not in read_jsonc(f"{folder}/{name}")]
+    _link_entries(folder, view, but=(*LEFT_OUT, *rewritten))
+    for name in rewritten:
+        with open(f"{folder}/{name}", "rb") as original, open(f"{view}/{name}", "wb") as copy:
+            copy.write(original.read())
+    # With these, opencode takes its plugin package for installed and stays away from npm.
+    os.mkdir(f"{view}/node_modules")
+    with open(f"{view}/package-lock.json", "w") as lock:
+        json.dump({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}, lock)
+    return view

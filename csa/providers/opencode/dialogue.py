@@ -1,0 +1,188 @@
+"""The bridge's stream as neutral events."""
+
+import json
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote
+
+from csa import events
+from csa.events import Event
+from csa.interpreter import python_main
+from csa.model import Reason
+from csa.providers.answers import Examiner
+from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.failures import api_reason, unhonoured
+from csa.providers.opencode.approvals import Approvals
+from csa.providers.opencode.session import prompt_settings, rules
+from csa.text import clip
+
+# opencode waits for as long as an API tells it to, which for a used-up plan is hours.
+LONGEST_RETRY_WAIT_MS = 300_000
+
+
+class OpencodeDialogue(Dialogue):
+    def __init__(self, brief: Brief) -> None:
+        super().__init__(brief)
+        self._approvals = Approvals(self.outbox, brief.workdir)
+        self._examiner = Examiner(brief.schema)
+        self._prompt_settings: Message = {}
+        self._models: Message = {}
+        self._session = ""
+        self._unseen: list[str] = []
+        self._messages: set[str] = set()
+        self._counted: set[str] = set()
+        self._last_prompt = ""
+        self._reply: Message = {}
+        self._texts: dict[str, str] = {}
+        self._error: Message | None = None
+        self._busy = False
+        self._priced = False
+        self._spent = 0.0
+
+    def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
+        self._prompt_settings = prompt_settings(self.brief)
+        bridge = python_main("csa.providers.opencode.bridge")
+        return Launch([*bridge, program, *([confined.program] if confined else [])], environment)
+
+    def say(self, text: str) -> None:
+        self._unseen.append(text)
+        body = {**self._prompt_settings, "parts": [{"type": "text", "text": text}]}
+        self._send("prompt", "POST", f"/session/{self._session}/prompt_async", body)
+
+    def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
+        self._approvals.allow(call_id)
+
+    def deny(self, call_id: str, message: str) -> None:
+        self._approvals.deny(call_id, message)
+
+    def receive(self, message: Message) -> Iterator[Event]:
+        details = message.get("properties") or {}
+        match message["type"]:
+            case "server.connected":
+                self._send("models", "GET", "/config/providers", None)
+            case "csa.response":
+                yield from self._response(message["id"], message["status"], message["body"])
+            case "permission.asked":
+                yield from self._approvals.asked(details)
+            case "permission.replied":
+                yield from self._approvals.replied(details["requestID"])
+            case "message.updated" if details["info"]["sessionID"] == self._session:
+                yield from self._message(details["info"])
+            case "message.part.updated" if details["part"]["messageID"] in self._messages:
+                yield from self._part(details["part"])
+            case "session.error" if details.get("sessionID") == self._session:
+                yield from self._failed(details["error"])
+            case "session.status" if details["sessionID"] == self._session:
+                yield from self._status(details["status"])
+
+    def _send(self, purpose: str, method: str, path: str, body: object) -> None:
+        self.outbox.append({"id": purpose, "method": method, "path": path, "body": body})
+
+    def _response(self, purpose: str, status: int, body: Message) -> Iterator[Event]:
+        if purpose == "lull":
+            self._approvals.lull()
+        elif status == 404 and purpose == "session":
+            yield events.Fault(Reason.SESSION_LOST, f"opencode no longer has the session {self.brief.session_id}.")
+        elif status >= 300 and (purpose, status) != ("reply", 404):
+            reason = Reason.WORKER_ERROR if self._session else Reason.SPAWN_FAILED
+            yield events.Fault(reason, f"opencode answered HTTP {status} ({purpose}): {clip(json.dumps(body), 600)}")
+        elif purpose == "models":
+            self._models = body
+            yield from self._open_session()
+        elif purpose == "session":
+            yield self._confirm(body)
+
+    def _open_session(self) -> Iterator[Event]:
+        model, session = self.brief.options.model, self.brief.session_id
+        if model is not None and model not in self._models:
+            known = clip(", ".join(self._models), 400)
+            yield events.Fault(Reason.MODEL_NOT_FOUND, f"opencode has no model {model}. It has: {known}")
+        elif session is None:
+            # With a title, no model is asked for one.
+            self._send("session", "POST", "/session", {"title": "csa task", "permission": rules(self.brief)})
+        else:
+            self._send("session", "PATCH", f"/session/{quote(session, safe='')}", {"permission": rules(self.brief)})
+
+    def _confirm(self, session: Message) -> Event:
+        wanted = rules(self.brief)
+        if (session.get("permission") or [])[-len(wanted) :] != wanted:
+            return events.Fault(Reason.SPAWN_FAILED, "opencode did not confirm csa's guards: its rules did not hold.")
+        self._session = str(session["id"])
+        return events.Ready()
+
+    def _message(self, info: Message) -> Iterator[Event]:
+        """A message is sent again each time that it changes."""
+        if info["id"] not in self._messages and info["role"] == "user":
+            self._messages.add(info["id"])
+            self._last_prompt = info["id"]
+            yield from self._prompted(f"{info['model']['providerID']}/{info['model']['modelID']}")
+        elif info["id"] not in self._messages:
+            self._messages.add(info["id"])
+            self._reply, self._texts, self._error = info, {}, None
+        elif info["id"] == self._reply.get("id"):
+            self._reply = info
+
+    def _prompted(self, model: str) -> Iterator[Event]:
+        yield events.TurnStarted(self._session, model)
+        if (facts := self._models.get(model)) is not None:
+            self._priced, has_effort = facts["priced"], self.brief.options.effort in facts["variants"]
+            if fault := unhonoured(self.brief.options, model, priced=self._priced, has_effort=has_effort):
+                yield fault
+
+    def _part(self, part: Message) -> Iterator[Event]:
+        match part["type"]:
+            case "tool":
+                yield from self._approvals.updated(part)
+            case "step-start" if part["messageID"] not in self._counted:
+                self._counted.add(part["messageID"])
+                yield events.Usage(self._spent if self._priced else None)
+            case "step-finish" if self._priced:
+                self._spent += float(part["cost"])
+                yield events.Usage(self._spent, is_reply=False)
+            case "text" if part["messageID"] != self._reply.get("id"):
+                if part["messageID"] == self._last_prompt and not part.get("synthetic"):
+                    del self._unseen[:1]
+            case "text" if part.get("time", {}).get("end") and part["id"] not in self._texts:
+                self._texts[part["id"]] = str(part["text"])
+                yield events.Said(str(part["text"]))
+
+    def _failed(self, error: Message) -> Iterator[Event]:
+        self._error = self._error or error
+        # A prompt that fails before its turn begins is followed by no status.
+        if not self._busy and not self._reply:
+            yield events.Fault(*_explain(error))
+
+    def _status(self, status: Message) -> Iterator[Event]:
+        was_busy, self._busy = self._busy, status["type"] != "idle"
+        if status["type"] == "retry":
+            yield events.Retrying(f"API retry {status['attempt']}: {status['message']}")
+            if status["next"] - self._reply["time"]["created"] > LONGEST_RETRY_WAIT_MS * status["attempt"]:
+                yield events.Fault(api_reason(status["message"], otherwise=Reason.RATE_LIMIT), status["message"])
+        elif was_busy and not self._busy:
+            yield from self._turn_ended()
+
+    def _turn_ended(self) -> Iterator[Event]:
+        report = self._report()
+        failed = report.reason not in (None, Reason.NO_STRUCTURED_OUTPUT)
+        if not failed and (self._unseen or self._reply.get("parentID") != self._last_prompt):
+            return
+        yield report
+        if correction := self._examiner.correction(report):
+            self.say(correction)
+        else:
+            yield events.Idle()
+
+    def _report(self) -> events.Report:
+        error, output = self._reply.get("error") or self._error, self._reply.get("structured")
+        if error and error["name"] != "StructuredOutputError":
+            return events.Report(*_explain(error))
+        if self._reply.get("finish") != "stop" and output is None:
+            return events.Report(Reason.WORKER_ERROR, f"opencode stopped in mid-reply ({self._reply.get('finish')}).")
+        return self._examiner.report("\n".join(self._texts.values()) or None, output)
+
+
+def _explain(error: Message) -> tuple[Reason, str]:
+    details = error.get("data") or {}
+    message = str(details.get("message") or error["name"])
+    known = {"ProviderAuthError": Reason.AUTH, "MessageAbortedError": Reason.WORKER_DIED}
+    otherwise = Reason.API_ERROR if error["name"] == "APIError" else Reason.WORKER_ERROR
+    return known.get(error["name"]) or api_reason(message, details.get("statusCode"), otherwise), message

@@ -1,0 +1,74 @@
+"""What a session is set up with, and each of its tool calls as a neutral request."""
+
+import os
+from collections.abc import Iterator
+
+from csa.model import FileChange, Mode, PermissionRequest
+from csa.providers.answers import ANSWER_TOOL
+from csa.providers.base import Brief, Message
+from csa.providers.calls import ToolCall
+from csa.providers.instructions import instructions
+from csa.providers.project import project_notes
+
+AGENT = "csa"
+# Asked first, and apart from the tool's own question, about a path outside the project.
+OUTSIDE = "external_directory"
+
+
+def rules(brief: Brief) -> list[Message]:
+    """The last match wins, and a session's rules follow all others. A denied tool is not offered."""
+    asking = ("bash", "read", "grep", "glob", OUTSIDE, *(["edit"] if brief.options.mode is Mode.WRITE else []))
+    actions = {"*": "deny", **dict.fromkeys(asking, "ask"), ANSWER_TOOL: "allow"}
+    return [{"permission": name, "pattern": "*", "action": action} for name, action in actions.items()]
+
+
+def prompt_settings(brief: Brief) -> Message:
+    provider, _, model = (brief.options.model or "").partition("/")
+    settings = {
+        "agent": AGENT,
+        "system": "\n\n".join([instructions(brief), *project_notes(brief)]),
+        "model": {"providerID": provider, "modelID": model} if provider else None,
+        "variant": brief.options.effort,
+        "format": None
+        if brief.schema is None
+        else {"type": "json_schema", "schema": {"type": "object", **brief.schema}},
+    }
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
+    """`metadata` is that of opencode's question, if it has asked one."""
+
+    def path(key: str) -> str:
+        # Joined, since opencode takes a leading `~` as a plain name.
+        return os.path.join(call.cwd, call.text(key)) if call.text(key) else call.cwd
+
+    match call.tool:
+        case "bash":
+            return call.as_command(call.text("command")).copy(cwd=os.path.normpath(path("workdir")))
+        case "read":
+            return call.as_read(path("filePath"))
+        case "grep":
+            # Given a file, it searches the whole folder that the file is in.
+            folder = path("path")
+            return call.as_search(folder if os.path.isdir(folder) else os.path.dirname(os.path.realpath(folder)))
+        case "glob":
+            return call.as_search(path("path"))
+        case "edit" | "write":
+            return call.as_edit([FileChange(path("filePath"))])
+        case "apply_patch":
+            return call.as_edit(list(_patched(metadata)))
+    return call.as_other()
+
+
+def _patched(metadata: Message) -> Iterator[FileChange]:
+    if "files" not in metadata and "filepath" in metadata:
+        yield FileChange(metadata["filepath"])
+    for file in metadata.get("files", ()):
+        if file["type"] in ("delete", "move"):
+            yield FileChange(file["filePath"], "delete")
+        # A move reads through a link at its source, so where that leads is judged too.
+        if file["type"] != "delete":
+            yield FileChange(file["filePath"])
+        if file.get("movePath"):
+            yield FileChange(file["movePath"])
