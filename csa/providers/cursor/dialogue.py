@@ -1,0 +1,108 @@
+"""Cursor's stream as neutral events. Nothing can be said to it once it runs."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from csa import events
+from csa.events import Event
+from csa.interpreter import python_main
+from csa.model import FileChange, PermissionRequest, Reason
+from csa.providers.answers import Examiner, ask_for_json, json_in
+from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.calls import ToolCall
+from csa.providers.cursor.command import command
+from csa.providers.failures import api_reason
+from csa.providers.instructions import instructions
+
+REFUSALS = ("rejected", "permissionDenied")
+_SESSION_LOST = re.compile(r"(chat|session|conversation).{0,80}not found|no such (chat|session)", re.IGNORECASE)
+
+
+class CursorDialogue(Dialogue):
+    def __init__(self, brief: Brief) -> None:
+        super().__init__(brief)
+        self._open_calls: dict[str, PermissionRequest] = {}
+        self._final_text: str | None = None
+
+    def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
+        return Launch([*python_main("csa.providers.cursor.handover"), *command(program, self.brief)], environment)
+
+    def say(self, text: str) -> None:
+        """Cursor has no flag for instructions. Coming first, they also keep a leading slash from being a command."""
+        schema = self.brief.schema
+        guidance = instructions(self.brief) + ("" if schema is None else f" {ask_for_json(schema)}")
+        self.outbox.append({"prompt": f"{guidance}\n\nThe task:\n\n{text}"})
+
+    def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
+        raise LookupError("Cursor makes no requests.")
+
+    def deny(self, call_id: str, message: str) -> None:
+        raise LookupError("Cursor makes no requests.")
+
+    def explain_exit(self, stderr: str) -> events.Fault | None:
+        reason = self._reason(stderr)
+        return None if reason is Reason.WORKER_ERROR else events.Fault(reason, stderr.strip()[-600:])
+
+    def receive(self, message: Message) -> Iterator[Event]:
+        match message.get("type"), message.get("subtype"):
+            case "csa.ready", _:
+                yield events.Ready()
+            case "system", "init":
+                yield self._started(str(message["session_id"]), message.get("model"))
+            case "assistant", _:
+                self._final_text = "".join(part.get("text", "") for part in message["message"]["content"])
+                yield events.Said(self._final_text)
+            case "tool_call", "started":
+                request = self._open_calls[message["call_id"]] = self._request(message)
+                self._final_text = None
+                yield events.ToolStarted(request.id, request.title)
+            case "tool_call", "completed":
+                yield from self._finished(message)
+            case "result", _:
+                yield self._report(message)
+                yield events.Idle()
+
+    def _started(self, session: str, model: object) -> Event:
+        if self.brief.session_id not in (None, session):
+            return events.Fault(Reason.SESSION_LOST, f"Cursor began a new session in place of {self.brief.session_id}.")
+        return events.TurnStarted(session, str(model) if model else None)
+
+    def _request(self, message: Message) -> PermissionRequest:
+        name, body = _tool_of(message)
+        call = ToolCall(str(message["call_id"]), name, body.get("args") or body, self.brief.workdir)
+        match name:
+            case "shell":
+                return call.as_command(call.text("command")).copy(cwd=call.text("workingDirectory") or call.cwd)
+            case "write" | "edit" | "delete":
+                return call.as_edit([FileChange(call.text("path"), "delete" if name == "delete" else "write")])
+            case "read" | "ls" | "grep":
+                return call.as_read(call.text("path") or call.cwd)
+        return call.as_other()
+
+    def _finished(self, message: Message) -> Iterator[Event]:
+        """The call is logged with what csa's policy would have said of it."""
+        request = self._open_calls.pop(message["call_id"], None) or self._request(message)
+        result = _tool_of(message)[1].get("result") or {}
+        refused, output = any(word in result for word in REFUSALS), json.dumps(result)
+        yield events.ProviderDecided(request, not refused, output if refused else "")
+        yield events.ToolFinished(request.id, output, "success" not in result)
+
+    def _report(self, result: Message) -> events.Report:
+        """`result` joins all that was said, so the last message is taken in its place."""
+        if result.get("subtype") != "success" or result.get("is_error") is not False:
+            error = str(result.get("result") or f"Cursor ended with {result.get('subtype')}.")
+            return events.Report(self._reason(error), error)
+        return Examiner(self.brief.schema).report(self._final_text, json_in(self._final_text))
+
+    def _reason(self, error: str) -> Reason:
+        if self.brief.session_id is not None and _SESSION_LOST.search(error):
+            return Reason.SESSION_LOST
+        return api_reason(error, otherwise=Reason.WORKER_ERROR)
+
+
+def _tool_of(message: Message) -> tuple[str, Message]:
+    name, body = next(
+        (name, body) for name, body in [*message["tool_call"].items(), ("", {})] if isinstance(body, dict)
+    )
+    return str(body.get("name") or name.removesuffix("ToolCall")), body
