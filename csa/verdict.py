@@ -16,6 +16,7 @@ STATUS_OF = {
     Reason.LAUNCHER_SIGNALLED: Status.INTERRUPTED,
     Reason.WORKER_DIED: Status.INTERRUPTED,
 }
+DISK_FULL = Fault(Reason.DISK_FULL, "The disk is full, so the run's files are incomplete.")
 _DEADLY = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
@@ -71,6 +72,8 @@ def _worker_fault(facts: Facts) -> Fault | None:
     report = facts.report
     if facts.stop is not None:
         return facts.stop
+    if report is None and facts.disk_full:
+        return DISK_FULL
     if report is None:
         return _silent_ending(facts)
     if report.reason is not None:
@@ -104,7 +107,7 @@ def _exit(facts: Facts) -> str:
 def _evidence_faults(facts: Facts) -> list[Fault | None]:
     survivors = f"The worker's processes {facts.survivors[:10]} could not be stopped."
     return [
-        Fault(Reason.DISK_FULL, "The disk is full, so the run's files are incomplete.") if facts.disk_full else None,
+        DISK_FULL if facts.disk_full else None,
         Fault(Reason.WORKER_ERROR, survivors) if facts.survivors else None,
         facts.unexamined,
     ]

@@ -25,6 +25,7 @@ from csa.launcher.worker import Worker
 from csa.model import Reason
 from csa.providers import load_provider
 from csa.providers.programs import path_for
+from csa.repo.baseline import discard_baseline
 from csa.repo.git import clean_environment
 from csa.store.layout import TaskFolder
 from csa.verdict import only_verify_remains
@@ -66,6 +67,10 @@ class Run:
             if only_verify_remains(self._facts):
                 self._guarded(self._verify)
         self._facts.disk_full = self._journal.disk_full
+        if self._task.attempt.checked:
+            # Until the record says that the check is done, whoever finds this launcher dead needs the baseline.
+            self._journal.save()
+            discard_baseline(self._journal.path)
         sandbox_hint = self._confiner.hint if self._confiner else None
         conclude(self._folder, self._task, self._tally, self._gate.denials, sandbox_hint)
         self._journal.close()

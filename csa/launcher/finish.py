@@ -7,6 +7,7 @@ from contextlib import suppress
 from csa.events import Event, Fault
 from csa.hints import ending_hint
 from csa.launcher.examination import Examination
+from csa.launcher.gate import MAX_DENIALS_KEPT, UNANSWERED
 from csa.launcher.job import brief_for
 from csa.launcher.processes import sweep
 from csa.launcher.tally import Tally
@@ -17,7 +18,7 @@ from csa.repo.baseline import discard_baseline
 from csa.review import mark_located
 from csa.run import Answer, Denial, Place, Task
 from csa.store import inbox
-from csa.store.files import FULL_DISK, make_private_folder, remove
+from csa.store.files import FULL_DISK, json_bytes, make_private_folder, remove
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
@@ -52,8 +53,6 @@ def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial]
     attempt.exit_code, attempt.launcher_lost = facts.exit_code, facts.launcher_lost
     attempt.finished_at, attempt.activity, attempt.pending = time.time(), None, []
     attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint)
-    if attempt.checked:
-        discard_baseline(path)
 
 
 def finish_lost(folder: TaskFolder, task: Task) -> None:
@@ -74,11 +73,14 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
         sweep_sandbox(attempt.nonce, folder.tree(task))
     make_private_folder(path)
     Examination(folder, task, facts).recover()
+    _resolve_pending(path)
     denials = list(_logged_denials(path))
     attempt.denials = max(attempt.denials, len(denials))
-    conclude(folder, task, tally, denials[:100], None)
+    conclude(folder, task, tally, denials[:MAX_DENIALS_KEPT], None)
     save_task(folder, task)
     inbox.destroy(folder)
+    if attempt.checked:
+        discard_baseline(path)
 
 
 def _replay(folder: TaskFolder, task: Task) -> Iterator[Event]:
@@ -86,6 +88,19 @@ def _replay(folder: TaskFolder, task: Task) -> Iterator[Event]:
     for chunk in Tail(f"{folder.attempt(task.attempt.number)}/stream.jsonl").chunks():
         yield from dialogue.feed(chunk)
         dialogue.outbox.clear()
+
+
+def _resolve_pending(path: str) -> None:
+    """Every request in the log gets its resolution, even when nobody was left to give one."""
+    waiting = {}
+    for entry in Tail(f"{path}/permissions.jsonl").entries():
+        request = entry.get("request")
+        if isinstance(request, dict):
+            waiting[request.get("id")] = entry if entry.get("event") == "permission.requested" else None
+    outcome = {"event": "permission.resolved", "behavior": "deny", "by": "stop", "message": UNANSWERED}
+    for asked in filter(None, waiting.values()):
+        with open(f"{path}/permissions.jsonl", "ab") as log:
+            log.write(json_bytes({**asked, **outcome}))
 
 
 def _logged_denials(path: str) -> Iterator[Denial]:

@@ -13,12 +13,13 @@ from csa.permissions.judgement import Judgement
 from csa.permissions.modes import settle
 from csa.providers.base import Dialogue
 from csa.record import Record
-from csa.run import Denial, Pending
+from csa.run import Denial, Pending, Place
 from csa.store.files import json_bytes
 from csa.text import clip, clip_all
 
 MAX_DENIALS_KEPT = 100
 MAX_TEXT_SHOWN = 2000
+UNANSWERED = "The run ended before anyone answered."
 
 
 class Call(Record):
@@ -104,7 +105,7 @@ class Gate:
     def close(self, by: str) -> None:
         self._closed_by = self._closed_by or by
         for call in list(self.waiting.values()):
-            self._deny(call, by, "The run ended before anyone answered.")
+            self._deny(call, by, UNANSWERED)
 
     def _call(self, request: PermissionRequest) -> Call:
         if request.id not in self._ids:
@@ -164,7 +165,9 @@ class Gate:
     def _count_denial(self, call: Call, why: str, flags: tuple[str, ...]) -> None:
         self._task.attempt.denials += 1
         if len(self.denials) < MAX_DENIALS_KEPT:
-            usable = list(flags) if sum(map(len, flags)) <= MAX_TEXT_SHOWN else []
+            # A snapshot is thrown away, so `resume` will not let it be written.
+            refused = self._task.place is Place.SNAPSHOT and "--scope" in flags
+            usable = list(flags) if sum(map(len, flags)) <= MAX_TEXT_SHOWN and not refused else []
             grant = f" To allow it: `csa resume --task {self._task.task} {shlex.join(usable)} -m Continue.`"
             hint = clip(why, 400) + (grant if usable else "")
             self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, usable))

@@ -19,7 +19,7 @@ from csa.record import MalformedRecord
 from csa.store import inbox
 from csa.store.inbox import Letter, Topic
 from csa.store.logs import MAX_ENTRY_BYTES
-from csa.verdict import Facts
+from csa.verdict import DISK_FULL, Facts
 
 TICK_SECONDS = 1.0
 
@@ -96,7 +96,7 @@ class Supervisor:
         if self._loop.signalled is not None:
             return Fault(Reason.LAUNCHER_SIGNALLED, f"csa received {signal.Signals(self._loop.signalled).name}.")
         if self._journal.disk_full:
-            return Fault(Reason.DISK_FULL, "The disk is full, so the run's files are incomplete.")
+            return DISK_FULL
         if now >= self._deadline and not occupant.is_done():
             return Fault(Reason.DEADLINE, f"The attempt ran for its limit of {self._attempt.caps.timeout_min:g} min.")
         return None

@@ -28,9 +28,10 @@ CACHES = re.compile(r"__pycache__|\.pytest_cache|pytest-cache-files-")
 
 def blocked_hint(output: str, confinement: Confinement, cwd: str) -> str | None:
     lines = [line[:LONGEST_LINE] for line in reversed(output.splitlines()) if not CACHES.search(line)]
-    for line in lines:
-        if hint := _path_hint(line, confinement, cwd):
-            return hint
+    hints = [hint for line in lines if (hint := _path_hint(line, confinement, cwd))]
+    if hints:
+        # One that the caller can act on is worth more than one that says that nothing can be done.
+        return min(hints, key=lambda hint: "no flag" in hint)
     if confinement.network:
         return None
     if any(map(NO_ROUTE.search, lines)):

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from csa.events import Event, Fault, Ready, Requested, Withdrawn
 from csa.model import PermissionRequest, Reason
 from csa.providers.base import Message
+from csa.providers.claude.tools import could_allow
 from csa.record import Record
 
 HOOKS = {"PreToolUse": [{"hookCallbackIds": ["csa"], "onFailure": "block", "timeout": 600}]}
@@ -26,10 +27,11 @@ class Call(Record):
 
 
 class Control:
-    def __init__(self, outbox: list[Message], *, provider_may_allow: bool) -> None:
+    def __init__(self, outbox: list[Message], *, inherits_rules: bool) -> None:
         self.calls: dict[str, Call] = {}
         self._outbox = outbox
-        self._provider_may_allow = provider_may_allow
+        self._inherits_rules = inherits_rules
+        self._allow_rules: list[str] = []
         self._settings: Mapping[str, object] = {}
         self._unconfirmed: set[str] = set()
 
@@ -56,6 +58,8 @@ class Control:
         if step == "initialize":
             return "it did not register the permission hook." if answer.get("hooks_applied") is False else None
         effective = answer.get("effective") or {}
+        if self._inherits_rules:
+            self._allow_rules = [str(rule) for rule in effective.get("permissions", {}).get("allow", [])]
         for key, wanted in self._settings.items():
             found = effective.get(key)
             if key == "env" and isinstance(wanted, dict):
@@ -70,7 +74,7 @@ class Control:
         call.question, call.in_hook = question, in_hook
         if known is None or call.consulting:
             call.consulting = False
-            yield Requested(request, provider_may_allow=in_hook and self._provider_may_allow)
+            yield Requested(request, provider_may_allow=in_hook and could_allow(self._allow_rules, request))
         elif call.decision is not None:
             self._reply(call, call.decision)
 

@@ -22,7 +22,7 @@ REFUSED = re.compile(r"No such tool available|denied by your permission settings
 class ClaudeDialogue(Dialogue):
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
-        self._control = Control(self.outbox, provider_may_allow=brief.options.inherit_settings)
+        self._control = Control(self.outbox, inherits_rules=brief.options.inherit_settings)
         self._announced: dict[str, PermissionRequest] = {}
         self._queued: set[str] = set()
         self._prompted = False
@@ -87,6 +87,8 @@ class ClaudeDialogue(Dialogue):
     def receive_oversized(self, head: str) -> Iterator[Event]:
         if found := re.search(r'"type": ?"control_request", ?"request_id": ?"([^"]+)"', head):
             self._control.refuse(found[1], "The input is too large for csa to check.")
+        elif re.search(r'"type": ?"result"|"total_cost_usd"', head):
+            yield events.Fault(Reason.NO_RESULT, "Claude's result is too large to read; it is in stream.jsonl.")
         elif found := re.search(r'"tool_use_id": ?"([^"]+)"', head):
             yield from self._finished(found[1], "(too large to show)", failed=False)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from csa.model import FileChange, Kind, PermissionRequest, PolicyResult
 from csa.text import clip
@@ -69,6 +69,21 @@ def to_request(call_id: str, tool: str, tool_input: Mapping[str, object], cwd: s
         subject = text("url") or json.dumps(tool_input)
     request.title = clip(f"{tool}: {subject if request.command else subject.replace(f'{cwd}/', '')}", 200)
     return request
+
+
+def could_allow(rules: Iterable[str], request: PermissionRequest) -> bool:
+    """Whether one of Claude's allow rules may be about this call. Claude itself does the matching.
+
+    Asking it about any other call would let its built-in list of harmless commands widen the run.
+    """
+    family = "Read" if request.kind is Kind.FILE_READ else request.tool
+    for rule in rules:
+        tool, _, pattern = rule.removesuffix(")").partition("(")
+        if tool in (request.tool, family) or request.tool.startswith(tool.removesuffix("__*") + "__"):
+            literal = re.split(r":?\*|\\", pattern)[0].strip()
+            if request.command is None or literal in request.command:
+                return True
+    return False
 
 
 def _glob_root(folder: str, pattern: str) -> str:
