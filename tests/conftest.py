@@ -46,3 +46,14 @@ def world(tmp_path, home, model):
 def stub(world):
     """csa with a worker that runs its prompt as Python."""
     return world.use_stub()
+
+
+@pytest.fixture
+def in_process(world, monkeypatch):
+    """For the Python API, whose workers inherit this process's environment: it becomes the world's, and no more."""
+    for name in list(os.environ):
+        if not name.startswith("PYTEST"):
+            monkeypatch.delenv(name)
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    return world

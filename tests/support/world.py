@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from csa.identity import parent_and_start
@@ -138,3 +139,13 @@ class World:
 
 def ending(record):
     return record["status"], record["reason"]
+
+
+def workers_of(world):
+    """The ids of this world's stub workers that are alive, whatever the records say."""
+    pids = []
+    for command in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if world.env["CSA_CLAUDE"].encode() in command.read_bytes().split(b"\0"):
+                pids.append(int(command.parent.name))
+    return pids

@@ -1,0 +1,234 @@
+"""Races, damage, reboots and full disks lose no task and no ending."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from csa.identity import identify
+from tests.support.repos import git
+from tests.support.tools import unavailable
+from tests.support.world import PROSE, WRITE_SRC, ending, is_running, wait_for
+
+UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
+
+
+@pytest.fixture
+def namespaces():
+    if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0:
+        unavailable("this kernel gives no user namespaces")
+
+
+def until_go(stub, then="result()"):
+    return f"wait_for({str(stub.folder / 'go')!r}); {then}"
+
+
+def go(stub):
+    (stub.folder / "go").touch()
+
+
+def race(stub, ids, *flags):
+    callers = [stub.spawn("start", "--task", name, "--detach", "-m", until_go(stub), *flags) for name in ids]
+    return sorted(json.loads(caller.communicate()[0]).get("code", "started") for caller in callers)
+
+
+def test_twenty_starts_with_one_id(stub):
+    assert race(stub, ["t"] * 20, *WRITE_SRC, "--worktree") == ["started"] + ["task_exists"] * 19
+    assert (stub.repo / ".agent-runs/wt/t/src/app.py").exists()
+
+
+def test_twenty_writers(stub):
+    assert race(stub, map("w{}".format, range(20)), *WRITE_SRC) == ["started"] + ["tree_busy"] * 19
+    assert stub.refusal("start", "--task", "review", "-m", "x")["code"] == "tree_busy"
+    assert len(list(stub.runs.iterdir())) == 1
+
+
+@pytest.mark.parametrize(("count", "flags"), [(50, PROSE), (20, (*WRITE_SRC, "--worktree"))])
+def test_many_tasks_run_at_once_and_each_ending_is_told_once(stub, count, flags):
+    ids = [f"t{number}" for number in range(count)]
+    assert race(stub, ids, *flags) == ["started"] * count
+    assert stub.csa("status")["active"] == count
+    go(stub)
+    told = []
+    while (status := stub.csa("status", "--wait", 60))["transitions"] or status["active"]:
+        told += [(transition["task"], transition["to"]) for transition in status["transitions"]]
+    assert sorted(told) == sorted((name, "complete") for name in ids)
+
+
+def test_a_writer_waits_for_a_review(stub):
+    stub.start(*PROSE, "--detach", prompt="hang()")
+    refusal = stub.refusal("start", "--task", "w", "-m", "x", *WRITE_SRC)
+    assert refusal["code"] == "tree_busy" and "--worktree" in refusal["hint"]
+
+
+def test_an_ending_between_two_waits_is_in_the_second(stub):
+    stub.start(*PROSE, "--detach", task="slow", prompt="hang()")
+    stub.start(*PROSE, "--detach", prompt=until_go(stub))
+    assert stub.csa("status", "--wait", 0.1)["transitions"] == []
+    go(stub)
+    wait_for(lambda: stub.status()["status"] == "complete")
+    second = stub.csa("status", "--wait", 600)
+    assert (second["transitions"], second["active"]) == ([{"task": "t", "from": "running", "to": "complete"}], 1)
+    third = stub.csa("status", "--wait", 0.3)
+    assert third["transitions"] == [] and third["waited_s"] >= 0.3
+    assert stub.csa("status", "--task", "t", "--wait", 600)["transitions"] == second["transitions"]
+
+
+def test_wait_all_goes_through_endings(stub):
+    stub.start(*PROSE, "--detach", task="quick", prompt="sys.exit(0)")
+    stub.start(*PROSE, "--detach", prompt=until_go(stub))
+    waiter = stub.spawn("status", "--wait", 60, "--all", "--check", "--json")
+    wait_for(lambda: stub.status("quick")["status"] == "failed")
+    go(stub)
+    status = json.loads(waiter.communicate()[0])
+    assert ({t["task"]: t["to"] for t in status["transitions"]}, waiter.returncode) == (
+        {"quick": "failed", "t": "complete"},
+        3,
+    )
+
+
+def test_history_is_bounded_and_follows_folders_moved_by_hand(stub):
+    stub.start(*PROSE, "--detach", prompt="sys.exit('e' * 5000)")
+    wait_for(lambda: not stub.csa("status")["active"])
+    names = [f"{number:064}" for number in range(150)]
+    for name in names:
+        shutil.copytree(stub.runs / "t", stub.runs / name)
+    assert len(stub.text("status", "--json")) < 20_000
+    shutil.rmtree(stub.runs / "t")
+    told = []
+    while transitions := json.loads(text := stub.text("status", "--wait", 1, "--json"))["transitions"]:
+        assert len(text) < 20_000
+        told += [transition["task"] for transition in transitions]
+    assert sorted(told) == names and stub.csa("status")["total"] == 150
+    assert (len(stub.csa("list")["tasks"]), len(stub.csa("list", "--limit", 3)["tasks"])) == (150, 3)
+    shutil.rmtree(stub.runs / names[0])
+    stub.start(*PROSE, "--detach", task=names[0], prompt="hang()")
+    stub.resume("--detach", task=names[1], prompt="hang()")
+    assert sorted(task["task"] for task in stub.csa("list", "--active")["tasks"]) == names[:2]
+
+
+def test_a_damaged_record_is_unknown_and_harms_no_other(stub):
+    stub.start(*PROSE, task="good", prompt="result()")
+    whole = (stub.runs / "good/run.json").read_text()
+    damages = ["", whole[:200], "null", "{}", "[1]", "[" * 100_000, whole.replace('"version":1', '"version":99')]
+    for number, damage in enumerate(damages):
+        shutil.copytree(stub.runs / "good", stub.runs / f"d{number}")
+        (stub.runs / f"d{number}/run.json").write_text(damage)
+    statuses = [(task["status"], bool(task["error"])) for task in stub.csa("list")["tasks"]]
+    assert statuses == [("complete", False)] + [("unknown", True)] * len(damages)
+    for verb in ("status", "result", "cancel"):
+        assert "unknown" in stub.text(verb, "--task", "d1")
+    for verb in (("logs",), ("diff",), ("apply",), ("permissions",), ("resume", "-m", "x")):
+        assert stub.refusal(*verb, "--task", "d1")["code"] == "damaged_record"
+    assert stub.start(*WRITE_SRC, prompt="result()")["status"] == "complete"
+    assert len(stub.csa("clean")["kept"]) == len(damages)
+    stub.csa("clean", "--task", "d1", "--discard")
+    assert stub.start(*PROSE, task="d1", prompt="result()")["status"] == "complete"
+
+
+def test_a_live_task_with_a_damaged_record_can_be_cancelled(stub):
+    started = stub.start(*PROSE, "--detach", prompt="sh('mkdir build'); hang()")
+    wait_for((stub.repo / "build").exists)
+    os.kill(started["launcher_pid"], signal.SIGSTOP)
+    (stub.runs / "t/run.json").write_text("{}")
+    status = stub.csa("status")
+    assert (status["active"], status["tasks"][0]["status"], status["tasks"][0]["lock_held"]) == (1, "unknown", True)
+    canceller = stub.spawn("cancel", "--task", "t")
+    os.kill(started["launcher_pid"], signal.SIGCONT)
+    assert json.loads(canceller.communicate()[0])["status"] == "cancelled"
+
+
+@pytest.mark.parametrize(
+    "vandalism",
+    [
+        "git clean -fdxq",
+        "rm -r .agent-runs/claude/t",
+        "find .agent-runs -type f | while read f; do echo {} > $f; done",
+        "cd .agent-runs/claude/t/a1; mkdir result.json; mkfifo changes.json; rm stream.jsonl",
+    ],
+)
+def test_the_verdict_survives_the_worker_s_attack_on_its_files(stub, vandalism):
+    run = stub.start(*WRITE_SRC, prompt=f"sh('echo x >> docs/guide.md; {vandalism}'); result('said')")
+    assert (run["status"], run["out_of_scope"], run["result"]) == ("scope-violation", ["docs/guide.md"], "said")
+    assert stub.status()["status"] == "scope-violation" and "reported success" in stub.text("logs")
+
+
+def test_a_forged_ending_is_not_believed(stub):
+    started = stub.start(*PROSE, "--detach", prompt="sh('mkdir build'); hang()")
+    wait_for((stub.repo / "build").exists)
+    os.kill(started["launcher_pid"], signal.SIGSTOP)
+    record = stub.runs / "t/run.json"
+    record.write_text(record.read_text().replace('"running"', '"complete"'))
+    seen = stub.status()["status"]
+    os.kill(started["launcher_pid"], signal.SIGCONT)
+    assert seen == "running"
+
+
+def test_a_running_task_comes_back_after_its_folder_is_deleted(stub):
+    stub.start(*PROSE, "--detach", prompt="sh('rm -rf .agent-runs; mkdir build'); hang()")
+    wait_for(lambda: (stub.repo / "build").exists() and stub.csa("status")["active"])
+    assert stub.csa("cancel", "--task", "t")["status"] == "cancelled"
+    assert git(stub.repo, "status", "--porcelain") == ""
+
+
+def test_after_a_reboot_the_check_is_done_and_no_stranger_is_signalled(stub):
+    started = stub.start(*WRITE_SRC, "--detach", prompt="sh('touch docs/new'); hang()")
+    wait_for((stub.repo / "docs/new").exists)
+    os.kill(started["launcher_pid"], signal.SIGKILL)
+    wait_for(lambda: not is_running(started["launcher_pid"]) and not is_running(started["pid"]))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        record = stub.record()
+        before_the_reboot = identify(stranger.pid).copy(boot_id="another").to_json()
+        record["attempts"][0].update(worker=before_the_reboot, launcher=before_the_reboot)
+        (stub.runs / "t/run.json").write_text(json.dumps(record))
+        with (stub.runs / "t/a1/stream.jsonl").open("a") as stream:
+            stream.write('{"type": "result", "subtype": "succ')
+        run = stub.csa("result")
+        assert stranger.poll() is None
+    assert (*ending(run), run["out_of_scope"]) == ("interrupted", "launcher_lost", ["docs/new"])
+
+
+def test_readers_in_another_namespace_or_read_only_report_and_do_not_finalise(stub, namespaces):
+    elsewhere = [*UNSHARE, "--pid", "--fork", "--mount-proc"]
+    read_only = [*UNSHARE, "sh", "-c", 'mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" && exec "$@"', "sh"]
+    stub.start(*PROSE, "--detach", task="done", prompt="result()")
+    started = stub.start(*PROSE, "--detach", prompt="hang()")
+    wait_for(lambda: stub.status("done")["status"] == "complete")
+    for prefix in (elsewhere, read_only):
+        assert stub.csa("status", "--task", "t", prefix=prefix)["tasks"][0]["status"] == "running"
+    for _ in range(2):
+        told = stub.csa("status", "--wait", 0.2, prefix=read_only)
+        assert told["transitions"][0]["task"] == "done" and told["waited_s"] >= 0.2
+    os.kill(started["launcher_pid"], signal.SIGKILL)
+    wait_for(lambda: not is_running(started["launcher_pid"]))
+    for prefix in (elsewhere, read_only):
+        assert "provisional" in stub.csa("result", "--task", "t", prefix=prefix)["error"]
+    assert stub.record()["status"] == "running"
+    assert ending(stub.status()) == ("interrupted", "launcher_lost") and stub.record()["status"] == "interrupted"
+
+
+@pytest.mark.parametrize("end", ["cancel", "output"])
+def test_a_full_disk(stub, namespaces, end):
+    mount = "mkdir .agent-runs && mount -t tmpfs -o size=2m none .agent-runs && echo && exec cat"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*UNSHARE, "sh", "-c", mount], cwd=stub.repo, **pipes) as holder:
+        holder.stdout.readline()
+        inside = {"prefix": ["nsenter", "-t", holder.pid, "--user", "--mount", "--preserve-credentials", "--wd"]}
+        stub.start(*PROSE, task="earlier", prompt="result()", **inside)
+        fill = "sh('cat /dev/zero > .agent-runs/filler 2>/dev/null; mkdir build')"
+        stub.start(*PROSE, "--detach", prompt=f"{fill}; {until_go(stub, 'result(chr(120) * 99999)')}", **inside)
+        wait_for((stub.repo / "build").exists)
+        stub.csa("cancel", "--task", "t", **inside) if end == "cancel" else go(stub)
+        run = stub.csa("status", "--task", "t", "--wait", 60, **inside)["tasks"][0]
+        assert run["status"] in ("cancelled", "failed") and "disk is full" in run["error"]
+        assert end == "cancel" or run["reason"] == "disk_full"
+        assert (
+            stub.refusal("start", "--task", "u", "-m", "x" * 120_000, "--allow-bash", "y" * 120_000, **inside)["code"]
+            == "disk_full"
+        )
+        os.unlink(f"/proc/{holder.pid}/cwd/.agent-runs/filler")
+        assert [task["task"] for task in stub.csa("list", **inside)["tasks"]] == ["t", "earlier"]
+        assert stub.resume("--accept-changes", prompt="result()", **inside)["status"] == "complete"

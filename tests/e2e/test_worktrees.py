@@ -1,0 +1,159 @@
+"""Worktree tasks, from start to applied and cleaned, and `--verify`."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from csa.rehearsal.script import Say, bash, write_file
+from tests.support.repos import commit, git, write
+from tests.support.world import WRITE_SRC, Hold, ending, is_running, wait_for
+
+IN_WORKTREE = (*WRITE_SRC, "--worktree")
+
+
+def tree(world, task="t"):
+    return world.repo / ".agent-runs/wt" / task
+
+
+def test_three_parallel_tasks_go_from_start_to_cleaned_with_csa_alone(world):
+    holds = {name: Hold(Say("Done.")) for name in ("one", "two", "three")}
+    for name, hold in holds.items():
+        stray = write_file(world.repo / f"src/{name}/stray.py", "x")
+        world.model.play(write_file(tree(world, name) / f"src/{name}/a.py", name), stray, hold, cue=f"task-{name}")
+        flags = ("--mode", "write", "--scope", f"src/{name}", "--verify", f"test -f src/{name}/a.py")
+        assert world.start(*flags, "--worktree", "--detach", task=name, prompt=f"task-{name}")["warnings"] == []
+    for hold in holds.values():
+        hold.wait()
+    write(world.repo, {"README.md": "The caller keeps editing.\n"})
+    assert world.csa("status", cwd=tree(world, "one") / "src")["active"] == 3
+    for hold in holds.values():
+        hold.release()
+    assert [task["denials"] for task in world.csa("status", "--wait", 80, "--all", "--check")["tasks"]] == [1, 1, 1]
+    for name in holds:
+        assert f"+{name}" in world.text("diff", "--task", name)
+        assert world.csa("apply", "--task", name)["applied"] == [f"src/{name}/a.py"]
+    assert sorted(world.csa("clean")["removed"]) == sorted(holds)
+    expected = [" M README.md", *sorted(f"?? src/{name}/a.py" for name in holds)]
+    assert git(world.repo, "status", "--porcelain", "-uall").splitlines() == expected
+    assert git(world.repo, "branch") == "* main\n" and len(git(world.repo, "worktree", "list").splitlines()) == 1
+
+
+def test_warnings_for_work_left_behind_and_for_overlap(stub):
+    write(stub.repo, {"src/app.py": "dirty\n"})
+    assert "--include-dirty" in stub.start(*IN_WORKTREE, "--detach", prompt="hang()")["warnings"][0]
+    (warning,) = stub.start(*IN_WORKTREE, "--include-dirty", "--detach", task="u", prompt="hang()")["warnings"]
+    assert "task t may also change src" in warning
+    assert "dirty" not in (tree(stub) / "src/app.py").read_text()
+
+
+def test_seeded_changes_are_not_the_task_s(stub):
+    commit(stub.repo, {".worktreeinclude": ".env\n"})
+    write(stub.repo, {"docs/guide.md": "dirty\n", "notes": "new\n", ".env": "KEY=1\n"})
+    run = stub.start(*IN_WORKTREE, "--include-dirty", prompt="sh('cat docs/guide.md notes .env > src/all'); result()")
+    assert (run["status"], run["changed"]) == ("complete", ["src/all"])
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/all"]
+    assert (stub.repo / "src/all").read_text() == "dirty\nnew\nKEY=1\n"
+
+
+@pytest.mark.parametrize("obstacle", ["branch", "no commits", "filter"])
+def test_a_worktree_that_cannot_be_made_leaves_nothing(stub, obstacle):
+    if obstacle == "branch":
+        git(stub.repo, "branch", "csa/t")
+    elif obstacle == "no commits":
+        git(stub.repo, "checkout", "-q", "--orphan", "empty")
+    else:
+        commit(stub.repo, {".gitattributes": "*.md filter=broken\n"})
+        for key, value in (("smudge", "false"), ("clean", "cat"), ("required", "true")):
+            git(stub.repo, "config", f"filter.broken.{key}", value)
+    before = git(stub.repo, "for-each-ref"), git(stub.repo, "worktree", "list")
+    stub.refusal("start", "--task", "t", "-m", "x", *IN_WORKTREE)
+    assert (git(stub.repo, "for-each-ref"), git(stub.repo, "worktree", "list")) == before and not tree(stub).exists()
+    assert stub.start(*WRITE_SRC, prompt="result()")["status"] == "complete"
+
+
+def test_resume_never_falls_back_to_the_main_tree(stub):
+    stub.start(*IN_WORKTREE, prompt="sh('echo kept > src/a'); result()")
+    (tree(stub) / ".git").unlink()
+    assert stub.refusal("resume", "--task", "t", "-m", "x")["code"] == "workdir_gone"
+    shutil.rmtree(tree(stub))
+    assert stub.refusal("resume", "--task", "t", "-m", "x")["code"] == "workdir_gone"
+    assert "+kept" in stub.text("diff")
+
+
+def test_apply_refuses_conflicts_violations_and_busy_trees(stub):
+    stub.start(*IN_WORKTREE, prompt="sh('echo theirs | tee src/a src/app.py src/z docs/x >/dev/null'); result()")
+    assert stub.refusal("apply", "--task", "t")["code"] == "scope_violation"
+    stub.start("--detach", task="reader", prompt="hang()")
+    assert stub.refusal("apply", "--task", "t", "--accept-changes")["code"] == "tree_busy"
+    stub.csa("cancel", "--task", "reader")
+    assert stub.refusal("apply", "--task", "reader")["code"] == "no_worktree"
+    write(stub.repo, {"src/app.py": "mine\n"})
+    assert "src/app.py" in stub.refusal("apply", "--task", "t", "--accept-changes")["error"]
+    assert git(stub.repo, "status", "--porcelain") == " M src/app.py\n"
+
+
+def test_clean_keeps_whatever_exists_nowhere_else(stub):
+    for name in ("empty", "untracked", "committed"):
+        stub.start(*IN_WORKTREE, task=name, prompt="result()")
+    write(tree(stub, "untracked"), {"notes": "mine"})
+    commit(tree(stub, "committed"), {"src/b": "mine"})
+    stub.start(*WRITE_SRC, task="violator", prompt="sh('rm README.md'); result()")
+    stub.start(*IN_WORKTREE, "--detach", task="active", prompt="hang()")
+    assert stub.csa("clean", "--older-than", 1)["removed"] == []
+    planned, done = stub.csa("clean", "--dry-run"), stub.csa("clean")
+    assert planned == {**done, "dry_run": True} and done["removed"] == ["empty"]
+    assert {kept["task"] for kept in done["kept"]} == {"untracked", "committed", "violator", "active"}
+    assert stub.refusal("clean", "--discard")["code"] == "bad_option"
+    assert stub.csa("clean", "--task", "active", "--discard")["removed"] == []
+    assert stub.csa("clean", "--task", "committed", "--discard")["removed"] == ["committed"]
+    assert git(stub.repo, "branch", "--list", "csa/committed") == "" and (tree(stub, "untracked") / "notes").exists()
+
+
+def test_a_task_s_worktree_can_be_reviewed(stub):
+    stub.start(*IN_WORKTREE, prompt="sh('echo the-work > src/a'); result()")
+    stub.csa("review", "--task", "r", "--detach", "--cwd", tree(stub))
+    assert "+the-work" in (stub.runs / "r/a1/prompt.md").read_text()
+
+
+def test_verify_decides_and_a_resume_can_fix_it(world):
+    world.model.play(Say("It all passes."))
+    run = world.start(*WRITE_SRC, "--verify", "echo checking; test -f src/fix")
+    assert (*ending(run), run["verify"]["exit_code"], run["verify"]["output"]) == (
+        "failed",
+        "verify_failed",
+        1,
+        "checking\n",
+    )
+    world.model.play(bash("touch src/fix"))
+    assert world.resume()["verify"]["ok"]
+
+
+def test_what_verify_writes_is_not_the_task_s_work(stub):
+    verify = "echo x > report; setsid sleep 300 & echo $! > ../pid"
+    run = stub.start(*IN_WORKTREE, "--verify", verify, prompt="sh('touch src/a'); result()")
+    assert (run["status"], run["changed"]) == ("complete", ["src/a"]) and "report" not in stub.text("diff")
+    assert not is_running((tree(stub).parent / "pid").read_text())
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"] and stub.csa("clean")["removed"] == ["t"]
+
+
+def test_verify_does_not_run_after_a_violation(stub):
+    run = stub.start(*WRITE_SRC, "--verify", "touch src/ran", prompt="sh('touch x'); result()")
+    assert (run["status"], run["verify"]) == ("scope-violation", None) and not (stub.repo / "src/ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("end", "reason"), [("deadline", "deadline"), ("cancel", "cancelled"), ("kill", "launcher_lost")]
+)
+def test_verify_is_supervised_like_the_worker(stub, end, reason):
+    flags = ("--timeout-min", 0.08) if end == "deadline" else ()
+    started = stub.start(*WRITE_SRC, *flags, "--detach", "--verify", "touch report; sleep 300", prompt="result()")
+    wait_for((stub.repo / "report").exists)
+    if end == "cancel":
+        assert stub.status()["activity"]["kind"] == "verify"
+        stub.csa("cancel", "--task", "t")
+    elif end == "kill":
+        os.kill(started["launcher_pid"], signal.SIGKILL)
+    run = stub.finished()
+    assert (run["reason"], run["out_of_scope"]) == (reason, [])

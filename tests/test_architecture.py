@@ -1,0 +1,67 @@
+"""Imports point one way, and only to the standard library."""
+
+import ast
+import re
+import subprocess
+import sys
+
+from tests.support.tools import PROJECT
+
+# Each may import those on later lines, and nothing else in csa but its own package.
+LAYERS = [
+    {"__init__", "__main__"},
+    {"cli", "api"},
+    {"setup"},
+    {"tasks"},
+    {"launcher"},
+    {"providers", "repo", "store", "sandbox", "rehearsal"},
+    {"permissions", "verdict", "hints", "review", "responses", "identity"},
+    {"run", "events", "lines"},
+    {"model", "scope", "text", "interpreter"},
+    {"record", "errors"},
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+SOURCES = sorted((PROJECT / "csa").rglob("*.py"))
+
+
+def part_of(path):
+    return path.relative_to(PROJECT / "csa").parts[0].removesuffix(".py")
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    wrong = [
+        (str(path), name)
+        for path in SOURCES
+        for name in imports_of(path)
+        if name.startswith("csa.") and name != "csa.__version__"
+        if (target := name.split(".")[1]) != part_of(path) and DEPTH[target] <= DEPTH[part_of(path)]
+    ]
+    assert wrong == []
+
+
+def test_only_the_standard_library_is_used():
+    used = {name.partition(".")[0] for path in SOURCES for name in imports_of(path)}
+    # The one other import is seen only by type checkers.
+    assert used - sys.stdlib_module_names == {"csa", "typing_extensions"}
+
+
+def test_nothing_outside_the_adapters_branches_on_a_provider():
+    branch = re.compile(r"""(==|!=|\bin|\bcase)\s*[(\[{]?\s*["'](claude|codex|opencode|pi|cursor)["']""")
+    assert [path for path in SOURCES if part_of(path) != "providers" and branch.search(path.read_text())] == []
+
+
+def test_status_loads_nothing_slow(stub):
+    stub.start("--schema", "none", prompt="result()")
+    code = "import sys; from csa.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    argv = [sys.executable, "-S", "-c", code, "status", "--json", "--cwd", stub.repo]
+    loaded = subprocess.check_output(argv, cwd=PROJECT, text=True).split()
+    assert "csa.tasks.overview" in loaded
+    assert not {"subprocess", "dataclasses", "typing", "pathlib", "shutil", "ctypes", "csa.launcher"} & set(loaded)
