@@ -1,11 +1,13 @@
-"""A repository's notes for agents, which some CLIs drop together with its configuration."""
+"""What a repository holds for agents: its notes, which some CLIs drop with its settings, and those settings."""
 
 import os
+import re
 
 from csa.providers.base import Brief
 from csa.scope import contains
 
 MAX_NOTES_BYTES = 32 << 10
+MAX_SETTINGS_BYTES = 1 << 20
 
 
 def folders_down_to_workdir(brief: Brief) -> list[str]:
@@ -27,3 +29,13 @@ def project_notes(brief: Brief) -> list[str]:
             with open(path, "rb") as file:
                 notes.append(f"From {folder}/AGENTS.md:\n{file.read(MAX_NOTES_BYTES).decode(errors='replace')}")
     return notes
+
+
+def mentions(path: str, key: re.Pattern[bytes]) -> bool:
+    """Whether a JSON file may have that key. It is searched, since another parser could read it in another way."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        text = file.read(MAX_SETTINGS_BYTES)
+    has_escaped_letter = re.search(rb"\\u00[67]", text)
+    return bool(key.search(text) or has_escaped_letter) or len(text) == MAX_SETTINGS_BYTES

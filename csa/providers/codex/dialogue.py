@@ -50,7 +50,7 @@ class CodexDialogue(Dialogue):
         self._auth_failures = 0
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
-        self._thread_settings = settings.thread_settings(program, self.brief)
+        self._thread_settings = settings.thread_settings(program, self.brief, environment)
         self._call("initialize", {"clientInfo": {"name": "csa", "version": __version__}})
         return Launch(settings.command(program, self.brief), {**environment, **home_variables()})
 
@@ -175,7 +175,7 @@ class CodexDialogue(Dialogue):
     def _item_started(self, item: Message) -> Iterator[Event]:
         if item["type"] in ("agentMessage", *GATED):
             yield from self._count_reply()
-        if item["type"] in (*GATED, *UNGATED):
+        if item["type"] in (*GATED, *UNGATED) and item["id"] not in self._calls:
             request = to_request(item, self.brief.workdir)
             self._calls[request.id] = Call(request)
             self._final_text = None

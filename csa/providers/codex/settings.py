@@ -3,6 +3,7 @@
 import json
 
 from csa.errors import Refusal
+from csa.identity import RUN_VARIABLE
 from csa.providers.answers import ask_for_json
 from csa.providers.base import Brief, Message
 from csa.providers.instructions import instructions
@@ -38,7 +39,9 @@ def command(program: str, brief: Brief) -> list[str]:
     return [program, "app-server", *_overrides(), f"--config=projects={{{projects}}}"]
 
 
-def thread_settings(program: str, brief: Brief) -> Message:
+def thread_settings(program: str, brief: Brief, environment: dict[str, str]) -> Message:
+    # The user's config can keep variables from commands, and these have to reach them.
+    passed_on = {name: environment[name] for name in (RUN_VARIABLE, "GIT_OPTIONAL_LOCKS") if name in environment}
     servers = {name: {"enabled": False} for name in _mcp_servers(program)}
     return {
         **APPROVALS,
@@ -46,7 +49,7 @@ def thread_settings(program: str, brief: Brief) -> Message:
         "sandbox": "read-only",
         "model": brief.options.model,
         "developerInstructions": "\n\n".join([guidance(brief), *project_notes(brief)]),
-        "config": {"mcp_servers": servers},
+        "config": {"mcp_servers": servers, "shell_environment_policy": {"set": passed_on}},
     }
 
 

@@ -1,18 +1,18 @@
 """Cursor's command line."""
 
 import os
-from contextlib import suppress
+import re
 
 from csa.errors import CapabilityUnsupportedError
 from csa.model import Mode, PermissionMode
 from csa.providers.base import Brief
-from csa.providers.project import folders_down_to_workdir
+from csa.providers.project import folders_down_to_workdir, mentions
 
 # These allow calls or run programs, and no documented flag keeps Cursor from loading them.
 PROJECT_FILES = (".cursor/cli.json", ".cursor/hooks.json", ".cursor/mcp.json", ".cursor/sandbox.json")
 # Cursor runs the hooks in these too.
 CLAUDE_FILES = (".claude/settings.json", ".claude/settings.local.json")
-MAX_SETTINGS_BYTES = 1 << 20
+_HOOKS = re.compile(rb'"hooks"')
 
 
 def command(program: str, brief: Brief) -> list[str]:
@@ -30,17 +30,7 @@ def command(program: str, brief: Brief) -> list[str]:
 def _refuse_project_settings(brief: Brief) -> None:
     for folder in folders_down_to_workdir(brief):
         found = [name for name in PROJECT_FILES if os.path.lexists(f"{folder}/{name}")]
-        found += [name for name in CLAUDE_FILES if _has_hooks(f"{folder}/{name}")]
+        found += [name for name in CLAUDE_FILES if mentions(f"{folder}/{name}", _HOOKS)]
         if found:
             message = f"Cursor would obey {folder}/{found[0]}, and csa cannot switch that off."
             raise CapabilityUnsupportedError(message, "If you trust the file, add --inherit-settings.")
-
-
-def _has_hooks(path: str) -> bool:
-    with suppress(OSError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                text = file.read(MAX_SETTINGS_BYTES)
-            # An escape could spell the key in another way.
-            return b"hooks" in text or b"\\u" in text or len(text) == MAX_SETTINGS_BYTES
-    return False

@@ -12,6 +12,7 @@ from csa.providers.answers import Examiner
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.failures import api_reason, unhonoured
 from csa.providers.opencode.approvals import Approvals
+from csa.providers.opencode.plugins import refuse_project_plugins
 from csa.providers.opencode.session import prompt_settings, rules
 from csa.text import clip
 
@@ -39,6 +40,7 @@ class OpencodeDialogue(Dialogue):
         self._spent = 0.0
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
+        refuse_project_plugins(self.brief)
         self._prompt_settings = prompt_settings(self.brief)
         bridge = python_main("csa.providers.opencode.bridge")
         return Launch([*bridge, program, *([confined.program] if confined else [])], environment)
@@ -163,7 +165,11 @@ class OpencodeDialogue(Dialogue):
     def _turn_ended(self) -> Iterator[Event]:
         report = self._report()
         failed = report.reason not in (None, Reason.NO_STRUCTURED_OUTPUT)
-        if not failed and (self._unseen or self._reply.get("parentID") != self._last_prompt):
+        if not failed and self._unseen:
+            return
+        if not failed and self._reply.get("parentID") != self._last_prompt:
+            # Structured output ends the turn even when a message came during that reply.
+            self.say("A message came while you were answering. Act on it, then give your final answer again.")
             return
         yield report
         if correction := self._examiner.correction(report):

@@ -49,7 +49,7 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
         case "read":
             return call.as_read(path("filePath"))
         case "grep":
-            # Given a file, it searches the whole folder that the file is in.
+            # Given a file, it searches the whole folder that the file is in, so here the disk has to be asked.
             folder = path("path")
             return call.as_search(folder if os.path.isdir(folder) else os.path.dirname(os.path.realpath(folder)))
         case "glob":

@@ -20,7 +20,15 @@ class OpencodeCast(Cast):
         os.makedirs(f"{home}/.config/opencode", exist_ok=True)
         with open(f"{home}/.config/opencode/opencode.json", "w") as file:
             json.dump(config, file)
-        return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1"}
+        # Reading the built-in catalogue of models takes most of opencode's start-up.
+        with open(f"{home}/no-models.json", "w") as file:
+            file.write("{}")
+        return {
+            "OPENCODE_MODELS_PATH": f"{home}/no-models.json",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+            "npm_config_offline": "true",
+        }
 
     def shell(self, command: str) -> Step:
         return Call("bash", {"command": command})
