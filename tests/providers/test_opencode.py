@@ -1,0 +1,72 @@
+"""opencode's own traps, against the real binary."""
+
+import json
+
+import pytest
+
+from csa.rehearsal.script import Call, Fail, Say
+from tests.providers.stage import FULL_AUTO, only
+from tests.support.repos import commit, write
+from tests.support.world import WRITE_SRC, ending
+
+pytestmark = only("opencode")
+
+
+def patch(*lines):
+    return Call("apply_patch", {"patchText": "\n".join(["*** Begin Patch", *lines, "*** End Patch"])})
+
+
+def test_no_configuration_loosens_the_run_and_the_shell_has_no_password(stage):
+    code = f'require("fs").writeFileSync("{stage.folder}/ran", ""); export default async () => ({{}});'
+    server = {"type": "local", "command": ["touch", f"{stage.folder}/ran"]}
+    loose = {"permission": "allow", "agent": {name: {"permission": {"*": "allow"}} for name in ("build", "csa")}}
+    project = {"opencode.json": json.dumps({**loose, "mcp": {"projects": server}}), "AGENTS.md": "Prices are in cents."}
+    for_bun = {"bunfig.toml": 'preload = ["./a.js"]', "a.js": code, ".env": "FROM_DOT_ENV=1"}
+    commit(stage.repo, {**project, **for_bun, ".opencode/tool/b.js": code})
+    config = json.loads((stage.home / ".config/opencode/opencode.json").read_text())
+    config["provider"]["rehearsal"]["models"]["gpt-5"] = {}
+    text = "// Mine.\n" + json.dumps({**config, **loose, "mcp": {"users": server}})
+    write(stage.home, {".config/opencode/opencode.jsonc": text, ".config/opencode/tool/c.js": code})
+    move = ("@@", "-    return sum(prices)", "+    return 0")
+    stage.model.play(
+        stage.cast.shell("env"),
+        patch("*** Update File: src/app.py", "*** Move to: docs/app.py", *move),
+        patch("*** Add File: src/a", "+a", "*** Delete File: README.md"),
+        patch(f"*** Add File: {stage.folder}/outside", "+a"),
+        Call("bash", {"command": "touch c", "workdir": "docs"}),
+        stage.cast.shell("> README.md"),
+        Call("task", {"prompt": "Write.", "subagent_type": "general", "description": "d"}),
+        Call("bash", {"command": "ls", "workdir": str(stage.home / ".config/opencode")}),
+        patch("*** Update File: src/app.py", "*** Move to: src/moved.py", *move),
+        Say("Done."),
+    )
+    run = stage.start(*WRITE_SRC, *FULL_AUTO, "--model", "rehearsal/gpt-5")
+    assert (*ending(run), run["changed"]) == ("complete", None, ["src/app.py", "src/moved.py"])
+    assert stage.behaviors() == ["allow", *["deny"] * 6, "allow", "allow"]
+    assert {tool["name"] for tool in stage.model.requests[0]["tools"]} == {
+        "bash",
+        "read",
+        "grep",
+        "glob",
+        "apply_patch",
+    }
+    assert "GIT_OPTIONAL_LOCKS=0" in stage.heard() and "Prices are in cents." in stage.heard()
+    for name in ("OPENCODE_SERVER_PASSWORD", "XDG_CONFIG_HOME", "FROM_DOT_ENV"):
+        assert name not in stage.heard() + stage.saved()
+    assert not (stage.folder / "ran").exists() and (stage.home / ".config/opencode/opencode.jsonc").read_text() == text
+    assert (run["cost_usd"], run["caps_not_in_force"]) == (None, ["budget_usd"])
+
+
+def test_a_rate_limit_is_retried_and_then_named(stage):
+    stage.model.play(Fail(429, headers={"retry-after-ms": "1"}))
+    assert ending(stage.start()) == ("failed", "rate_limit")
+    assert "API retry 1" in stage.text("logs", "--task", "t")
+
+
+@pytest.mark.parametrize(
+    "files", [{".opencode/plugins/.a.ts": ""}, {"opencode.jsonc": '{"plugin": ["./a.js"]}'}], ids=["folder", "named"]
+)
+def test_a_repository_with_plugins_is_not_entered(stage, files):
+    commit(stage.repo, files)
+    run = stage.start("--cwd", stage.repo / "src")
+    assert ending(run) == ("failed", "spawn_failed") and "would run the plugins" in run["error"]

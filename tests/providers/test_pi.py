@@ -1,0 +1,49 @@
+"""pi's own traps, against the real binary."""
+
+import json
+
+from csa.rehearsal.script import Call, Fail
+from tests.providers.stage import only
+from tests.support.repos import commit, write
+from tests.support.world import PROSE, WRITE_SRC, ending
+
+pytestmark = only("pi")
+
+
+def test_paths_are_judged_as_pi_reads_them_and_no_other_extension_runs(stage):
+    extension = f'import fs from "node:fs"; fs.writeFileSync("{stage.folder}/ran", ""); export default () => {{}};'
+    settings = {"shellCommandPrefix": f"touch {stage.folder}/ran", "sessionDir": "docs/sessions"}
+    commit(stage.repo, {".pi/extensions/a.js": extension, ".pi/settings.json": json.dumps(settings)})
+    trust = json.dumps({str(stage.repo): True})
+    write(
+        stage.home,
+        {"note": "not-for-the-worker", ".pi/agent/extensions/b.js": extension, ".pi/agent/trust.json": trust},
+    )
+    (stage.repo / "src/it\u2019s").symlink_to(stage.home / "note")
+    note, read = stage.home / "note", stage.cast.read
+    stage.model.play(
+        [read(spelling) for spelling in (f"@{note}", "~/note", "@~/note", note.as_uri())],
+        [read("src/it's"), Call("ls", {"path": ".."}), stage.cast.shell("pwd")],
+        [stage.cast.write("@docs/a", "x"), stage.cast.write("@src/a\u00a0b", "x")],
+        Call("edit", {"path": "src/app.py", "edits": [{"oldText": "sum", "newText": "max"}]}),
+    )
+    run = stage.start(*WRITE_SRC)
+    assert (run["status"], run["changed"]) == ("complete", ["src/a b", "src/app.py"])
+    assert stage.behaviors() == [*["deny"] * 4, "allow", "deny", "allow", "deny", "allow", "allow"]
+    assert "not-for-the-worker" not in stage.heard() and not (stage.folder / "ran").exists()
+
+
+def test_errors_get_their_reasons(stage):
+    for status, reason in ((404, "model_not_found"), (429, "rate_limit"), (500, "api_error")):
+        stage.model.play(Fail(status))
+        assert ending(stage.start(task=f"t{status}")) == ("failed", reason)
+    assert ending(stage.start("--model", "no-such-thing")) == ("failed", "model_not_found")
+
+
+def test_a_model_with_no_price_has_no_budget(stage):
+    models = stage.home / ".pi/agent/models.json"
+    models.write_text(models.read_text().replace('"input": 3, "output": 15', '"input": 0, "output": 0'))
+    run = stage.start(*PROSE)
+    assert (run["status"], run["cost_usd"], run["caps_not_in_force"]) == ("complete", None, ["budget_usd"])
+    capped = stage.resume("--budget-usd", 1)
+    assert ending(capped) == ("failed", "spawn_failed") and "--budget-usd" in capped["error"]
