@@ -93,10 +93,11 @@ class Idle(Record):
 
 
 class Fault(Record):
-    """The attempt cannot go on."""
+    """The attempt cannot go on. `hint` is for a cause that its reason's hint would not cure; see `csa.hints`."""
 
     reason: Reason
     error: str
+    hint: str | None = None
 
 
 Event = (

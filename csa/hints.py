@@ -4,6 +4,7 @@ import shlex
 
 from csa.model import Mode, Reason, Status
 from csa.run import Answer, Place, Task
+from csa.scope import is_git_itself
 from csa.text import count
 
 _RETRY = "{resume} -m Continue."
@@ -32,7 +33,8 @@ BY_REASON = {
 MAX_GRANTS_NAMED = 5
 
 
-def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None) -> str:
+def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None, advice: str | None) -> str:
+    """`advice` replaces the reason's usual hint, where the fault knew better."""
     attempt = task.attempt
     resume = f"csa resume --task {task.task}"
     parts = [_denials(task, answer, resume), sandbox_hint]
@@ -47,19 +49,25 @@ def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str |
             "idle": caps.idle_min,
         }
         names = {"resume": resume, "task": task.task, "provider": task.provider, "login": login_hint}
-        parts.append(BY_REASON[attempt.reason].format(**names, **{key: 2 * cap for key, cap in doubled.items()}))
+        parts.append(
+            (advice or BY_REASON[attempt.reason]).format(**names, **{key: 2 * cap for key, cap in doubled.items()})
+        )
     elif attempt.status is Status.COMPLETE:
         parts.append(_take_the_work(task))
     return " ".join(part for part in parts if part)
 
 
 def _violation(task: Task, resume: str) -> str:
+    attempt = task.attempt
     shared = "In a shared tree csa cannot tell who made a change, so it may not be the worker's. "
-    widen = "--scope PATH" if task.attempt.mode is Mode.WRITE else "--mode write --scope PATH"
+    remedies = [] if task.place is Place.SNAPSHOT else ["undo the changes"]
+    if remedies and not any(map(is_git_itself, attempt.out_of_scope)):
+        widen = "--scope PATH" if attempt.mode is Mode.WRITE else "--mode write --scope PATH"
+        remedies.append(f"allow them with `{resume} {widen} -m Continue.`")
+    remedies.append(f"waive them with `{resume} --accept-changes -m Continue.`")
     return (
         f"{shared if task.place is Place.SHARED else ''}Nothing was reverted: see `csa diff --task {task.task}`. "
-        f"Undo the changes, allow them with `{resume} {widen} -m Continue.`, "
-        f"or waive them with `{resume} --accept-changes -m Continue.`"
+        f"To go on, {', or '.join(remedies)}"
     )
 
 

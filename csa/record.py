@@ -85,13 +85,16 @@ class Record:
 
 
 def _encode(value: object) -> object:
-    if isinstance(value, Record):
-        return value.to_json()
+    """Records sit at most one collection deep. Anything deeper is somebody's JSON, which may be nested without end."""
     if isinstance(value, list):
-        return [_encode(item) for item in value]
+        return [_plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: _encode(item) for key, item in value.items()}
-    return value
+        return {key: _plain(item) for key, item in value.items()}
+    return _plain(value)
+
+
+def _plain(value: object) -> object:
+    return value.to_json() if isinstance(value, Record) else value
 
 
 def _decode(kind: "Any", value: "Any") -> object:

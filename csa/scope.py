@@ -24,6 +24,11 @@ def is_internal(path: str) -> bool:
     return any(name.lower() in (".git", RUNS_FOLDER) for name in path.split("/"))
 
 
+def is_git_itself(violation: str) -> bool:
+    """Whether a violation names the checked-out commit, a hook or the config, which no scope covers."""
+    return violation == "HEAD" or is_internal(violation)
+
+
 def is_env_file(path: str) -> bool:
     name = path.rpartition("/")[2]
     return name == ".env" or name.startswith(".env.")

@@ -34,6 +34,16 @@ def clip_all(value: object, limit: int, depth: int = 8) -> object:
     return value
 
 
+def is_nested_past(data: object, limit: int) -> bool:
+    level = [data]
+    for _ in range(limit + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+    return True
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

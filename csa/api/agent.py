@@ -69,6 +69,7 @@ def create_agent(
         idle_min=idle_min,
         permission_mode=None if permission_mode is None else parse_mode(permission_mode),
         usual_mode=_usual_mode(provider, on_permission_request),
+        has_handler=on_permission_request is not None,
         policy=parse_config({"rules": list(rules)}, "the rules argument"),
         inherit_settings=inherit_settings,
         verify=verify,
@@ -100,6 +101,5 @@ def _texts(name: str, values: Sequence[Path]) -> list[str]:
 def _usual_mode(provider: str, handler: PermissionHandler | None) -> PermissionMode:
     if handler is not None:
         require_callback(provider)
-        return PermissionMode.ASK
     can_ask = load_provider(provider).capabilities.permission_callback != "none"
     return PermissionMode.ACCEPT_EDITS if can_ask else PermissionMode.DONT_ASK

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterable
 
-from csa.model import Status
+from csa.model import Mode, Status
 from csa.review import findings_of, rank, verdict_of
 from csa.store.records import load_answer
 from csa.tasks.state import State
@@ -28,5 +28,6 @@ def _code(state: State, fail_on: str | None) -> int:
     if fail_on is None:
         return 0 if verdict in (None, "approve") else NOT_APPROVED
     severe = any(rank(finding.get("severity")) <= rank(fail_on) for finding in findings_of(answer.structured_output))
-    # An inconclusive review has no findings because it did not look, which must not pass a gate.
-    return NOT_APPROVED if severe or verdict == "inconclusive" else 0
+    # A review in prose, or one that did not look, has no findings, and must not pass a gate for that.
+    is_blind = verdict == "inconclusive" or (verdict is None and state.readable().attempt.mode is Mode.REVIEW)
+    return NOT_APPROVED if severe or is_blind else 0

@@ -68,7 +68,11 @@ def _shorten_object(data: dict[str, object], characters: int, entries: int) -> d
     def kept(key: str, value: object) -> bool:
         return key in _NEVER_CLIPPED and (key == "transitions" or json_size(value) < 400)
 
-    return {key: value if kept(key, value) else _shorten(value, characters, entries) for key, value in data.items()}
+    short = {key: value if kept(key, value) else _shorten(value, characters, entries) for key, value in data.items()}
+    if "respond" in data and (short["command"], short["respond"]) != (data["command"], data["respond"]):
+        # Nobody should be handed the approval of a command whose end they cannot see.
+        short.update(respond=None, why="Too long to show. Read it whole with `csa permissions`.")
+    return short
 
 
 def _shorten(value: object, characters: int, entries: int) -> object:

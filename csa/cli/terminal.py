@@ -11,7 +11,7 @@ from csa.cli.style import cut_to, duration, terminal_columns
 from csa.errors import Refusal
 from csa.model import PermissionResponse
 from csa.tasks.control import respond
-from csa.tasks.describe import describe
+from csa.tasks.describe import describe, describe_pending
 from csa.tasks.state import State
 from csa.text import harmless, one_line
 
@@ -47,7 +47,7 @@ class Terminal:
         if not self._shown:
             return
         task = describe(state)
-        pending = {request["id"]: request for request in task.get("pending", [])}
+        pending = {request["id"]: request for request in describe_pending(state)}
         if self._asking is not None and self._asking not in pending:
             self._say("\nIt was settled elsewhere.\n")
             self._asking = None

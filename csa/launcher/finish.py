@@ -15,6 +15,7 @@ from csa.model import PermissionRequest
 from csa.providers import load_provider
 from csa.record import MalformedRecord
 from csa.repo.baseline import discard_baseline
+from csa.repo.git import require_own_runs
 from csa.review import mark_located
 from csa.run import Answer, Denial, Place, Task
 from csa.store import inbox
@@ -52,11 +53,13 @@ def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial]
     attempt.error = verdict.error and clip(verdict.error, MAX_ERROR_LENGTH)
     attempt.exit_code, attempt.launcher_lost = facts.exit_code, facts.launcher_lost
     attempt.finished_at, attempt.activity, attempt.pending = time.time(), None, []
-    attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint)
+    advice = facts.stop.hint if facts.stop else None
+    attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint, advice)
 
 
 def finish_lost(folder: TaskFolder, task: Task) -> None:
     """Call with the task's folder locked."""
+    require_own_runs(folder.root)
     attempt = task.attempt
     path = folder.attempt(attempt.number)
     remove(f"{path}/reserve")

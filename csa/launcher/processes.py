@@ -62,9 +62,9 @@ def end_descendants(reap: Callable[[], None]) -> list[int]:
     return _end_all(find)
 
 
-def sweep(nonce: str, worker: Process | None) -> list[int]:
-    """For a run whose launcher is gone: ends what carries its marker, and their descendants."""
-    marker = f"={nonce}\0".encode()
+def sweep(nonce: str, worker: Process | None, variable: str = "") -> list[int]:
+    """For a run whose launcher is gone: ends what carries its marker, in any variable or the named one."""
+    marker = f"{variable}={nonce}\0".encode()
     known: Found = {}
 
     def find() -> Found:

@@ -3,9 +3,12 @@
 import time
 
 from csa import events
+from csa.model import Reason
 from csa.run import Activity, Task
-from csa.text import clip
+from csa.text import clip, is_nested_past
 from csa.verdict import Facts
+
+MAX_OUTPUT_NESTING = 128
 
 
 class Tally:
@@ -64,6 +67,9 @@ class Tally:
 
     def _take(self, report: events.Report) -> None:
         attempt = self._task.attempt
+        if is_nested_past(report.structured_output, MAX_OUTPUT_NESTING):
+            error = f"The structured output is nested past the limit of {MAX_OUTPUT_NESTING} levels."
+            report = report.copy(reason=Reason.NO_STRUCTURED_OUTPUT, error=error, structured_output=None)
         self.facts.report = report
         self.open_calls.clear()
         attempt.is_error = report.reason is not None

@@ -83,6 +83,7 @@ class Worker(Occupant):
         if letter.topic is Topic.MODE and letter.mode is not None:
             self._gate.set_mode(letter.mode)
         elif letter.topic is Topic.MESSAGE:
+            self._journal.append("messages.md", f"{letter.text}\n\n".encode())
             self._unsent.append(letter.text)
             self._send_if_ready()
         else:

@@ -21,7 +21,7 @@ from csa.repo.transaction import Transaction
 from csa.repo.unsaved import name_some, unsaved_commits, unsaved_files, unsaved_without_origin
 from csa.repo.vault import Vault
 from csa.repo.worktree import is_worktree
-from csa.scope import is_internal
+from csa.scope import is_internal, permits
 
 
 def worktree_diff(
@@ -31,6 +31,15 @@ def worktree_diff(
     with refusing("diff_failed", "compare the worktree", f"Run `git diff` in {path}.", ScopeCheckError):
         work = _find_work(path, folder, skip, byproducts)
         return show_changes([(change, work.vault, work.vault) for change in work.files], stat=stat)
+
+
+def work_outside(
+    path: str, folder: str, scopes: Sequence[str], *, skip: Mapping[str, str], byproducts: Sequence[str] = ()
+) -> list[str]:
+    """What `apply_worktree` would bring that these scopes do not permit."""
+    with refusing("apply_failed", "compare the worktree", f"Run `git diff` in {path}.", ScopeCheckError):
+        files = _find_work(path, folder, skip, byproducts).files
+    return [change.path for change in files if not permits(scopes, change.path, ignored=change.ignored)]
 
 
 def apply_worktree(

@@ -10,6 +10,7 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
 from csa.errors import Refusal
+from csa.model import PROVIDERS
 from csa.repo.disk import memory_file, read_regular, write_all
 from csa.scope import RUNS_FOLDER
 
@@ -203,6 +204,16 @@ def require_repository(tree: str) -> None:
     if os.path.realpath(top) != os.path.realpath(tree):
         hint = "Repair or remove its .git, or unset core.worktree."
         raise Refusal("not_a_repository", f"Git takes {top} for the top of the working tree, not {tree}.", hint)
+
+
+def require_own_runs(root: str) -> None:
+    """Records that came with a clone could name any folder for csa to remove, or any verdict."""
+    names = [f"{RUNS_FOLDER}/{name}" for name in ("wt", "index", *PROVIDERS)]
+    with refusing("git_failed", "list the tracked files", "Run `git status` there, and fix what it reports."):
+        tracked = split_paths(git(root, "ls-files", "-z", "--", *names))
+    if tracked:
+        hint = f"Remove them with `git rm -r {RUNS_FOLDER}`; add `--cached` if they are your own runs."
+        raise Refusal("runs_tracked", f"Git tracks files that only csa may write, such as {tracked[0]}.", hint)
 
 
 def _why_git_fails(tree: str, complaint: str) -> Refusal:

@@ -37,8 +37,8 @@ def write_changes(outcome: Outcome, folder: str) -> list[str]:
     return [change.path for change in changes.files if not change.is_copied]
 
 
-def net_diff(attempt_folders: Iterable[str], *, stat: bool) -> bytes:
-    """All that a task changed: each file from before its first change to after its last."""
+def net_changes(attempt_folders: Iterable[str]) -> tuple[list[Sourced], list[str]]:
+    """Each file from before its first change to after its last, and the folders of the attempts that changed any."""
     net: dict[str, Sourced] = {}
     changed_in = []
     with examining("read the recorded changes"):
@@ -51,9 +51,13 @@ def net_diff(attempt_folders: Iterable[str], *, stat: bool) -> bytes:
             for change in files:
                 first, source, _ = net.get(change.path, (change, vault, vault))
                 net[change.path] = first.copy(after=change.after), source, vault
-        changes = [
-            net[path] for path in sorted(net) if fingerprint(net[path][0].before) != fingerprint(net[path][0].after)
-        ]
+    in_order = (net[path] for path in sorted(net))
+    return [found for found in in_order if fingerprint(found[0].before) != fingerprint(found[0].after)], changed_in
+
+
+def net_diff(attempt_folders: Iterable[str], *, stat: bool) -> bytes:
+    changes, changed_in = net_changes(attempt_folders)
+    with examining("read the recorded changes"):
         # One attempt's patch serves as it is, which also works where nothing can be written.
         ready = read_regular(f"{changed_in[0]}/{PATCH_NAME}") if len(changed_in) == 1 else b""
         return show_changes(changes, stat=stat, patch=ready)

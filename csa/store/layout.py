@@ -63,6 +63,8 @@ def locate(cwd: str) -> Location:
     outer, inside_runs, _ = f"{cwd}/".partition(f"/{RUNS_FOLDER}/")
     tree = _enclosing_tree(cwd)
     root = outer if inside_runs and _is_tree(outer) else tree
+    if os.path.islink(runs_folder(root)):
+        raise Refusal("runs_tracked", f"{runs_folder(root)} is a link, which could lead anywhere.", "Remove the link.")
     return Location(root, tree, cwd)
 
 

@@ -97,7 +97,9 @@ def mark_reported(attempt_folder: str, item: str) -> None:
     try:
         if not os.path.isdir(attempt_folder):
             os.mkdir(attempt_folder, 0o700)
-        descriptor = os.open(f"{attempt_folder}/reported", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        descriptor = os.open(
+            f"{attempt_folder}/reported", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600
+        )
         try:
             write_all(descriptor, f"{item}\n".encode())
         finally:

@@ -11,7 +11,7 @@ from csa.launcher.job import Job, start_launcher
 from csa.providers.base import Provider
 from csa.providers.programs import require_program
 from csa.record import Record
-from csa.repo.git import exclude_runs_folder, require_repository
+from csa.repo.git import exclude_runs_folder, require_own_runs, require_repository
 from csa.run import Task
 from csa.store import inbox, index, locks
 from csa.store.files import FULL_DISK, make_private_folder, make_runs_folder, remove, write_atomically
@@ -30,10 +30,11 @@ class Launched(Record):
     launcher: subprocess.Popen[bytes]
 
 
-def check_caller(tree: str) -> None:
+def check_caller(root: str, tree: str) -> None:
     refuse_inside_run()
     refuse_in_codex_sandbox()
     require_repository(tree)
+    require_own_runs(root)
 
 
 def check_machine(task: Task, provider: Provider) -> str:

@@ -5,12 +5,12 @@ import time
 
 from csa.errors import Refusal
 from csa.record import Record
-from csa.repo.apply import unsaved_work
+from csa.repo.git import require_own_runs
 from csa.run import Attempt, Place, Task
 from csa.store.layout import runs_folder
 from csa.store.locks import FolderLock
-from csa.store.records import load_leftovers
 from csa.tasks.guards import refuse_inside_run
+from csa.tasks.keepsakes import unique_work
 from csa.tasks.start import remove_task_folder
 from csa.tasks.state import State, observe, require
 from csa.tasks.survey import Survey
@@ -33,10 +33,12 @@ class Cleaning(Record):
 
 def clean(root: str, task_id: str | None, *, older_than_days: float | None, dry_run: bool, discard: bool) -> Cleaning:
     refuse_inside_run()
+    require_own_runs(root)
     if discard and task_id is None:
         raise Refusal("bad_option", "--discard destroys work, so it takes one task at a time.", "Add `--task ID`.")
     # Newest first: a task started inside another's worktree has to go before that worktree can.
     states = [require(root, task_id)] if task_id else Survey(root).everything()[::-1]
+    is_chosen = task_id is not None or older_than_days is not None
     cleaning = Cleaning(dry_run=dry_run)
     guests = _guests(states if task_id is None else Survey(root).everything())
     for chosen in states:
@@ -48,7 +50,7 @@ def clean(root: str, task_id: str | None, *, older_than_days: float | None, dry_
             if state is None:
                 continue
             staying = [guest for guest in guests.get(state.folder.own_tree, []) if guest not in cleaning.removed]
-            if reason := _in_use(state, staying) or (None if discard else _unique_work(state)):
+            if reason := _in_use(state, staying) or (None if discard else unique_work(state, chosen=is_chosen)):
                 cleaning.kept.append(Kept(state.folder.id, reason))
                 continue
             if not dry_run:
@@ -80,20 +82,6 @@ def _in_use(state: State, guests: list[str]) -> str | None:
     if state.task is not None and not state.final:
         return "its launcher is gone, but its ending could not be settled from here"
     return f"other tasks were started from its worktree: {some(guests)}" if guests else None
-
-
-def _unique_work(state: State) -> str | None:
-    folder, task = state.folder, state.task
-    if task is None:
-        return "its record is damaged, so what it holds is not known"
-    attempt = task.attempt
-    if task.place is Place.WORKTREE and task.tree_ready:
-        source = folder.source(task) if os.path.isdir(folder.source(task)) else folder.root
-        skip = load_leftovers(folder)
-        return unsaved_work(source, folder.own_tree, task.branch, folder.path, skip=skip, byproducts=attempt.byproducts)
-    if task.place is Place.SHARED and attempt.out_of_scope_total:
-        return "its changes.patch is the only way to undo changes out of scope"
-    return None
 
 
 def _stand_in(state: State) -> Task:

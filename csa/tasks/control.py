@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 from csa.errors import CapabilityUnsupportedError, Refusal
 from csa.identity import in_codex_sandbox, is_alive
-from csa.model import PermissionMode, PermissionResponse
+from csa.launcher.processes import HELPER_VARIABLE, sweep
+from csa.model import PermissionMode, PermissionResponse, Reason, Status
 from csa.providers import load_provider
 from csa.responses import checked
 from csa.store import inbox
@@ -63,17 +64,33 @@ def cancel(root: str, task_id: str) -> State:
         return state
     number = state.task.attempt.number if state.task else None
     began, posted_at = time.monotonic(), 0.0
-    for now in follow(state.folder, number):
-        state = now
-        # Posted again and again, because the inbox may be in the middle of being repaired.
-        if state.active and time.monotonic() > posted_at + 1:
-            with suppress(NobodyListens), _refusing_read_only():
-                inbox.post(state.folder, Letter(Topic.CANCEL, number))
-            posted_at = time.monotonic()
-        launcher = state.task.attempt.launcher if state.task else None
-        if state.active and time.monotonic() > began + STUCK_SECONDS and launcher and is_alive(launcher):
-            os.kill(launcher.pid, signal.SIGKILL)
+    try:
+        for now in follow(state.folder, number):
+            state = now
+            # Posted again and again, because the inbox may be in the middle of being repaired.
+            if state.active and time.monotonic() > posted_at + 1:
+                with suppress(NobodyListens), _refusing_read_only():
+                    inbox.post(state.folder, Letter(Topic.CANCEL, number))
+                _force(state, is_stuck=time.monotonic() > began + STUCK_SECONDS)
+                posted_at = time.monotonic()
+    except Refusal as refusal:
+        if refusal.code != "no_such_task" or state.task is None:
+            raise
+        state.task.attempt.status, state.task.attempt.reason = Status.CANCELLED, Reason.CANCELLED
+        state.task.attempt.error = "The task was cancelled before its worker started, and has left no record."
+        return State(state.folder, state.task, active=False)
     return state
+
+
+def _force(state: State, *, is_stuck: bool) -> None:
+    """For the two cases in which nobody reads the inbox."""
+    task = state.task
+    launcher = task.attempt.launcher if task else None
+    if task is not None and launcher is None and not task.tree_ready:
+        # Ending the checkout makes `start` refuse, and take the task back.
+        sweep(task.attempt.nonce, None, HELPER_VARIABLE)
+    elif is_stuck and launcher is not None and is_alive(launcher):
+        os.kill(launcher.pid, signal.SIGKILL)
 
 
 def respond(state: State, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:

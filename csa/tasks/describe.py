@@ -7,6 +7,7 @@ from csa.identity import can_see, is_alive
 from csa.run import Answer, Attempt, Place, Task
 from csa.store.records import Changes, load_answer, load_changes
 from csa.tasks.state import State, damaged_hint
+from csa.text import clip_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ def _describe_running(state: State, task: Task) -> "Description":
         "worker_alive": is_alive(worker) or (False if can_see(worker) else None),
         "idle_s": _age(heard_at),
         "activity": activity and {"kind": activity.kind, "detail": activity.detail, "age_s": _age(activity.since)},
-        "pending": describe_pending(state),
+        "pending": clip_all(describe_pending(state), 200),
     }
 
 

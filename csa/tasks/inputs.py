@@ -6,6 +6,7 @@ import sys
 
 from csa.errors import Refusal
 from csa.tasks.paths import linux_path
+from csa.text import is_nested_past
 
 MAX_PROMPT_BYTES = 4 << 20
 MAX_JSON_BYTES = 1 << 20
@@ -117,13 +118,8 @@ def _not_a_number(name: str) -> object:
 
 
 def _check_nesting(data: object, name: str, what: str) -> None:
-    level = [data]
-    for _ in range(MAX_NESTING + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
-    raise _too_deep(name, what)
+    if is_nested_past(data, MAX_NESTING):
+        raise _too_deep(name, what)
 
 
 def _too_deep(name: str, what: str) -> Refusal:

@@ -15,6 +15,8 @@ from csa.tasks.scopes import resolve_scope
 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 MODES_THAT_ASK = (PermissionMode.ASK, PermissionMode.ACCEPT_EDITS, PermissionMode.AUTO)
+# Naming a handler outranks a config that has one of these.
+MODES_THAT_BYPASS_A_HANDLER = (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO)
 
 
 class Wishes(Record):
@@ -32,6 +34,7 @@ class Wishes(Record):
     idle_min: float | None = None
     permission_mode: PermissionMode | None = None
     usual_mode: PermissionMode = PermissionMode.DONT_ASK
+    has_handler: bool = False
     on_permission: str | None = None
     policy: Config = Config()
     inherit_settings: bool = False
@@ -101,11 +104,14 @@ def _set_caps(attempt: Attempt, wishes: Wishes, provider: Provider) -> None:
 
 
 def _set_policy(attempt: Attempt, wishes: Wishes, where: Location, *, is_first: bool) -> None:
-    usual = PermissionMode.ASK if wishes.on_permission else wishes.usual_mode
+    has_handler = wishes.has_handler or wishes.on_permission is not None
+    usual = PermissionMode.ASK if has_handler else wishes.usual_mode
     standing = standing_config(where, usual, attempt.warnings)
+    if has_handler and standing.permission_mode in MODES_THAT_BYPASS_A_HANDLER:
+        standing.permission_mode = None
     # A resumed task keeps what it had; only flags and a new --policy change it, and a config can still confine it.
     config = wishes.policy.over(standing if is_first else Config(sandbox=attempt.sandbox or standing.sandbox))
-    if not is_first and not (wishes.on_permission and attempt.permission_mode is PermissionMode.DONT_ASK):
+    if not is_first and not (has_handler and attempt.permission_mode in MODES_THAT_BYPASS_A_HANDLER):
         usual = attempt.permission_mode
     attempt.permission_mode = wishes.permission_mode or config.permission_mode or usual
     attempt.rules = wishes.policy.rules or attempt.rules

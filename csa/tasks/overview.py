@@ -8,7 +8,7 @@ from itertools import chain, islice
 from csa.model import Status
 from csa.store.records import ENDING, mark_reported, reported
 from csa.tasks.state import State, observe, require
-from csa.tasks.survey import RECENT, Survey
+from csa.tasks.survey import RECENT, Survey, finished_at
 
 # With the longest ids this keeps the output under 20 KB. The endings past it come with the next call.
 MAX_TRANSITIONS = 60
@@ -44,16 +44,9 @@ class Overview:
                 seen.add(state.folder.id)
                 yield state
 
-    def in_question(self) -> Iterator[State]:
-        """The endings that `--check` judges: those that are news, or else the latest task's."""
-        news = [state for state, _ in self.endings.values()]
-        if self._survey is None:
-            news += self.open
-        else:
-            news += self._survey.unreported()
-            if not news and not self.active and self.total:
-                news.append(self._survey.latest())
-        yield from news
+    def in_question(self, *, everything: bool) -> Iterator[State]:
+        """The tasks that `--check` judges. It is lazy, since most calls check nothing."""
+        yield from self._survey.everything() if self._survey and everything else chain(self.active, self.notable())
 
     def transitions(self) -> list[dict[str, str]]:
         return [
@@ -94,7 +87,8 @@ class Overview:
         earlier = self._survey.unreported() if self._survey else iter(())
         found = list(islice(chain(provisional, earlier), MAX_TRANSITIONS))
         for state in found:
-            self._add(state, state.readable().attempt.number)
+            if len(self.endings) < MAX_TRANSITIONS:
+                self._add(state, state.readable().attempt.number)
         return any(state.final and os.access(state.folder.path, os.W_OK) for state in found)
 
     def _collect_ended(self, watched: list[State]) -> bool:
@@ -109,8 +103,11 @@ class Overview:
         return ended
 
     def _add(self, state: State, number: int) -> None:
-        if len(self.endings) < MAX_TRANSITIONS and _status_of(state, number) is not Status.RUNNING:
+        if _status_of(state, number) is not Status.RUNNING:
             self.endings[state.folder.id] = (state, number)
+        if len(self.endings) > MAX_TRANSITIONS:
+            # It stays unreported. Otherwise old news would crowd out the new for a caller who cannot mark any.
+            del self.endings[min(self.endings, key=lambda name: finished_at(self.endings[name][0]))]
 
     def _has_new_request(self) -> bool:
         waiting = ((state, _request_ids(state)) for state in self.active)

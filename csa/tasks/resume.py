@@ -11,7 +11,7 @@ from csa.record import Record
 from csa.review import PRESET
 from csa.run import Place, Task
 from csa.store import inbox
-from csa.store.files import read_bytes, remove
+from csa.store.files import remove
 from csa.store.layout import Location, TaskFolder
 from csa.store.locks import FolderLock
 from csa.store.records import save_task
@@ -25,6 +25,7 @@ from csa.tasks.admission import (
     refusing_unwritable,
 )
 from csa.tasks.inputs import checked_prompt, checked_schema
+from csa.tasks.opening import opening
 from csa.tasks.options import Wishes, plan_attempt
 from csa.tasks.state import State, read, require
 
@@ -38,13 +39,13 @@ class NextAttempt(Record):
 
 
 def resume(root: str, task_id: str, following: NextAttempt, prompt: str, *, attached: bool) -> Launched:
-    check_caller(root)
+    check_caller(root, root)
     state = require(root, task_id, insist=True)
     folder, before = state.folder, _ended(state)
     provider = load_provider(before.provider)
     task = _extended(folder, before, following, provider)
     program = check_machine(task, provider)
-    opening = _opening(folder, task, checked_prompt(prompt), following.new_session, provider)
+    text = opening(folder, task, checked_prompt(prompt), provider, new_session=following.new_session)
 
     def roll_back() -> None:
         save_task(folder, before)
@@ -57,7 +58,7 @@ def resume(root: str, task_id: str, following: NextAttempt, prompt: str, *, atta
             if now is None or now.task != before:
                 raise _still_running(task_id)
             lock, inbox_end = record_attempt(folder, task, prompt)
-        return launch(folder, Job(root, task, program, prompt, opening, lock, inbox_end, attached), roll_back)
+        return launch(folder, Job(root, task, program, prompt, text, lock, inbox_end, attached), roll_back)
 
 
 def _still_running(task_id: str) -> Refusal:
@@ -96,28 +97,10 @@ def _extended(folder: TaskFolder, before: Task, following: NextAttempt, provider
     attempt = plan_attempt(following.wishes, before.attempt, where, provider)
     attempt.accepts_changes = following.accept_changes
     task = before.copy(attempts=[*before.attempts, attempt], grants=list(before.grants))
-    starts_writing = before.attempt.mode is Mode.REVIEW and attempt.mode is Mode.WRITE
     if following.schema is not None:
         task.schema = checked_schema(following.schema)
-    elif following.prose or (starts_writing and task.schema == PRESET):
+    elif following.prose:
         task.schema = None
+    elif attempt.mode is not before.attempt.mode and task.schema in (None, PRESET):
+        task.schema = PRESET if attempt.mode is Mode.REVIEW else None
     return task
-
-
-def _opening(folder: TaskFolder, task: Task, prompt: str, new_session: bool, provider: Provider) -> str:
-    """The text to send. A new session knows nothing, so it gets every prompt so far."""
-    earlier = task.attempts[:-1]
-    exists = task.session_id and (any(attempt.answered for attempt in earlier) or provider.has_session(task.session_id))
-    if exists and not new_session:
-        return prompt
-    task.session_id = None
-    why = "As asked" if new_session else "The last attempt ended before its session existed, so"
-    task.attempt.warnings.append(f"{why} this attempt has a new session, which was sent the earlier prompts too.")
-    return "\n\n".join([*filter(None, (_saved_prompt(folder, attempt.number) for attempt in earlier)), prompt])
-
-
-def _saved_prompt(folder: TaskFolder, number: int) -> str:
-    try:
-        return read_bytes(f"{folder.attempt(number)}/prompt.md").decode(errors="replace")
-    except OSError:
-        return ""

@@ -47,7 +47,7 @@ def fresh_id(prefix: str) -> str:
 
 def plan_task(location: Location, new: NewTask) -> tuple[Task, str]:
     """Checks all that can be checked without writing. Returns the task and its provider's program."""
-    check_caller(location.tree)
+    check_caller(location.root, location.tree)
     _check_names(location, new)
     provider = load_provider(new.provider)
     attempt = plan_attempt(new.wishes, None, location, provider)

@@ -102,6 +102,9 @@ def _finish(state: State, insist: bool) -> State:
             return state
         except OSError as error:
             obstacle = f"the record cannot be written ({error.strerror})"
+        except Exception as error:
+            # One task that cannot be finished must not take every verb down with it.
+            return State(folder, None, active=False, error=f"Its launcher is gone, and it cannot be finished: {error}")
     attempt = task.attempt
     attempt.status, attempt.reason, attempt.launcher_lost = Status.INTERRUPTED, Reason.LAUNCHER_LOST, True
     attempt.error = f"The launcher is gone. This status is provisional, because {obstacle}."

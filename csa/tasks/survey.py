@@ -21,7 +21,7 @@ class Survey:
         self._seen: dict[str, State | None] = {}
         unindexed = [state for folder in self._index.align() if (state := observe(folder))]
         self.open = sorted((state for state in unindexed if not state.final), key=started_at)
-        self._added = sorted((state for state in unindexed if state.final), key=_finished_at)
+        self._added = sorted((state for state in unindexed if state.final), key=finished_at)
         for state in self._added:
             entry = entry_of(state.folder)
             self._seen[entry] = state
@@ -36,10 +36,10 @@ class Survey:
         return filter(None, map(self._state, reversed(self._index.finished)))
 
     def unreported(self) -> Iterator[State]:
-        """Endings that no caller has been told of, oldest first."""
+        """Endings that no caller has been told of, latest first."""
         told = set()
         try:
-            for entry in self._index.unreported:
+            for entry in reversed(self._index.unreported):
                 state = self._state(entry)
                 if state is None or is_reported(state):
                     told.add(entry)
@@ -85,8 +85,8 @@ def started_at(state: State) -> float:
     return state.task.attempt.started_at if state.task else 0.0
 
 
-def _finished_at(state: State) -> float:
-    return state.readable().attempt.finished_at or 0.0
+def finished_at(state: State) -> float:
+    return (state.task and state.task.attempt.finished_at) or 0.0
 
 
 def _is_unchanged(state: State) -> bool:

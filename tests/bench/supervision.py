@@ -16,8 +16,8 @@ from csa.rehearsal.server import ScriptedModel
 from tests.support.tools import PROJECT
 from tests.support.world import PROSE, World, wait_for
 
-# The interpreter itself: a virtual environment's start-up would flatter every ratio.
-PYTHON = str(Path(sys.executable).resolve())
+# The test environment's Python loads no `.pth` files, whose start-up cost would flatter every ratio.
+PYTHON = sys.executable
 CSA = [PYTHON, str(PROJECT / "skill/scripts/csa.py")]
 BARE_PYTHON = [PYTHON, "-c", "import argparse, json"]
 HISTORY = 5000

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import time
 
@@ -160,6 +161,7 @@ def test_a_violation_outranks_success_and_nothing_is_reverted(world):
         ("sys.exit(0)", ("failed", "no_result"), "no result"),
         ("sys.exit('out of cheese')", ("failed", "worker_error"), "out of cheese"),
         ("result(); sys.exit(3)", ("failed", "worker_error"), "code 3"),
+        ("result(structured_output=json.loads('[' * 600 + ']' * 600))", ("failed", "no_structured_output"), "nested"),
         ("result(is_error=None)", ("failed", "worker_error"), "ok"),
         ("sh('rm -r .git'); result()", ("scope-violation", None), ".git"),
         ("sh('touch new'); result(subtype='error_max_turns')", ("scope-violation", "max_turns"), "new"),
@@ -171,7 +173,12 @@ def test_faults_that_claude_will_not_produce(stub, program, expected, said):
 
 
 def test_a_tree_that_cannot_be_examined_gets_no_prompt(world):
-    (world.repo / ".git/index").write_text("damaged")
+    write(
+        world.folder,
+        {"bin/git": f'#!/bin/sh\ncase "$*" in *diff-files*) exit 1;; esac\nexec {shutil.which("git")} "$@"\n'},
+    )
+    (world.folder / "bin/git").chmod(0o755)
+    world.env["PATH"] = f"{world.folder}/bin:{world.env['PATH']}"
     assert ending(world.start(*PROSE)) == ("failed", "scope_check_failed") and world.model.requests == []
 
 

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from csa.rehearsal.script import bash, review, write_file
+from csa.rehearsal.script import Say, bash, review, write_file
 from tests.support.repos import git, write
-from tests.support.world import PROSE, WRITE_SRC, ending
+from tests.support.world import PROSE, WRITE_SRC, Hold, ending
 
 STRAY = "sh('echo stray >> docs/guide.md'); result()"
 
@@ -95,3 +95,29 @@ def test_only_a_task_that_has_ended_can_be_resumed(stub):
     stub.start(*PROSE, "--detach", prompt="hang()")
     assert stub.refusal("resume", "--task", "t", "-m", "x")["code"] == "task_running"
     assert stub.refusal("start", "--task", "t", "-m", "x")["code"] == "task_exists"
+
+
+def test_a_prompt_or_message_that_the_worker_missed_is_sent_again(world):
+    hold = Hold(Say("Late."))
+    world.model.play(bash("ls"), hold)
+    world.start(*PROSE, "--detach")
+    hold.wait()
+    world.csa("send", "--task", "t", "-m", "The unread message.")
+    world.csa("cancel", "--task", "t")
+    world.resume(prompt="The second prompt.", env={**world.env, "CSA_CLAUDE": "/bin/false"})
+    assert "sent again" in world.resume()["warnings"][0]
+    assert "The unread message.\\n\\nThe second prompt.\\n\\nGo on." in world.heard()
+    assert world.resume()["warnings"] == []
+
+
+def test_a_fix_can_become_a_review(world):
+    world.start(*WRITE_SRC)
+    world.model.play(review("request-changes"))
+    assert world.resume("--mode", "review", "--check", code=4)["scopes"] == []
+
+
+def test_a_schema_that_claude_rejects_can_be_replaced(world):
+    write(world.folder, {"bad.json": '{"type": "object", "properties": {"a": {"type": "strng"}}}'})
+    run = world.start("--schema", world.folder / "bad.json")
+    assert run["reason"] == "spawn_failed" and "--schema FILE" in run["hint"]
+    assert world.resume(*PROSE)["status"] == "complete" and "Do the task." in world.heard()

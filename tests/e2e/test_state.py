@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from csa.identity import identify
-from tests.support.repos import git
+from tests.support.repos import commit, git, write
 from tests.support.tools import unavailable
 from tests.support.world import PROSE, WRITE_SRC, ending, is_running, wait_for
 
@@ -232,3 +232,26 @@ def test_a_full_disk(stub, namespaces, end):
         os.unlink(f"/proc/{holder.pid}/cwd/.agent-runs/filler")
         assert [task["task"] for task in stub.csa("list", **inside)["tasks"]] == ["t", "earlier"]
         assert stub.resume("--accept-changes", prompt="result()", **inside)["status"] == "complete"
+
+
+def test_records_that_came_with_a_clone_are_not_acted_on(stub):
+    planted = {"version": 1, "task": "x", "provider": "claude", "place": "snapshot", "attempts": [{}]}
+    write(stub.folder, {"notes/mine": "x", "repo/.agent-runs/claude/notes/run.json": json.dumps(planted)})
+    (stub.repo / ".agent-runs/wt").symlink_to("../..")
+    commit(stub.repo)
+    assert stub.status("notes")["status"] == "unknown"
+    for verb in (
+        ("review", "--commit", "HEAD"),
+        ("clean", "--task", "notes", "--discard"),
+        ("apply", "--task", "notes"),
+    ):
+        assert stub.refusal(*verb)["code"] == "runs_tracked"
+    assert (stub.folder / "notes/mine").exists()
+
+
+def test_check_fails_beside_a_failure_that_was_already_reported(stub):
+    stub.start(*PROSE, task="bad", prompt="sys.exit(0)")
+    stub.start(*PROSE, "--detach", prompt="result()")
+    stub.csa("status", "--wait", 60, "--all", "--check", code=3)
+    stub.csa("status", "--task", "t", "--check")
+    assert stub.csa("result", "--task", "t", "--fail-on", "low", code=4)["structured_output"] is None

@@ -53,3 +53,21 @@ def test_max_bytes(stub, verb):
     cut = stub.csa(verb, "--max-bytes", 3000)
     assert cut["truncated"] == (verb in ("result", "logs", "diff"))
     assert not cut["truncated"] or cut["full_output"].startswith(str(stub.runs / "t/a1"))
+
+
+def test_a_queued_message_does_not_hide_a_cap(world):
+    hold = Hold(bash("ls"))
+    world.model.play(hold, bash("ls"))
+    world.start(*PROSE, "--detach", "--max-turns", 1)
+    hold.wait()
+    world.csa("send", "--task", "t", "-m", "One more thing.")
+    hold.release()
+    assert world.finished()["reason"] == "max_turns"
+
+
+def test_a_command_that_is_cut_short_is_not_offered_for_approval(world):
+    world.model.play(bash("node -p " + "1" * 9000))
+    world.start(*PROSE, "--detach", "--permission-mode", "ask")
+    world.pending()
+    assert world.csa("status", "--max-bytes", 20_000)["pending"][0]["respond"]
+    assert world.csa("status", "--max-bytes", 5000)["pending"][0]["respond"] is None

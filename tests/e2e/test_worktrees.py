@@ -157,3 +157,46 @@ def test_verify_is_supervised_like_the_worker(stub, end, reason):
         os.kill(started["launcher_pid"], signal.SIGKILL)
     run = stub.finished()
     assert (run["reason"], run["out_of_scope"]) == (reason, [])
+
+
+def test_apply_judges_the_worktree_as_it_is_now(stub):
+    started = stub.start(
+        *IN_WORKTREE, "--detach", "--verify", "touch junk; test -e ../again || sleep 300", prompt="result()"
+    )
+    wait_for((tree(stub) / "junk").exists)
+    os.kill(started["launcher_pid"], signal.SIGKILL)
+    stub.finished()
+    (tree(stub).parent / "again").touch()
+    assert stub.resume(prompt="sh('touch src/a'); result()")["status"] == "complete"
+    assert "junk" in stub.refusal("apply", "--task", "t")["error"]
+    (tree(stub) / "junk").unlink()
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
+
+
+def test_a_deliverable_that_git_ignores_is_not_cleaned_away(stub):
+    program = "sh('mkdir build; echo x | tee build/report.md > build/cache'); result()"
+    stub.start("--worktree", "--mode", "write", "--scope", "build/report.md", prompt=program)
+    assert "build/report.md" in stub.csa("apply", "--task", "t")["warnings"][0]
+    assert "build/report.md" in stub.csa("clean")["kept"][0]["reason"]
+    write(stub.repo, {"build/report.md": "x\n"})
+    assert stub.csa("clean")["removed"] == ["t"]
+
+
+def test_clean_keeps_overwritten_uncommitted_work_and_unread_reviews(stub):
+    write(stub.repo, {"src/lost": "mine\n", "src/extended": "mine\n"})
+    stub.start(*WRITE_SRC, task="kind", prompt="sh('echo new >> src/extended; echo new > src/app.py'); result()")
+    stub.start(*WRITE_SRC, task="rough", prompt="sh('echo new > src/lost'); result()")
+    stub.start("--schema", "none", "--detach", task="unread", prompt="result()")
+    wait_for(lambda: stub.status("unread")["status"] == "complete")
+    assert stub.csa("clean")["removed"] == ["kind"]
+    stub.csa("result", "--task", "unread")
+    assert stub.csa("clean")["removed"] == ["unread"]
+
+
+def test_cancel_ends_a_checkout_that_hangs(stub):
+    commit(stub.repo, {".gitattributes": "*.md filter=slow\n"})
+    git(stub.repo, "config", "filter.slow.smudge", f"touch {stub.folder}/began; sleep 300")
+    caller = stub.spawn("start", "--task", "t", "-m", "result()", *IN_WORKTREE)
+    wait_for((stub.folder / "began").exists)
+    assert stub.csa("cancel", "--task", "t")["status"] == "cancelled"
+    assert caller.wait() == 1 and stub.csa("list")["tasks"] == []

@@ -52,6 +52,12 @@ def test_flags_beat_the_policy_file_which_beats_the_configs(plan):
     assert plan({"sandbox": True}, sandbox=False).sandbox is False
 
 
+def test_a_handler_is_not_bypassed_by_a_config(plan):
+    assert plan({"permission_mode": "yolo"}, on_permission="false").permission_mode == "ask"
+    assert plan({"permission_mode": "auto"}, has_handler=True).permission_mode == "auto"
+    assert plan(last=plan(), on_permission="false").permission_mode == "ask"
+
+
 def test_resume_keeps_its_own_rules_and_reads_the_configs_anew(plan):
     first = plan(policy=parse_config({"rules": [BLOCK]}, "policy"))
     second = plan({"rules": [ALLOW], "permission_mode": "yolo", "sandbox": True}, last=first)

@@ -1,5 +1,4 @@
 from argparse import ArgumentParser, Namespace
-from itertools import chain
 
 from csa.cli import flags
 from csa.cli.check import exit_code
@@ -42,7 +41,7 @@ def run(arguments: Namespace) -> int:
         from csa.cli.listing import status_text
 
         show_text(status_text(report, detailed=arguments.task is not None), arguments.max_bytes, runs_folder(root))
-    code = exit_code(chain(overview.active, overview.in_question()), arguments)
+    code = exit_code(overview.in_question(everything=arguments.all), arguments)
     overview.acknowledge(waited=arguments.wait is not None)
     return code
 

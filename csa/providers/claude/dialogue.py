@@ -80,9 +80,18 @@ class ClaudeDialogue(Dialogue):
                 yield from self._lifecycle(message["command_uuid"], message["state"])
             case "result":
                 self._reported = True
-                yield to_report(message, self._api_error, self._resets_at)
+                yield (report := to_report(message, self._api_error, self._resets_at))
                 if not self._queued:
                     yield events.Idle()
+                elif report.reason is not None:
+                    # The queued message would start a turn whose success hides this failure, and has fresh caps.
+                    yield events.Fault(report.reason, report.error or "")
+
+    def explain_exit(self, stderr: str) -> events.Fault | None:
+        if "--json-schema" not in stderr or "unknown option" in stderr:
+            return None
+        hint = "Use only draft-07 keywords in the schema, then run `{resume} --schema FILE -m Continue.`"
+        return events.Fault(Reason.SPAWN_FAILED, f"Claude rejected the schema: {stderr.strip()}", hint)
 
     def receive_oversized(self, head: str) -> Iterator[Event]:
         if found := re.search(r'"type": ?"control_request", ?"request_id": ?"([^"]+)"', head):
