@@ -57,7 +57,11 @@ def test_no_configuration_loosens_the_run_and_the_shell_has_no_password(stage):
     assert (run["cost_usd"], run["caps_not_in_force"]) == (None, ["budget_usd"])
 
 
-def test_a_rate_limit_is_retried_and_then_named(stage):
+def test_a_start_that_lost_the_race_for_the_database_is_retried_and_so_is_a_rate_limit(stage):
+    fails_once = stage.folder / "opencode"
+    fails_once.write_text(f'#!/bin/sh\nmkdir {stage.folder}/tried 2>/dev/null && exit 1\nexec opencode "$@"\n')
+    fails_once.chmod(0o755)
+    stage.env["CSA_OPENCODE"] = str(fails_once)
     stage.model.play(Fail(429, headers={"retry-after-ms": "1"}))
     assert ending(stage.start()) == ("failed", "rate_limit")
     assert "API retry 1" in stage.text("logs", "--task", "t")

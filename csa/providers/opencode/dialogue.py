@@ -188,7 +188,7 @@ class OpencodeDialogue(Dialogue):
 
 def _explain(error: Message) -> tuple[Reason, str]:
     details = error.get("data") or {}
-    message = str(details.get("message") or error["name"])
+    message = str(details.get("message") or error["name"]).partition("\n    at ")[0]
     known = {"ProviderAuthError": Reason.AUTH, "MessageAbortedError": Reason.WORKER_DIED}
     otherwise = Reason.API_ERROR if error["name"] == "APIError" else Reason.WORKER_ERROR
     return known.get(error["name"]) or api_reason(message, details.get("statusCode"), otherwise), message

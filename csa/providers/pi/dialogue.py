@@ -15,6 +15,8 @@ from csa.providers.pi.command import command
 from csa.providers.pi.tools import input_to_run, to_request
 from csa.record import Record
 
+OLDEST_NODE = (22, 19)
+
 
 class Call(Record):
     """`question` is the gate extension's request, once it has asked."""
@@ -66,6 +68,8 @@ class PiDialogue(Dialogue):
         self.outbox.append({"type": "abort"})
 
     def explain_exit(self, stderr: str) -> events.Fault | None:
+        if (node := re.search(r"Node\.js v(\d+)\.(\d+)", stderr)) and (int(node[1]), int(node[2])) < OLDEST_NODE:
+            return events.Fault(Reason.SPAWN_FAILED, f"pi needs Node 22.19 or later, and PATH has {node[0]}.")
         reason = api_reason(stderr, otherwise=Reason.SPAWN_FAILED)
         if self._session or reason is Reason.SPAWN_FAILED:
             return None

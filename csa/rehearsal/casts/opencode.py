@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from csa.rehearsal.cast import Cast
 from csa.rehearsal.script import Call, Step
 
-MODEL = {"reasoning": True, "cost": {"input": 3, "output": 15}, "limit": {"context": 200_000, "output": 32_000}}
+MODEL = {
+    "reasoning": True,
+    "cost": {"input": 3, "output": 15},
+    "limit": {"context": 200_000, "output": 32_000},
+    "variants": {"low": {"thinking": {"type": "enabled", "budgetTokens": 1024}}},
+}
 
 
 class OpencodeCast(Cast):
