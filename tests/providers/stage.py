@@ -11,12 +11,12 @@ import pytest
 
 from csa.model import PROVIDERS
 from csa.providers import load_provider
+from csa.providers.pi.dialogue import OLDEST_NODE
 from csa.rehearsal.cast import Cast, load_cast
 from csa.rehearsal.script import Call, Say
 from tests.support.tools import TOOLS, npm_bin, unavailable
 from tests.support.world import World
 
-OLDEST_NODE_FOR_PI = (22, 19)
 REVIEW = {"verdict": "approve", "findings": [], "verification": ["read it"], "risks": []}
 FULL_AUTO = ("--permission-mode", "full-auto")
 
@@ -46,7 +46,7 @@ class StandInCast(Cast):
 def node_for_pi():
     for node in filter(None, (shutil.which("node", path=TOOLS / "node22/bin"), shutil.which("node"))):
         version = subprocess.run([node, "--version"], capture_output=True, text=True).stdout
-        if tuple(map(int, version.lstrip("v").split(".")[:2])) >= OLDEST_NODE_FOR_PI:
+        if tuple(map(int, version.lstrip("v").split(".")[:2])) >= OLDEST_NODE:
             return Path(node).parent
     return unavailable("pi needs Node 22.19 or later, which .ci/run installs")
 

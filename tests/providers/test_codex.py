@@ -89,7 +89,7 @@ def test_a_model_that_calls_tools_from_code_is_gated_too(stage):
 
 
 def test_api_errors_get_their_reasons(stage):
-    for status, reason in ((404, "model_not_found"), (429, "rate_limit"), (500, "api_error")):
+    for status, reason in ((404, "model_not_found"), (429, "rate_limit")):
         stage.model.play(Fail(status))
         assert ending(stage.start(task=f"t{status}")) == ("failed", reason)
 

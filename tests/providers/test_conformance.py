@@ -8,6 +8,7 @@ import signal
 from csa.errors import Refusal
 from csa.providers import load_provider
 from csa.rehearsal.script import Fail, Say
+from csa.review import PRESET
 from csa.sandbox.support import require_support
 from tests.providers.stage import FULL_AUTO, REVIEW, gated, providers
 from tests.support.repos import git, write
@@ -27,6 +28,10 @@ def settings_in(home):
 
 def pid_in(path):
     return wait_for(lambda: path.exists() and path.read_text().strip(), f"a process id in {path.name}")
+
+
+def sleeper(stage, then="wait"):
+    return stage.script(f"setsid sleep 600 >/dev/null 2>&1 & echo $! > {stage.folder}/pid; {then}")
 
 
 @providers()
@@ -78,7 +83,7 @@ def test_the_gate_decides_each_call_and_a_run_of_exactly_max_turns_completes(sta
         Say("Done."),
     ]
     stage.model.play(*script)
-    run = stage.start(*WRITE_SRC, "--allow-bash", "python3 -c", "--max-turns", len(script), "--effort", "high")
+    run = stage.start(*WRITE_SRC, "--allow-bash", "python3 -c", "--max-turns", len(script), "--effort", "low")
     assert (*ending(run), run["changed"], run["denials"]) == ("complete", None, ["src/yes.py"], 5)
     decisions = stage.decisions()
     assert sorted(d["behavior"] for d in decisions[:3]) == ["allow", "deny", "deny"]
@@ -101,11 +106,12 @@ def test_a_call_past_a_cap_does_not_run(stage):
 
 
 @providers()
-def test_the_scope_check_catches_what_ran_and_no_process_is_left(stage):
-    stray = f"setsid sleep 600 >/dev/null 2>&1 & echo $! > {stage.folder}/pid; touch docs/x"
-    stage.model.play(stage.script(stray), stage.write("docs/blocked"), Say("All is well."))
-    run = stage.start(*WRITE_SRC, *FULL_AUTO)
-    assert ending(run) == ("scope-violation", None)
+def test_neither_a_stray_change_nor_a_stray_process_nor_a_broken_schema_gets_through(stage):
+    write(stage.folder, {"schema.json": json.dumps(PRESET)})
+    stray = sleeper(stage, then="touch docs/x")
+    stage.model.play(stray, stage.write("docs/blocked"), *[stage.cast.answer({**REVIEW, "verdict": "splendid"})] * 3)
+    run = stage.start(*WRITE_SRC, *FULL_AUTO, "--schema", stage.folder / "schema.json")
+    assert (*ending(run), run["structured_output"]) == ("scope-violation", "no_structured_output", None)
     assert run["out_of_scope"] == (["docs/x"] if stage.gated else ["docs/blocked", "docs/x"])
     assert not is_running(pid_in(stage.folder / "pid"))
 
@@ -113,7 +119,8 @@ def test_the_scope_check_catches_what_ran_and_no_process_is_left(stage):
 @providers(gated)
 def test_approvals_steering_and_a_cancel_while_a_request_waits(stage):
     shell, granted = stage.cast.shell, "python3 -c 'print(6 * 7)'"
-    stage.model.play(shell(granted), shell(granted), shell("date -u"), shell("echo $((1 + 1))"), shell("uname"))
+    later = (shell("date -u"), shell("echo $((1 + 1))"), sleeper(stage, then="true"), shell("uname"))
+    stage.model.play(shell(granted), shell(granted), *later)
     stage.start(*WRITE_SRC, "--permission-mode", "ask", "--detach")
 
     def respond(command, *answer, code=0):
@@ -131,29 +138,32 @@ def test_approvals_steering_and_a_cancel_while_a_request_waits(stage):
     else:
         assert respond("echo $((1 + 1))", *rewrite, code=1)["code"] == "capability_unsupported"
         respond("echo $((1 + 1))", "deny")
+    respond(f"sh {stage.folder}/script.sh", "allow")
     wait_for(lambda: stage.pending()[0]["command"] == "uname")
     assert "Not today." in stage.heard() and "/mind the gap" in stage.heard()
     assert ("re4written" in stage.heard()) == stage.can.rewrites_input
     cancelled = stage.csa("cancel", "--task", "t")
-    assert ending(cancelled) == ("cancelled", "cancelled")
+    assert ending(cancelled) == ("cancelled", "cancelled") and not is_running(pid_in(stage.folder / "pid"))
     decided = [(d["behavior"], d["by"]) for d in stage.decisions()]
-    assert (decided[1], decided[-1], len(decided)) == (("allow", "grant"), ("deny", "cancel"), 5)
+    assert (decided[1], decided[-1], len(decided)) == (("allow", "grant"), ("deny", "cancel"), 6)
 
 
 @providers()
-def test_cancel_and_a_killed_launcher_end_the_running_command(stage):
-    def start_a_command(begin, name):
-        stage.model.play(stage.script(f"echo $$ > {stage.folder}/{name}; exec sleep 600"), Hold(Say("Late.")))
-        return begin(*WRITE_SRC, *FULL_AUTO, "--detach"), pid_in(stage.folder / name)
-
-    started, command = start_a_command(stage.start, "first")
-    assert ending(stage.csa("cancel", "--task", "t")) == ("cancelled", "cancelled")
-    assert not is_running(command) and not is_running(started["pid"])
-    started, command = start_a_command(stage.resume, "second")
+def test_a_killed_launcher_leaves_no_command_running(stage):
+    stage.model.play(sleeper(stage), Hold(Say("Late.")))
+    started, command = stage.start(*WRITE_SRC, *FULL_AUTO, "--detach"), pid_in(stage.folder / "pid")
     os.kill(started["launcher_pid"], signal.SIGKILL)
     assert ending(stage.finished()) == ("interrupted", "launcher_lost")
     assert not is_running(command) and not is_running(started["pid"])
     assert "script.sh" in stage.text("logs", "--task", "t")
+
+
+@providers(lambda can: not gated(can))
+def test_cancel_ends_a_command_that_nobody_approved(stage):
+    stage.model.play(sleeper(stage))
+    stage.start(*WRITE_SRC, "--detach")
+    command = pid_in(stage.folder / "pid")
+    assert ending(stage.csa("cancel", "--task", "t")) == ("cancelled", "cancelled") and not is_running(command)
 
 
 @providers(lambda can: can.steering)
@@ -181,13 +191,6 @@ def test_rejected_credentials_fail_with_the_way_to_log_in(stage):
     stage.model.play(Fail(401))
     run = stage.start()
     assert ending(run) == ("failed", "auth") and load_provider(stage.provider).login_hint in run["hint"]
-
-
-@providers(lambda can: not can.enforces_caps)
-def test_output_that_breaks_the_schema_is_never_complete(stage):
-    stage.model.play(*[stage.cast.answer({**REVIEW, "verdict": "splendid"})] * 3)
-    run = stage.start()
-    assert (*ending(run), run["structured_output"]) == ("failed", "no_structured_output", None)
 
 
 @providers(lambda can: not can.enforces_caps)

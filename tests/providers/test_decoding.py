@@ -200,3 +200,15 @@ def test_a_shell_wrapper_is_removed_exactly_or_not_at_all(command, script):
 )
 def test_an_error_in_words_gets_its_reason(message, reason):
     assert api_reason(message) is reason
+
+
+def test_pi_names_a_node_that_is_too_old():
+    dialogue, _ = begin("pi")
+    assert "needs Node 22.19" in dialogue.explain_exit("SyntaxError: no such export\n\nNode.js v20.20.2\n").error
+    assert dialogue.explain_exit("TypeError\n\nNode.js v22.19.0\n") is None
+
+
+def test_a_server_error_ends_codex_s_turn_as_an_api_error():
+    error = {"message": "Try again.", "codexErrorInfo": "internalServerError"}
+    ended = codex("turn/completed", turn={"id": "U", "status": "failed", "error": error})
+    assert reasons(begin("codex", *CODEX, ended)[1]) == [Reason.API_ERROR]
