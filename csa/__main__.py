@@ -1,10 +1,21 @@
+"""Where the program starts. Any Python 3 can read this file."""
+
+import gc
 import sys
 
-if sys.version_info < (3, 10):  # noqa: UP036
-    sys.exit(
-        '{"error": "csa needs Python 3.10 or later.", "code": "old_python", "hint": "Run it with a newer python3."}'
-    )
 
-from csa.cli.main import main
+def run() -> int:
+    if sys.version_info < (3, 10):  # noqa: UP036
+        print('{"error": "csa needs Python 3.10 or later.", "code": "old_python", "hint": "Use a newer python3."}')
+        return 1
+    # A verb makes little garbage, and looking for it while importing and at exit would be a tenth of its time.
+    gc.set_threshold(100000)
+    from csa.cli.main import main
 
-sys.exit(main())
+    code = main()
+    gc.freeze()
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(run())

@@ -4,7 +4,9 @@ import os
 
 from csa.run import Process
 
+# Each holds an attempt's nonce. A helper, such as a checkout, is swept with the run but is not inside it.
 RUN_VARIABLE = "CSA_RUN"
+HELPER_VARIABLE = "CSA_HELPER"
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 

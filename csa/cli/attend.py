@@ -15,7 +15,7 @@ from csa.tasks.state import State
 DETACHED_FIELDS = ("task", "attempt", "status", "pid", "pgid", "launcher_pid", "run_dir", "warnings")
 
 
-def attend(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
+def see_through(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
     if arguments.detach:
         state = next(follow(launched.folder, launched.number))
         _show_detached(state)

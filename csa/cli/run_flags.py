@@ -6,6 +6,7 @@ from csa.cli.flags import add_check, add_max_bytes, positive, positive_whole
 from csa.model import DEFAULT_PROVIDER, PROVIDERS, Mode
 from csa.permissions.modes import MODE_NAMES, parse_mode
 from csa.run import Caps
+from csa.tasks.admission import Launched
 from csa.tasks.config import read_config
 from csa.tasks.inputs import read_object
 from csa.tasks.options import EFFORTS, Wishes
@@ -57,3 +58,10 @@ def wishes_of(arguments: Namespace) -> Wishes:
 
 def schema_of(arguments: Namespace) -> dict[str, object] | None:
     return None if arguments.schema in (None, "none") else read_object(arguments.schema, "schema")
+
+
+def attend(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
+    # Loaded only now, while the worker starts up.
+    from csa.cli.attend import see_through
+
+    return see_through(launched, arguments, as_json=as_json)

@@ -16,16 +16,16 @@ CHUNK_BYTES = 1 << 16
 
 
 class Child:
-    """No pipe ever blocks the launcher: input is queued, and output goes to a callback as it comes."""
+    """No pipe ever blocks the launcher: input is queued, and output goes to a callback as it comes.
+
+    Set `on_output` and `on_errors` before the loop next turns.
+    """
+
+    on_output: Callable[[bytes], None]
+    on_errors: Callable[[bytes], None]
 
     def __init__(
-        self,
-        loop: Loop,
-        argv: Sequence[str],
-        cwd: str,
-        environment: Mapping[str, str],
-        on_output: Callable[[bytes], None],
-        on_errors: Callable[[bytes], None] | None = None,
+        self, loop: Loop, argv: Sequence[str], cwd: str, environment: Mapping[str, str], *, merge_errors: bool = False
     ) -> None:
         self.signalled = False
         self._loop = loop
@@ -36,8 +36,8 @@ class Child:
         stdin, own_end = os.pipe()
         os.set_blocking(own_end, False)
         self._input: int | None = own_end
-        stdout = self._pipe_to(on_output)
-        stderr = self._pipe_to(on_errors) if on_errors else stdout
+        stdout = self._pipe_to(lambda chunk: self.on_output(chunk))
+        stderr = stdout if merge_errors else self._pipe_to(lambda chunk: self.on_errors(chunk))
         try:
             self._process = loop.spawn(argv, cwd, environment, (stdin, stdout, stderr))
         finally:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from csa.errors import Refusal
+from csa.identity import HELPER_VARIABLE
 from csa.launcher.loop import Loop
-from csa.launcher.processes import HELPER_VARIABLE
 from csa.model import PermissionResponse
 from csa.responses import response_from_json
 from csa.store.files import json_bytes, write_all

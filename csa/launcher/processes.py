@@ -10,8 +10,6 @@ from contextlib import suppress
 from csa.identity import environment_of, is_alive, parent_and_start
 from csa.run import Process
 
-# Marks the launcher's own helpers, which must be swept with the run but are not inside it.
-HELPER_VARIABLE = "CSA_HELPER"
 TERM_GRACE_SECONDS = 2.0
 GIVE_UP_SECONDS = 15.0
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36

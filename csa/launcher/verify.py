@@ -2,13 +2,10 @@
 
 import shutil
 import time
-from collections.abc import Mapping
 
 from csa.launcher.child import Child
-from csa.launcher.journal import Journal
-from csa.launcher.loop import Loop
+from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import Occupant
-from csa.providers.base import Confined
 from csa.run import Activity, Verification
 from csa.text import clip
 
@@ -16,9 +13,8 @@ OUTPUT_KEPT = 4000
 
 
 class Verifier(Occupant):
-    def __init__(
-        self, loop: Loop, journal: Journal, command: str, environment: Mapping[str, str], confined: Confined | None
-    ) -> None:
+    def __init__(self, spawn: Spawn, command: str) -> None:
+        journal, environment, confined = spawn.journal, spawn.environment(), spawn.confined
         self._journal = journal
         self._command = command
         self._output = b""
@@ -28,7 +24,8 @@ class Verifier(Occupant):
         journal.task.attempt.activity = Activity("verify", clip(command, 200), time.time())
         journal.save()
         journal.append("verify.log", b"")
-        self.child = Child(loop, argv, journal.folder.workdir(journal.task), environment, self._on_output)
+        self.child = Child(spawn.loop, argv, spawn.folder.workdir(spawn.task), environment, merge_errors=True)
+        self.child.on_output = self._on_output
         self.child.close_input()
 
     def outcome(self) -> Verification:

@@ -8,12 +8,10 @@ from csa import events
 from csa.errors import Refusal
 from csa.launcher.child import DISMISS, Child
 from csa.launcher.gate import Gate
-from csa.launcher.journal import Journal
-from csa.launcher.loop import Loop
+from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import TICK_SECONDS, Occupant
 from csa.launcher.tally import Tally
 from csa.model import Reason
-from csa.providers.base import Capabilities, Dialogue, Launch
 from csa.store.files import json_bytes
 from csa.store.inbox import Letter, Topic
 
@@ -25,32 +23,28 @@ CLOSED_BY = {Reason.CANCELLED: "cancel", Reason.DEADLINE: "timeout", Reason.STAL
 class Worker(Occupant):
     def __init__(
         self,
-        journal: Journal,
-        dialogue: Dialogue,
-        capabilities: Capabilities,
+        child: Child,
+        spawn: Spawn,
         gate: Gate,
         tally: Tally,
         stop: Callable[[events.Fault], None],
         observe: Callable[[events.Event], None],
     ) -> None:
-        self._journal = journal
-        self._dialogue = dialogue
-        self._capabilities = capabilities
+        self.child = child
+        child.on_output, child.on_errors = self._on_output, self._on_errors
+        self._journal = spawn.journal
+        self._dialogue = spawn.dialogue
+        self._capabilities = spawn.provider.capabilities
         self._gate = gate
         self._tally = tally
         self._stop = stop
         self._observe = observe
-        self._attempt = journal.task.attempt
-        self._unsent: list[str] = []
+        self._attempt = spawn.task.attempt
+        self._unsent = [spawn.job.opening]
         self._idle = False
         self._heard_at = time.monotonic()
         self._saved_at = 0.0
         self._unsaved = False
-
-    def spawn(self, loop: Loop, launch: Launch, prompt: str) -> None:
-        self._unsent.append(prompt)
-        workdir = self._dialogue.brief.workdir
-        self.child = Child(loop, launch.argv, workdir, launch.environment, self._on_output, self._on_errors)
         self._flush()
 
     def is_done(self) -> bool:

@@ -1,14 +1,21 @@
 """How a permission mode and remembered answers settle a policy result."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal
 
 from csa import scope
 from csa.errors import Refusal
 from csa.model import Grant, Kind, PermissionMode, PolicyResult
-from csa.permissions.judgement import Judgement
+from csa.record import Record
+
+# The command line needs the names of the modes, and should not have to load the policy for them.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    from csa.permissions.judgement import Judgement
 
 _SPELLINGS = {
     **{mode.value: mode for mode in PermissionMode},
@@ -52,8 +59,7 @@ _TIGHTER = {
 }
 
 
-@dataclass(frozen=True)
-class Settlement:
+class Settlement(Record):
     """`why` is a sentence for a call that is denied or has to wait, also where policy alone would allow it."""
 
     action: Literal["allow", "deny", "pending"]

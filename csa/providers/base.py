@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from csa.errors import CapabilityUnsupportedError
 from csa.events import Event, Fault
@@ -11,7 +10,13 @@ from csa.model import PermissionRequest, PolicyResult
 from csa.record import Record
 from csa.run import Options
 
-Message = dict[str, Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Message = dict[str, Any]
+else:
+    Message = dict
 
 
 class Capabilities(Record):

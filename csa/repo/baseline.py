@@ -18,7 +18,7 @@ from csa.repo.git import GitError, join_paths, split_paths
 from csa.repo.image import MAX_DIGEST_BYTES, Image
 from csa.repo.survey import Survey
 from csa.repo.vault import Vault
-from csa.repo.walk import SIGNATURE, outwait, take_signatures
+from csa.repo.walk import SIGNATURE, Walker, outwait, take_signatures
 
 NAME = "baseline"
 
@@ -66,6 +66,7 @@ class Baseline:
         self.tree = tree
         self.folder = folder
         self.vault = vault
+        self.walker = Walker(tree)
         self.checkouts = {checkout.prefix: checkout for checkout in manifest.checkouts}
         self.vouched: set[str] = set()
         self.clean: set[str] = set()
@@ -124,7 +125,7 @@ def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int
         images = save_copies(tree, survey, signatures, vault, digest_bytes)
         baseline = Baseline(tree, folder, vault, _describe(survey, signatures, images, vault))
     baseline.vouched, baseline.clean, baseline.dirty = survey.vouched, survey.clean, set(survey.dirty)
-    baseline.signatures, baseline.images = signatures, images
+    baseline.signatures, baseline.images, baseline.walker = signatures, images, survey.walker
     baseline.save(folder, name)
     return baseline
 

@@ -15,7 +15,7 @@ from csa.repo.git import split_paths
 from csa.repo.image import MAX_DIGEST_BYTES, OTHER, Image, fingerprint, read_image, unread_image
 from csa.repo.originals import Original, read_originals
 from csa.repo.vault import Vault
-from csa.repo.walk import SIGNATURE, list_files, take_signatures
+from csa.repo.walk import SIGNATURE, take_signatures
 from csa.scope import is_internal, protector
 
 MAX_PATCH_BYTES = 512 << 20
@@ -95,7 +95,7 @@ class Comparison:
     def _walk(self) -> set[str]:
         """Returns the files that git does not vouch for and whose signatures have changed."""
         baseline = self._baseline
-        files = list_files(baseline.tree)
+        files = baseline.walker.list_files()
         others = list(filterfalse(baseline.vouched.__contains__, files))
         all_there = len(files) - len(others) == len(baseline.vouched)
         self._gone = set() if all_there else baseline.vouched.difference(files)

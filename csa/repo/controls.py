@@ -9,7 +9,7 @@ from csa.repo.disk import read_regular
 from csa.repo.git import RUNS_PATTERN, GitError, Job, find_git_dirs
 from csa.repo.image import MAX_COPY_BYTES, fingerprint, read_image
 from csa.repo.settings import Settings
-from csa.repo.walk import list_files, sign
+from csa.repo.walk import Walker, sign
 
 HEAD, CONFIG, EXCLUDE, HOOKS = "HEAD", ".git/config", ".git/info/exclude", ".git/hooks/"
 
@@ -87,7 +87,7 @@ def _hooks(tree: str, common: str, hooks_path: str) -> dict[str, str]:
 
 def _files_in(folder: str) -> list[str]:
     try:
-        return list_files(folder)
+        return Walker(folder).list_files()
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError:

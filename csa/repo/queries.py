@@ -3,8 +3,10 @@
 import os
 from collections.abc import Container
 
-from csa.repo.git import clean_environment, git
+from csa.repo.git import clean_environment, git, refusing
+from csa.scope import contains
 
+_GITLINK = "160000 "
 _READ_ONLY_VARIABLES = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
 
 
@@ -26,3 +28,11 @@ def resolve_commit(tree: str, revision: str) -> str | None:
 def current_branch(tree: str) -> str:
     """The full name of the checked-out branch, or nothing if HEAD is detached."""
     return ask(tree, "symbolic-ref", "-q", "HEAD", ok=(0, 1))
+
+
+def submodule_containing(tree: str, path: str) -> str | None:
+    """The submodule that `path` is, or lies in."""
+    with refusing("git_failed", "list the submodules", "Run `git status` there, and fix what it reports."):
+        entries = ask(tree, "ls-files", "-z", "--stage", "--", f":(literal){path.partition('/')[0]}").split("\0")
+    submodules = (entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK))
+    return next((submodule for submodule in submodules if contains(submodule, path)), None)

@@ -14,7 +14,7 @@ from csa.repo.image import MAX_COPY_BYTES, Image
 from csa.repo.queries import ask
 from csa.repo.settings import Settings
 from csa.repo.vault import Vault
-from csa.repo.walk import list_files, paths_containing
+from csa.repo.walk import Walker, paths_containing
 
 _CONVERTS = rb"\bident\b|working-tree-encoding"
 _CONVERTED_FILES = (":(exclude,attr:!filter !ident !working-tree-encoding)", ":(exclude,attr:filter=lfs)")
@@ -30,6 +30,7 @@ class Survey:
     def __init__(self, tree: str, vault: Vault) -> None:
         self._tree = tree
         self._vault = vault
+        self.walker = Walker(tree)
         self.checkouts: list[Checkout] = []
         self.clean: set[str] = set()
         self.vouched: set[str] = set()
@@ -38,7 +39,7 @@ class Survey:
         self.ignore_files: dict[str, Image] = {}
         self._nested: set[str] = set()
         with self._surveying(""):
-            self.files = list_files(tree)
+            self.files = self.walker.list_files()
             self._present = set(self.files)
             self.listing = "\0".join([*self.files, ""])
             self._git_names = paths_containing(r"\.git(?:ignore|attributes)?(?=\0)", self.listing)

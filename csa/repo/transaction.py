@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from csa.repo.disk import is_folder, parents, remove_tree, write_file
 from csa.repo.image import EXECUTABLE, LINK
 from csa.repo.merge import Version, look_at
-from csa.repo.walk import list_files
+from csa.repo.walk import Walker
 
 
 class Transaction:
@@ -58,7 +58,7 @@ class Transaction:
             if not is_folder(f"{self._tree}/{parent}"):
                 return [parent] if os.path.lexists(f"{self._tree}/{parent}") else []
         if is_folder(f"{self._tree}/{path}"):
-            return [f"{path}/{inside}" for inside in list_files(f"{self._tree}/{path}")]
+            return [f"{path}/{inside}" for inside in Walker(f"{self._tree}/{path}").list_files()]
         return []
 
     @contextmanager

@@ -10,7 +10,7 @@ from csa.repo.ledger import APPLIED, SEEDED, Ledger, MainTree
 from csa.repo.merge import Version, look_at, merge, read_version, saved_version
 from csa.repo.queries import resolve_commit
 from csa.repo.uncommitted import list_uncommitted
-from csa.repo.walk import list_files
+from csa.repo.walk import Walker
 from csa.repo.worktree import is_worktree, own_registrations
 
 _MAX_NAMED = 20
@@ -30,7 +30,7 @@ def unsaved_commits(root: str, worktree: str, branch: str) -> str | None:
 
 def unsaved_without_origin(root: str, worktree: str) -> str | None:
     """For a worktree that was never finished or has been damaged: any file that the main tree does not have too."""
-    paths = list_uncommitted(worktree) if is_worktree(worktree) else list_files(worktree)
+    paths = list_uncommitted(worktree) if is_worktree(worktree) else Walker(worktree).list_files()
     unsaved = [
         path
         for path in sorted(paths)

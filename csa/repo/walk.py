@@ -20,26 +20,64 @@ _MAX_CTIMES = 2000
 _CLOCK_REALTIME_COARSE = 5
 
 
-def list_files(tree: str) -> list[str]:
-    """Every path that is not a folder. A `.git` folder and a folder that cannot be read count as one file each."""
-    files: list[str] = []
-    folders = [""]
-    for prefix in folders:
-        try:
-            # The final dot makes a folder that can be listed but not entered fail here too.
-            with os.scandir(f"{tree}/{prefix}.") as entries:
-                for entry in entries:
-                    if not entry.is_dir(follow_symlinks=False):
-                        files.append(prefix + entry.name)
-                    elif entry.name == ".git":
-                        files += [] if _is_empty(entry.path) else [prefix + ".git"]
-                    elif prefix or entry.name != RUNS_FOLDER:
-                        folders.append(f"{prefix}{entry.name}/")
-        except OSError:
-            if not prefix:
-                raise
-            files.append(prefix[:-1])
-    return files
+class Walker:
+    """Lists a tree, and later lists again only the folders that have changed.
+
+    Adding, removing or renaming an entry changes its folder's ctime, where the file system can be trusted to.
+    """
+
+    def __init__(self, tree: str) -> None:
+        self._tree = tree
+        self._trusted = _trusted_devices()
+        self._known: dict[str, tuple[tuple[int, int, int], list[str], list[str]]] = {}
+
+    def list_files(self) -> list[str]:
+        """Every path that is not a folder. A `.git` folder and a folder that cannot be read count as one file each."""
+        files: list[str] = []
+        folders = [""]
+        for prefix in folders:
+            try:
+                own_files, own_folders = self._entries(prefix)
+            except OSError:
+                if not prefix:
+                    raise
+                own_files, own_folders = [prefix[:-1]], []
+            files += own_files
+            folders += own_folders
+        return files
+
+    def _entries(self, prefix: str) -> tuple[list[str], list[str]]:
+        # The final dot makes a folder that can be listed but not entered fail here too.
+        path, now = f"{self._tree}/{prefix}.", file_clock_ns()
+        info = os.stat(path)
+        stamp = (info.st_dev, info.st_ino, info.st_ctime_ns)
+        if (known := self._known.get(prefix)) and known[0] == stamp:
+            return known[1], known[2]
+        files, folders = [], []
+        # A later write shows only if the clock has moved on, and keeps more than whole seconds.
+        will_show = info.st_dev in self._trusted and info.st_ctime_ns < now and info.st_ctime_ns % _SECOND_NS != 0
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    files.append(prefix + entry.name)
+                elif entry.name == ".git":
+                    files += [] if _is_empty(entry.path) else [prefix + ".git"]
+                    will_show = False
+                elif prefix or entry.name != RUNS_FOLDER:
+                    folders.append(f"{prefix}{entry.name}/")
+        if will_show:
+            self._known[prefix] = (stamp, files, folders)
+        return files, folders
+
+
+def _trusted_devices() -> set[int]:
+    """Network, FUSE and Windows file systems may cache or invent a folder's times."""
+    try:
+        with open("/proc/self/mountinfo", "rb") as mounts:
+            found = re.findall(rb"^\d+ \d+ (\d+):(\d+) .* - (?:ext4|xfs|tmpfs) ", mounts.read(), re.MULTILINE)
+    except OSError:
+        return set()
+    return {os.makedev(int(major), int(minor)) for major, minor in found}
 
 
 def _is_empty(folder: str) -> bool:

@@ -16,7 +16,6 @@ from csa.repo.uncommitted import list_uncommitted
 from csa.scope import contains
 
 _CHECKOUT_TIMEOUT_S = 3600
-_GITLINK = "160000 "
 _FAILED = "worktree_failed"
 _CHECK_GIT = "See whether `git status` and `git worktree list` work in this repository."
 
@@ -139,11 +138,3 @@ def uncommitted_paths(tree: str) -> list[str]:
     """The staged, unstaged and untracked paths."""
     with refusing("git_failed", "list the uncommitted changes", _CHECK_GIT):
         return list_uncommitted(tree)
-
-
-def submodule_containing(tree: str, path: str) -> str | None:
-    """The submodule that `path` is, or lies in."""
-    with refusing("git_failed", "list the submodules", _CHECK_GIT):
-        entries = ask(tree, "ls-files", "-z", "--stage", "--", f":(literal){path.partition('/')[0]}").split("\0")
-    submodules = (entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK))
-    return next((submodule for submodule in submodules if contains(submodule, path)), None)

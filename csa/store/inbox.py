@@ -9,7 +9,6 @@ import json
 import os
 import select
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -51,6 +50,8 @@ def create(folder: TaskFolder) -> int:
     except OSError as error:
         if error.errno not in (errno.EOPNOTSUPP, errno.EPERM, errno.ENOSYS):
             raise
+        import tempfile
+
         # Windows drives under WSL have no FIFOs, but do have links.
         elsewhere = f"{tempfile.mkdtemp(prefix='csa-inbox-')}/inbox"
         os.mkfifo(elsewhere, 0o600)

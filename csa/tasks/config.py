@@ -5,7 +5,6 @@ import os
 from csa.errors import Refusal
 from csa.model import PermissionMode, PolicyResult, Rule
 from csa.permissions.modes import is_no_looser, parse_mode
-from csa.permissions.rules import parse_rules
 from csa.record import MalformedRecord, Record
 from csa.store.layout import Location
 from csa.tasks.inputs import read_object
@@ -54,7 +53,10 @@ def parse_config(data: dict[str, object], source: str) -> Config:
         raise Refusal("bad_config", f"{source}: {error}.", "Correct that value; see docs/permissions.md.") from None
     except Refusal as refusal:
         raise Refusal("bad_config", f"{source}: {refusal.message}", refusal.hint) from None
-    config.rules = parse_rules(data.get("rules", []), source)
+    if "rules" in data:
+        from csa.permissions.rules import parse_rules
+
+        config.rules = parse_rules(data["rules"], source)
     return config
 
 

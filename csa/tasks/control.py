@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from csa.errors import CapabilityUnsupportedError, Refusal
-from csa.identity import in_codex_sandbox, is_alive
-from csa.launcher.processes import HELPER_VARIABLE, sweep
+from csa.identity import HELPER_VARIABLE, in_codex_sandbox, is_alive
+from csa.launcher.processes import sweep
 from csa.model import PermissionMode, PermissionResponse, Reason, Status
 from csa.providers import load_provider
 from csa.responses import checked

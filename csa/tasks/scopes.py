@@ -3,7 +3,7 @@
 import os
 
 from csa.errors import Refusal
-from csa.repo.worktree import submodule_containing
+from csa.repo.queries import submodule_containing
 from csa.scope import contains, is_internal
 from csa.tasks.paths import linux_path
 

@@ -3,7 +3,7 @@
 import os
 
 from csa.errors import Refusal
-from csa.launcher.processes import HELPER_VARIABLE
+from csa.identity import HELPER_VARIABLE
 from csa.model import Mode
 from csa.run import Place, Task
 from csa.scope import contains

@@ -9,4 +9,6 @@ library = os.path.join(os.path.dirname(scripts), "lib")
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != scripts]
 sys.path.insert(0, library if os.path.isdir(library) else os.path.dirname(os.path.dirname(scripts)))
 
-import csa.__main__  # noqa: E402, F401
+from csa.__main__ import run  # noqa: E402
+
+sys.exit(run())

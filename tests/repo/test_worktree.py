@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
+from csa.repo.queries import submodule_containing
 from csa.repo.worktree import (
     check_worktree_possible,
     is_worktree,
     register_worktree,
     remove_worktree,
-    submodule_containing,
     uncommitted_paths,
 )
 from tests.repo.attempts import Task, contents, refusal, sh

@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags, run_flags
-from csa.cli.attend import attend
 from csa.tasks.resume import NextAttempt, resume
 
 EXAMPLES = (
@@ -29,4 +28,4 @@ def run(arguments: Namespace) -> int:
         prose=arguments.schema == "none",
     )
     launched = resume(root, arguments.task, following, flags.prompt_of(arguments), attached=not arguments.detach)
-    return attend(launched, arguments, as_json=True)
+    return run_flags.attend(launched, arguments, as_json=True)

@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags, run_flags
-from csa.cli.attend import attend
 from csa.errors import Refusal
 from csa.run import Place
 from csa.tasks.review import Subject, start_review
@@ -34,6 +33,6 @@ def run(arguments: Namespace) -> int:
     task_id = fresh_id("review") if arguments.task is None else arguments.task
     new = NewTask(task_id, run_flags.wishes_of(arguments), arguments.provider, Place.SNAPSHOT)
     subject = Subject(arguments.base, arguments.commit, arguments.include_dirty, flags.prompt_of(arguments))
-    return attend(
+    return run_flags.attend(
         start_review(location, new, subject, attached=not arguments.detach), arguments, as_json=arguments.json
     )

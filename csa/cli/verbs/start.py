@@ -1,7 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags, run_flags
-from csa.cli.attend import attend
 from csa.run import Place
 from csa.tasks.start import NewTask, start
 
@@ -35,4 +34,4 @@ def run(arguments: Namespace) -> int:
         prose=arguments.schema == "none",
     )
     launched = start(location, new, flags.prompt_of(arguments), attached=not arguments.detach)
-    return attend(launched, arguments, as_json=True)
+    return run_flags.attend(launched, arguments, as_json=True)
