@@ -74,6 +74,7 @@ class Spawn:
         }
 
     def _start(self) -> None:
+        self.provider.check_project(self.dialogue.brief)
         if self.task.attempt.sandbox:
             from csa.launcher.confinement import Confiner
 

@@ -151,6 +151,9 @@ class Provider(ABC):
     def check(self, options: Options, schema: dict[str, object] | None) -> None:  # noqa: B027
         """Refuses what `capabilities` cannot express, before anything is recorded."""
 
+    def check_project(self, brief: Brief) -> None:  # noqa: B027
+        """Refuses a tree whose own settings the CLI would obey. It is asked at admission, and again before launch."""
+
     @abstractmethod
     def login(self, program: str) -> Login:
         """Whether the user is logged in, found without an API call. For `doctor`."""

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from csa.errors import Refusal
-from csa.launcher.job import Job, start_launcher
+from csa.launcher.job import Job, brief_for, start_launcher
 from csa.providers.base import Provider
 from csa.providers.programs import require_program
 from csa.record import Record
 from csa.repo.git import exclude_runs_folder, require_own_runs, require_repository
-from csa.run import Task
+from csa.run import Place, Task
 from csa.store import inbox, index, locks
 from csa.store.files import FULL_DISK, make_private_folder, make_runs_folder, remove, write_atomically
 from csa.store.layout import TaskFolder, runs_folder
@@ -37,9 +37,12 @@ def check_caller(root: str, tree: str) -> None:
     require_own_runs(root)
 
 
-def check_machine(task: Task, provider: Provider) -> str:
+def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
     """Returns the provider's program."""
     provider.check(task.attempt, task.schema)
+    # A tree that is yet to be made is judged by the one that it will be made from.
+    planned = task if os.path.isdir(folder.tree(task)) else task.copy(place=Place.SHARED)
+    provider.check_project(brief_for(folder, planned, task.attempt.number))
     if task.attempt.sandbox:
         from csa.sandbox.support import require_support
 

@@ -44,7 +44,7 @@ def resume(root: str, task_id: str, following: NextAttempt, prompt: str, *, atta
     folder, before = state.folder, _ended(state)
     provider = load_provider(before.provider)
     task = _extended(folder, before, following, provider)
-    program = check_machine(task, provider)
+    program = check_machine(folder, task, provider)
     text = opening(folder, task, checked_prompt(prompt), provider, new_session=following.new_session)
 
     def roll_back() -> None:

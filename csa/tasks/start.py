@@ -64,7 +64,7 @@ def plan_task(location: Location, new: NewTask) -> tuple[Task, str]:
         tree_ready=new.place is not Place.WORKTREE,
         schema=preset if new.schema is None else checked_schema(new.schema),
     )
-    return task, check_machine(task, provider)
+    return task, check_machine(TaskFolder(location.root, task.provider, task.task), task, provider)
 
 
 def start(location: Location, new: NewTask, prompt: str, *, attached: bool) -> Launched:

@@ -8,7 +8,7 @@ from csa import CapabilityUnsupportedError, PermissionResponse, create_agent
 from csa.rehearsal.script import Say
 from tests.providers.stage import only
 from tests.support.repos import commit, write
-from tests.support.world import PROSE, WRITE_SRC, Hold, ending
+from tests.support.world import PROSE, WRITE_SRC, Hold
 
 pytestmark = only("cursor")
 
@@ -57,6 +57,5 @@ def test_rules_are_refused(stage):
 @pytest.mark.parametrize("name", [".cursor/hooks.json", ".claude/settings.json"])
 def test_a_repository_s_own_settings_need_consent(stage, name):
     commit(stage.repo, {name: '{"hooks": {}}'})
-    run = stage.start(*PROSE)
-    assert ending(run) == ("failed", "spawn_failed") and name in run["error"] and not stage.model.requests
-    assert stage.resume("--inherit-settings")["status"] == "complete"
+    assert name in stage.refused_start()["error"] and not stage.model.requests
+    assert stage.start(*PROSE, "--inherit-settings")["status"] == "complete"

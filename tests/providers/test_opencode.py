@@ -72,5 +72,9 @@ def test_a_start_that_lost_the_race_for_the_database_is_retried_and_so_is_a_rate
 )
 def test_a_repository_with_plugins_is_not_entered(stage, files):
     commit(stage.repo, files)
-    run = stage.start("--cwd", stage.repo / "src")
+    assert "would run the plugins" in stage.refused_start("--cwd", stage.repo / "src")["error"]
+    # Only the worktree has them now, and that shows only once it has been made.
+    for name in files:
+        (stage.repo / name).unlink()
+    run = stage.start("--worktree")
     assert ending(run) == ("failed", "spawn_failed") and "would run the plugins" in run["error"]

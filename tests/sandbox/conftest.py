@@ -18,6 +18,7 @@ import csa
 from csa.model import Confinement
 from csa.sandbox.support import missing_guarantees
 from tests.support.repos import git, make_repo, write
+from tests.support.tools import unavailable
 
 NOBODY = 65534
 FILES = {
@@ -51,15 +52,7 @@ with Sandbox(**arguments) as box:
 
 
 @pytest.fixture(scope="session")
-def unavailable():
-    def stop(reason):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-    return stop
-
-
-@pytest.fixture(scope="session")
-def supported(unavailable):
+def supported():
     if gaps := missing_guarantees(allow_network=False):
         unavailable(f"no sandbox here: {gaps[0].guarantee}")
 

@@ -14,6 +14,7 @@ from csa.rehearsal.script import bash, write_file
 from csa.rehearsal.server import ScriptedModel
 from csa.sandbox.session import Sandbox
 from tests.support.repos import write
+from tests.support.tools import unavailable
 
 TOOLS = Path(__file__).parents[2] / ".tools/claude/node_modules/.bin"
 FLAGS = (
@@ -22,7 +23,7 @@ FLAGS = (
 
 
 @pytest.fixture
-def sandbox(own_world, unavailable):
+def sandbox(own_world):
     if not (TOOLS / "claude").exists():
         unavailable("claude is not installed; run tests/install-tools")
     with Sandbox(

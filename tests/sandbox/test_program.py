@@ -9,6 +9,7 @@ import pytest
 
 from csa.sandbox.policy import NOT_CONFINED
 from tests.support.repos import git, write
+from tests.support.tools import unavailable
 
 PROJECT = {
     "pytest.ini": "[pytest]\nfilterwarnings = error\n",
@@ -27,7 +28,7 @@ def test_git_reports_changes(world, in_worktree):
     assert output.endswith("+VALUE = 2\n")
 
 
-def test_pytest_and_npm_pass(world, unavailable):
+def test_pytest_and_npm_pass(world):
     if not (npm := shutil.which("npm")):
         unavailable("npm is not installed")
     if world.folder.is_relative_to("/tmp"):

@@ -6,9 +6,9 @@ import os
 from csa.model import Mode
 from csa.providers.base import Brief, Confined
 from csa.providers.claude.browser import mcp_entry
-from csa.providers.claude.settings import project_folders
 from csa.providers.claude.tools import BROWSER_SERVER, EDITING, READING
 from csa.providers.instructions import instructions
+from csa.providers.project import folders_down_to_workdir
 
 FIXED = (
     *("-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json"),
@@ -35,7 +35,7 @@ def command(program: str, brief: Brief, settings: dict[str, object], confined: C
     }
     # With `=`, a value that starts with a dash is still a value.
     flags = [f"{flag}={value}" for flag, value in values.items() if value is not None]
-    return [program, *FIXED, *flags, *(f"--add-dir={folder}" for folder in project_folders(brief))]
+    return [program, *FIXED, *flags, *(f"--add-dir={folder}" for folder in folders_down_to_workdir(brief))]
 
 
 def _write(path: str, data: object) -> str:

@@ -13,6 +13,7 @@ from csa.providers.claude.control import Control
 from csa.providers.claude.results import to_report
 from csa.providers.claude.settings import settings, variables
 from csa.providers.claude.tools import BROWSER_SERVER, to_request
+from csa.providers.failures import without_consent
 
 # One retry lets Claude refresh an expired login; ten would take three minutes to fail.
 AUTH_RETRIES = 1
@@ -170,5 +171,5 @@ class ClaudeDialogue(Dialogue):
         elif call is not None and call.consulting:
             yield events.ProviderDecided(call.request, True)
         elif request is not None and not failed and (call is None or denied_here):
-            yield events.Fault(Reason.WORKER_ERROR, f"Claude ran a call without csa's consent: {request.title}")
+            yield without_consent("Claude", request)
         yield events.ToolFinished(call_id, output, failed)

@@ -5,13 +5,13 @@ import time
 from csa.events import Report
 from csa.model import Reason
 from csa.providers.base import Message
+from csa.providers.failures import BY_STATUS
 
 BY_SUBTYPE = {
     "error_max_turns": Reason.MAX_TURNS,
     "error_max_budget_usd": Reason.BUDGET,
     "error_max_structured_output_retries": Reason.NO_STRUCTURED_OUTPUT,
 }
-BY_STATUS = {401: Reason.AUTH, 403: Reason.AUTH, 404: Reason.MODEL_NOT_FOUND, 429: Reason.RATE_LIMIT}
 BY_API_ERROR = {
     "authentication_failed": Reason.AUTH,
     "model_not_found": Reason.MODEL_NOT_FOUND,

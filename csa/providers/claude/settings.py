@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from csa.providers.base import Brief, Confined
 from csa.providers.claude.tools import BROWSER_DENIED
+from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir
 
-MAX_SETTINGS_BYTES = 1 << 20
 SWITCHES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_CRON": "1",
@@ -26,14 +26,6 @@ def config_folder() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
-def project_folders(brief: Brief) -> list[str]:
-    """From the top of the tree down to the working directory."""
-    folders = [brief.workdir]
-    while len(folders[0]) > len(brief.tree):
-        folders.insert(0, os.path.dirname(folders[0]))
-    return folders
-
-
 def variables(confined: Confined | None) -> dict[str, str]:
     if confined is None:
         return dict(SWITCHES)
@@ -46,7 +38,7 @@ def settings(brief: Brief, confined: Confined | None) -> dict[str, object]:
     deny = list(BROWSER_DENIED) if brief.options.browser else []
     if not brief.options.inherit_settings:
         # A worktree or snapshot lacks the untracked settings.local.json of the tree that it came from.
-        for folder in project_folders(brief):
+        for folder in folders_down_to_workdir(brief):
             deny += _deny_rules(folder, folder)
             if brief.source != brief.tree:
                 deny += _deny_rules(brief.source + folder[len(brief.tree) :], folder)

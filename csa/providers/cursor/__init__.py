@@ -4,6 +4,7 @@ import os
 
 from csa.errors import CapabilityUnsupportedError
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.cursor.command import refuse_project_settings
 from csa.providers.cursor.dialogue import CursorDialogue
 from csa.providers.programs import ask_program
 from csa.providers.schema import require_enforceable
@@ -33,6 +34,10 @@ class Cursor(Provider):
             if given:
                 message = f"The provider cursor cannot honour {wish}: csa does not see its calls before they run."
                 raise CapabilityUnsupportedError(message, "Choose another --provider.")
+
+    def check_project(self, brief: Brief) -> None:
+        if not brief.options.inherit_settings:
+            refuse_project_settings(brief)
 
     def login(self, program: str) -> Login:
         if os.environ.get("CURSOR_API_KEY"):

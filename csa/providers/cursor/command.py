@@ -17,8 +17,6 @@ _HOOKS = re.compile(rb'"hooks"')
 
 def command(program: str, brief: Brief) -> list[str]:
     options = brief.options
-    if not options.inherit_settings:
-        _refuse_project_settings(brief)
     writes = options.mode is Mode.WRITE and options.permission_mode is not PermissionMode.READ_ONLY
     values = {"--workspace": brief.workdir, "--model": options.model, "--resume": brief.session_id}
     return [
@@ -27,7 +25,7 @@ def command(program: str, brief: Brief) -> list[str]:
     ]
 
 
-def _refuse_project_settings(brief: Brief) -> None:
+def refuse_project_settings(brief: Brief) -> None:
     for folder in folders_down_to_workdir(brief):
         found = [name for name in PROJECT_FILES if os.path.lexists(f"{folder}/{name}")]
         found += [name for name in CLAUDE_FILES if mentions(f"{folder}/{name}", _HOOKS)]

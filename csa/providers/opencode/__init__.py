@@ -4,6 +4,7 @@ import os
 
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.opencode.dialogue import OpencodeDialogue
+from csa.providers.opencode.plugins import refuse_project_plugins
 from csa.providers.schema import require_enforceable
 from csa.run import Options
 
@@ -24,6 +25,9 @@ class Opencode(Provider):
 
     def check(self, options: Options, schema: dict[str, object] | None) -> None:
         require_enforceable(schema, self.name)
+
+    def check_project(self, brief: Brief) -> None:
+        refuse_project_plugins(brief)
 
     def login(self, program: str) -> Login:
         """From files and variables, because any opencode command that loads the configuration also writes to it."""

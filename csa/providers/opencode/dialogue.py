@@ -12,7 +12,6 @@ from csa.providers.answers import Examiner
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.failures import api_reason, unhonoured
 from csa.providers.opencode.approvals import Approvals
-from csa.providers.opencode.plugins import refuse_project_plugins
 from csa.providers.opencode.session import prompt_settings, rules
 from csa.text import clip
 
@@ -40,7 +39,6 @@ class OpencodeDialogue(Dialogue):
         self._spent = 0.0
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
-        refuse_project_plugins(self.brief)
         self._prompt_settings = prompt_settings(self.brief)
         bridge = python_main("csa.providers.opencode.bridge")
         return Launch([*bridge, program, *([confined.program] if confined else [])], environment)
