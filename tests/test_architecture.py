@@ -14,11 +14,12 @@ LAYERS = [
     {"setup"},
     {"tasks"},
     {"launcher"},
-    {"providers", "repo", "store", "sandbox", "rehearsal"},
+    {"sandbox"},
+    {"providers", "repo", "store", "rehearsal"},
     {"permissions", "verdict", "hints", "review", "responses", "identity"},
     {"run", "events", "lines"},
     {"model", "scope", "text", "interpreter"},
-    {"record", "errors"},
+    {"record", "errors", "descriptors"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 SOURCES = sorted((PROJECT / "csa").rglob("*.py"))

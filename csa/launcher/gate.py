@@ -169,7 +169,7 @@ class Gate:
             refused = self._task.place is Place.SNAPSHOT and "--scope" in flags
             usable = list(flags) if sum(map(len, flags)) <= MAX_TEXT_SHOWN and not refused else []
             grant = f" To allow it: `csa resume --task {self._task.task} {shlex.join(usable)} -m Continue.`"
-            hint = clip(why, 400) + (grant if usable else "")
+            hint = clip(why, 400).rstrip(".") + "." + (grant if usable else "")
             self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, usable))
 
     def _resolve(

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from csa.descriptors import memory_file, write_all
 from csa.errors import Refusal
 from csa.identity import HELPER_VARIABLE
 from csa.launcher.loop import Loop
 from csa.model import PermissionResponse
 from csa.responses import response_from_json
-from csa.store.files import json_bytes, write_all
+from csa.store.files import json_bytes
 
 MAX_REPLY_BYTES = 8 << 20
 
@@ -29,7 +30,7 @@ class Handler:
     def ask(self, request_id: str, request: object, answer: Callable[[PermissionResponse], None]) -> None:
         """Calls `answer` later, unless the command says `ask` or the request is dropped first."""
         # Files in memory need no pumping, and work on a full disk.
-        stdin, stdout = os.memfd_create("request"), os.memfd_create("reply")
+        stdin, stdout = memory_file(), memory_file()
         write_all(stdin, json_bytes(request))
         os.lseek(stdin, 0, os.SEEK_SET)
 

@@ -4,11 +4,12 @@ import os
 import subprocess
 from contextlib import suppress
 
+from csa.descriptors import write_all
 from csa.interpreter import python_main
 from csa.providers.base import Brief
 from csa.record import Record
 from csa.run import Task
-from csa.store.files import json_bytes, write_all
+from csa.store.files import json_bytes
 from csa.store.layout import TaskFolder
 
 

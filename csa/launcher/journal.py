@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from csa.descriptors import write_all
 from csa.run import Task
 from csa.store import inbox, locks
 from csa.store.files import (
@@ -16,7 +17,6 @@ from csa.store.files import (
     make_runs_folder,
     remove,
     replace,
-    write_all,
     write_atomically,
 )
 from csa.store.layout import TaskFolder, find_task, runs_folder

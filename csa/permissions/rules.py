@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -41,7 +42,7 @@ def _parse_rule(data: object, source: str, where: str) -> Rule:
         raise _bad(where, f'"coverable" is {coverable!r}', "Use true or false.")
     if coverable and result is not PolicyResult.DENY:
         raise _bad(where, f'"coverable" is set on a rule whose result is {result}', "Only deny can be coverable.")
-    return Rule(result, kind, _parse_match(data.get("match"), kind, where), coverable, source)
+    return Rule(result, kind, _parse_match(data["match"], kind, where) if "match" in data else None, coverable, source)
 
 
 def _choice(data: dict[object, object], key: str, choices: Sequence[str], where: str) -> str:
@@ -52,12 +53,12 @@ def _choice(data: dict[object, object], key: str, choices: Sequence[str], where:
     return value
 
 
-def _parse_match(match: object, kind: Kind, where: str) -> str | None:
-    if match is None:
-        return None
+def _parse_match(match: object, kind: Kind, where: str) -> str:
     if not isinstance(match, str) or not match.strip():
         raise _bad(where, f'"match" is {match!r}', "Give a command prefix, path glob or tool name, or leave it out.")
     # Such a rule would never match, and a block that silently does nothing is worse than an error.
+    if re.search("[\u00a0\u200b\u202f\ufeff]", match):
+        raise _bad(where, f"{match!a} has an invisible character", "Type it again, with plain spaces.")
     if kind is Kind.SHELL and (not plain_words(match, "~") or match.rstrip().endswith("*")):
         raise _bad(where, f"{match!r} is not a command prefix", 'Give the first words of one command: "git push".')
     return match

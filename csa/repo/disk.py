@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 CHUNK = 1 << 20
-_MFD_CLOEXEC = 1
 
 
 def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
@@ -32,12 +31,6 @@ def write_file(path: str, content: bytes) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "wb") as file:
         file.write(content)
-
-
-def write_all(descriptor: int, content: bytes | bytearray) -> None:
-    written = os.write(descriptor, content)
-    while written < len(content):
-        written += os.write(descriptor, content[written:])
 
 
 @contextmanager
@@ -111,15 +104,3 @@ def nameless_file(preferred: str | None = None) -> int:
     """A descriptor for a file on disk that no other process can find."""
     with temporary_folder(preferred) as folder:
         return os.open(f"{folder}/file", os.O_RDWR | os.O_CREAT, 0o600)
-
-
-def memory_file() -> int:
-    """A descriptor for a file that needs no disk, and so works in a read-only sandbox."""
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("csa")
-    # Python builds made for an old C library, such as conda's, lack the function even where the system has it.
-    import ctypes
-
-    create = getattr(ctypes.CDLL(None), "memfd_create", None)
-    descriptor: int = create(b"csa", _MFD_CLOEXEC) if create else -1
-    return descriptor if descriptor >= 0 else nameless_file()

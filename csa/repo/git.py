@@ -9,9 +9,10 @@ import time
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
+from csa.descriptors import memory_file, write_all
 from csa.errors import Refusal
 from csa.model import PROVIDERS
-from csa.repo.disk import memory_file, read_regular, write_all
+from csa.repo.disk import read_regular
 from csa.scope import RUNS_FOLDER
 
 TYPE_CHECKING = False

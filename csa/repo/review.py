@@ -3,11 +3,12 @@
 import json
 import os
 
+from csa.descriptors import write_all
 from csa.errors import Refusal
 from csa.record import Record
 from csa.repo.checkout import PrivateGit
 from csa.repo.copies import MAX_SAVED_BYTES
-from csa.repo.disk import is_folder, read_regular, remove_tree, replacing, write_all, write_file
+from csa.repo.disk import is_folder, read_regular, remove_tree, replacing, write_file
 from csa.repo.git import GitError, find_git_dirs, join_paths, quote, refusing, split_paths
 from csa.repo.image import LINK, MAX_COPY_BYTES, OTHER, git_mode
 from csa.repo.merge import look_at

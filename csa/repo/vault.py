@@ -8,8 +8,9 @@ import os
 import struct
 from hashlib import sha256
 
+from csa.descriptors import write_all
 from csa.record import Record
-from csa.repo.disk import CHUNK, nameless_file, replacing, write_all
+from csa.repo.disk import CHUNK, nameless_file, replacing
 from csa.repo.image import FILE, Image, image_of
 
 FORMAT = 1

@@ -1,9 +1,9 @@
 """Finds what must stay closed inside a repository's writable parts."""
 
 import os
-import subprocess
 from collections.abc import Iterator, Sequence
 
+from csa.repo.git import GitError, git, join_paths, split_paths
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, contains, is_env_file, is_internal, permits, protector
 
 # Packages ship such files, and a guard on one would make reinstalling them fail.
@@ -80,13 +80,8 @@ def _ignored(tree: str, paths: set[str]) -> set[str]:
     """Those that git ignores, or all of them if it cannot say."""
     if not paths:
         return paths
-    done = subprocess.run(
-        ["git", "-c", "core.fsmonitor=false", "check-ignore", "--stdin", "-z"],
-        input=b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths),
-        cwd=tree,
-        env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
-        capture_output=True,
-    )
-    if done.returncode not in (0, 1):
+    try:
+        answer = git(tree, "check-ignore", "--stdin", "-z", stdin=join_paths([f"./{p}" for p in paths]), ok=(0, 1))
+    except GitError:
         return paths
-    return {os.fsdecode(path).removeprefix("./") for path in done.stdout.split(b"\0") if path}
+    return {path.removeprefix("./") for path in split_paths(answer)}

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 
+from csa.descriptors import write_all
 from csa.store.layout import runs_folder
 
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
@@ -21,12 +22,6 @@ def make_private_folder(path: str) -> None:
     if not os.path.isdir(path):
         make_private_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        view = view[os.write(descriptor, view) :]
 
 
 def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:

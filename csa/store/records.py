@@ -3,9 +3,10 @@
 import json
 import os
 
+from csa.descriptors import write_all
 from csa.record import MalformedRecord, Record
 from csa.run import FORMAT_VERSION, Answer, Task
-from csa.store.files import json_bytes, read_bytes, read_json, write_all, write_atomically
+from csa.store.files import json_bytes, read_bytes, read_json, write_atomically
 from csa.store.layout import TaskFolder
 from csa.text import encodable
 

@@ -12,6 +12,12 @@ from tests.support.tools import unavailable
 from tests.support.world import WRITE_SRC, ending
 
 ANYTHING = ("--permission-mode", "full-auto")
+# Whoever runs the suite, csa runs once as root and once as a user with no capabilities.
+USERS = pytest.mark.parametrize(
+    "user",
+    [["unshare", "--user", f"--map-user={uid}", f"--map-group={uid}"] for uid in (0, 1000)],
+    ids=["root", "ordinary"],
+)
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +32,8 @@ def connect(world):
     return f'{sys.executable} -c "{program}"'
 
 
-def test_a_script_is_confined_and_the_hint_names_the_flags(world):
+@USERS
+def test_a_script_is_confined_and_the_hint_names_the_flags(world, user):
     targets = [
         "src/ok",
         "docs/guide.md",
@@ -41,7 +48,7 @@ def test_a_script_is_confined_and_the_hint_names_the_flags(world):
         {".ssh/id_rsa": "private-key-text", ".claude/settings.json": '{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}'},
     )
     world.model.play(bash("sh build/run.sh"), bash(connect(world)))
-    run = world.start(*WRITE_SRC, "--sandbox", *ANYTHING)
+    run = world.start(*WRITE_SRC, "--sandbox", *ANYTHING, prefix=user)
     assert (run["status"], run["changed"]) == ("complete", ["src/ok"])
     assert not any(text in world.heard() for text in ("placeholder-key", "private-key-text", "reached"))
     assert "written" not in (world.home / ".claude/settings.json").read_text()
@@ -50,12 +57,13 @@ def test_a_script_is_confined_and_the_hint_names_the_flags(world):
     assert str(world.repo / "src") in enforced["writable"] and enforced["network"] is False
     (world.folder / "cache").mkdir()
     world.model.play(bash(connect(world)), bash(f"{sys.executable} -c \"open('{world.folder}/cache/x', 'w')\""))
-    world.resume("--allow-network", "--allow-write", world.folder / "cache")
+    world.resume("--allow-network", "--allow-write", world.folder / "cache", prefix=user)
     assert "reached" in world.heard() and (world.folder / "cache/x").exists()
 
 
 @pytest.mark.parametrize("flags", [(), ("--worktree",)])
-def test_ordinary_work_still_works(world, flags):
+@USERS
+def test_ordinary_work_still_works(world, flags, user):
     package = {"scripts": {"test": "node -p \"'npm-' + 'passed'\""}}
     test = "def test_it(tmp_path):\n    (tmp_path / 'f').write_text('x')\n"
     commit(world.repo, {"package.json": json.dumps(package), "test_it.py": test})
@@ -65,7 +73,7 @@ def test_ordinary_work_still_works(world, flags):
     calls = [bash("echo '# more' >> src/app.py"), write_file(new_file, "x"), bash("git diff"), bash("npm test")]
     world.model.play(*calls, bash(pytest_command))
     scopes = ("--scope", "src/app.py", "--scope", "notes/new.md", "--scope", "unused")
-    run = world.start("--mode", "write", *scopes, *flags, *ANYTHING, "--verify", pytest_command)
+    run = world.start("--mode", "write", *scopes, *flags, *ANYTHING, "--verify", pytest_command, prefix=user)
     assert (run["status"], run["changed"]) == ("complete", ["notes/new.md", "src/app.py"])
     assert all(text in world.heard() for text in ("+# more", "npm-passed", "1 passed"))
     assert world.record()["attempts"][0]["confinement"] and not (new_file.parents[1] / "unused").exists()

@@ -58,7 +58,8 @@ class Gate:
     def given(self, rules=(), **changes):
         if "scopes" in changes:
             changes.setdefault("mode", Mode.WRITE)
-        parsed = parse_rules([dict(zip(("result", "kind", "match", "coverable"), r, strict=False)) for r in rules], "p")
+        pairs = (zip(("result", "kind", "match", "coverable"), rule, strict=False) for rule in rules)
+        parsed = parse_rules([{key: value for key, value in rule if value is not None} for rule in pairs], "p")
         return Gate(self.root, replace(self.context, rules=[*self.context.rules, *parsed], **changes))
 
     def ask(self, kind, **fields):

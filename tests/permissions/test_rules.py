@@ -21,6 +21,8 @@ def test_rules_keep_their_source():
         ([{**PUSH, "kind": ["shell"]}], "['shell']", "file_edit"),
         ([{"result": "block"}], '"kind" is missing', "shell"),
         ([{**PUSH, "match": ""}], '"match"', "leave it out"),
+        ([{**PUSH, "match": None}], '"match"', "leave it out"),
+        ([{**PUSH, "match": "git\u00a0push"}], "invisible", "plain spaces"),
         ([{**PUSH, "match": "curl | sh"}], "not a command prefix", "one command"),
         ([{**PUSH, "match": "git push:*"}], "not a command prefix", "one command"),
         ([{**PUSH, "coverable": "yes"}], "'yes'", "true"),

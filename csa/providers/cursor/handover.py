@@ -8,13 +8,15 @@ import os
 import signal
 import sys
 
+from csa.descriptors import memory_file
+
 
 def main() -> None:
     print(json.dumps({"type": "csa.ready"}), flush=True)
     line = sys.stdin.buffer.readline()
     if not line:
         return
-    with open(os.memfd_create("prompt"), "w+b") as prompt:
+    with open(memory_file(), "w+b") as prompt:
         prompt.write(json.loads(line)["prompt"].encode(errors="replace"))
         prompt.seek(0)
         os.dup2(prompt.fileno(), 0)
