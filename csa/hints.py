@@ -4,7 +4,7 @@ import shlex
 
 from csa.model import Mode, Reason, Status
 from csa.run import Answer, Place, Task
-from csa.scope import is_git_itself
+from csa.scope import is_git_itself, is_internal
 from csa.text import count
 
 _RETRY = "{resume} -m Continue."
@@ -59,14 +59,16 @@ def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str |
 
 def _violation(task: Task, resume: str) -> str:
     attempt = task.attempt
-    shared = "In a shared tree csa cannot tell who made a change, so it may not be the worker's. "
+    shared = "In a shared tree or git folder csa cannot tell who made a change, so it may not be the worker's. "
+    # A worktree shares its hooks and config with the main tree.
+    is_shared = task.place is Place.SHARED or any(map(is_internal, attempt.out_of_scope))
     remedies = [] if task.place is Place.SNAPSHOT else ["undo the changes"]
     if remedies and not any(map(is_git_itself, attempt.out_of_scope)):
         widen = "--scope PATH" if attempt.mode is Mode.WRITE else "--mode write --scope PATH"
         remedies.append(f"allow them with `{resume} {widen} -m Continue.`")
     remedies.append(f"waive them with `{resume} --accept-changes -m Continue.`")
     return (
-        f"{shared if task.place is Place.SHARED else ''}Nothing was reverted: see `csa diff --task {task.task}`. "
+        f"{shared if is_shared else ''}Nothing was reverted: see `csa diff --task {task.task}`. "
         f"To go on, {', or '.join(remedies)}"
     )
 

@@ -21,7 +21,10 @@ _DEADLY = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class Facts(Record):
-    """`stop` is why csa ended the attempt, and `dismissed` that it signalled a worker which hung after its result."""
+    """`stop` is why csa ended the attempt, and `dismissed` that it signalled a worker which hung after its result.
+
+    `git_changes` explains those of `out_of_scope` that are not files of the tree, and that no diff can show.
+    """
 
     stop: Fault | None = None
     report: Report | None = None
@@ -34,6 +37,7 @@ class Facts(Record):
     wants_schema: bool = False
     unexamined: Fault | None = None
     out_of_scope: list[str] = []
+    git_changes: dict[str, str] = {}
     wants_verify: bool = False
     verification: Verification | None = None
     disk_full: bool = False
@@ -60,7 +64,8 @@ def decide(facts: Facts) -> Verdict:
     else:
         status = Status.COMPLETE if reason is None else STATUS_OF.get(reason, Status.FAILED)
     if facts.out_of_scope:
-        causes.insert(0, f"{count(len(facts.out_of_scope), 'change')} out of scope: {some(facts.out_of_scope)}.")
+        named = [f"{p} ({facts.git_changes[p]})" if p in facts.git_changes else p for p in facts.out_of_scope]
+        causes.insert(0, f"{count(len(named), 'change')} out of scope: {some(named)}.")
     return Verdict(status, reason, " ".join(dict.fromkeys(causes)) or None)
 
 

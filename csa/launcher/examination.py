@@ -63,6 +63,7 @@ class Examination:
         try:
             outcome = self._check(self.baseline)
             self._note(outcome.out_of_scope)
+            self._facts.git_changes = {name: found.why for name, found in outcome.standing.items() if found.in_git}
             self._task.attempt.changed_total = len(outcome.changed)
             standing: dict[str, object] = {path: found.to_json() for path, found in outcome.standing.items()}
             not_in_patch = write_changes(outcome, self._path)

@@ -18,7 +18,7 @@ from csa.repo.ledger import APPLIED, ORIGIN, Ledger, MainTree
 from csa.repo.merge import Version, look_at, merge, read_version, saved_version
 from csa.repo.patch import show_changes
 from csa.repo.transaction import Transaction
-from csa.repo.unsaved import name_some, unsaved_commits, unsaved_files, unsaved_without_origin
+from csa.repo.unsaved import is_same_in_both, name_some, unsaved_commits, unsaved_files, unsaved_without_origin
 from csa.repo.vault import Vault
 from csa.repo.worktree import is_worktree
 from csa.scope import is_internal, permits
@@ -34,12 +34,14 @@ def worktree_diff(
 
 
 def work_outside(
-    path: str, folder: str, scopes: Sequence[str], *, skip: Mapping[str, str], byproducts: Sequence[str] = ()
+    root: str, path: str, folder: str, scopes: Sequence[str], *, skip: Mapping[str, str], byproducts: Sequence[str] = ()
 ) -> list[str]:
     """What `apply_worktree` would bring that these scopes do not permit."""
     with refusing("apply_failed", "compare the worktree", f"Run `git diff` in {path}.", ScopeCheckError):
         files = _find_work(path, folder, skip, byproducts).files
-    return [change.path for change in files if not permits(scopes, change.path, ignored=change.ignored)]
+        outside = [change.path for change in files if not permits(scopes, change.path, ignored=change.ignored)]
+        # A rebase in the worktree brings in what the main tree has already.
+        return [name for name in outside if not is_same_in_both(root, path, name)]
 
 
 def apply_worktree(
@@ -67,7 +69,7 @@ def unsaved_work(
 ) -> str | None:
     """Why removing the worktree and its branch would lose something, or None if it would not."""
     try:
-        if (reason := unsaved_commits(root, path, branch)) or not os.path.lexists(path):
+        if (reason := unsaved_commits(root, path, branch, folder)) or not os.path.lexists(path):
             return reason
         if not is_worktree(path) or not os.path.exists(f"{folder}/{ORIGIN}.bin"):
             return unsaved_without_origin(root, path)

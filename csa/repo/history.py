@@ -17,9 +17,11 @@ def _users_refs(root: str) -> list[str]:
     return [f"--exclude={_TASK_BRANCHES}*", "--glob=refs/*", *detached]
 
 
-def count_stranded(root: str, commits: Collection[str]) -> int:
-    """How many commits, from these back, none of the user's refs reaches."""
-    return int(ask(root, "rev-list", "--count", *commits, "--not", *_users_refs(root), "--")) if commits else 0
+def count_stranded(root: str, commits: Collection[str], base: str | None) -> int:
+    """How many commits, from these back to `base`, none of the user's refs reaches."""
+    # The base was the user's own commit. If no ref reaches it now, they have amended or rebased it away.
+    held = [*_users_refs(root), *([base] if base else [])]
+    return int(ask(root, "rev-list", "--count", *commits, "--not", *held, "--")) if commits else 0
 
 
 def committed_versions(root: str, paths: Collection[str], since: str | None) -> Iterator[tuple[str, Version]]:

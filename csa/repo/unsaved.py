@@ -21,10 +21,10 @@ def name_some(paths: list[str]) -> str:
     return ", ".join(paths[:_MAX_NAMED]) + more
 
 
-def unsaved_commits(root: str, worktree: str, branch: str) -> str | None:
+def unsaved_commits(root: str, worktree: str, branch: str, folder: str) -> str | None:
     heads = [f"worktrees/{os.path.basename(entry)}/HEAD" for entry in own_registrations(root, worktree, branch)]
     tips = {commit for name in (f"refs/heads/{branch}", *heads) if (commit := resolve_commit(root, name))}
-    count = count_stranded(root, tips)
+    count = count_stranded(root, tips, Ledger.load(f"{folder}/{SEEDED}").base)
     return f"it has {count} commit{'s' * (count > 1)} that no branch or tag of yours has" if count else None
 
 
@@ -35,12 +35,12 @@ def unsaved_without_origin(root: str, worktree: str) -> str | None:
         path
         for path in sorted(paths)
         if os.path.isdir(f"{worktree}/{path}")
-        or (path != ".git" and look_at(worktree, path) and not _is_same_in_both(root, worktree, path))
+        or (path != ".git" and look_at(worktree, path) and not is_same_in_both(root, worktree, path))
     ]
     return f"its record is incomplete, and the main tree does not have its {name_some(unsaved)}" if unsaved else None
 
 
-def _is_same_in_both(root: str, worktree: str, path: str) -> bool:
+def is_same_in_both(root: str, worktree: str, path: str) -> bool:
     return read_version(root, path).fingerprint == read_version(worktree, path).fingerprint
 
 

@@ -110,8 +110,9 @@ def own_registrations(root: str, path: str, branch: str) -> list[str]:
         if registered is None:
             return os.path.basename(entry) == os.path.basename(path)
         is_on_branch = read_regular(f"{entry}/HEAD").strip() == os.fsencode(f"ref: refs/heads/{branch}")
-        has_moved = is_on_branch and registered.split("/")[-3:] == path.split("/")[-3:]
-        return has_moved or registered == os.path.realpath(path)
+        is_alike = is_on_branch and registered.split("/")[-3:] == path.split("/")[-3:]
+        # If the registered folder still exists, it is a task of the same name in another checkout.
+        return (is_alike and not os.path.lexists(registered)) or registered == os.path.realpath(path)
 
     return list(filter(is_own, _registrations(root)))
 

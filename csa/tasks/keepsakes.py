@@ -2,22 +2,28 @@
 
 import filecmp
 import os
+import re
 from collections.abc import Iterator
 
 from csa.model import Mode, Status
 from csa.repo.apply import unsaved_work
 from csa.repo.baseline import ScopeCheckError
 from csa.repo.byproducts import byproduct_test
+from csa.repo.disk import parents
 from csa.repo.git import GitError
 from csa.repo.overwritten import overwritten_work
+from csa.repo.worktree import is_worktree, uncommitted_paths
 from csa.run import Place, Task
-from csa.scope import contains, covers
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import Changes, load_changes, load_leftovers
 from csa.tasks.state import State
 from csa.tasks.survey import is_reported
 from csa.text import some
+
+INSTALLED = ("node_modules", ".venv", "venv")
+_WRITES = re.compile(r"\b(mv|cp|tee)\b|(?<!2)>(?!\s*/dev/null)")
+_WORD = re.compile(r"""'([^']+)'|"([^"]+)"|([^\s'"<>|&;]+)""")
 
 
 def unique_work(state: State, *, chosen: bool) -> str | None:
@@ -53,26 +59,30 @@ def _in_patches(folder: TaskFolder, task: Task) -> str | None:
 
 
 def ignored_work(folder: TaskFolder, task: Task) -> list[str]:
-    """Ignored files in a worktree that were the point of the task, and that the source tree does not have.
+    """Ignored files in a worktree that may be the task's work, and that the source tree does not have.
 
-    Build output is ignored too, so these are only what the worker edited itself, or all that a scope came to hold.
+    Build output is ignored too, so these are only what lies in a scope narrower than the whole tree, what the worker
+    put in place itself, and what the task has since stopped git from ignoring.
     """
-    recorded = [load_changes(folder.attempt(attempt.number)) or Changes() for attempt in task.attempts]
-    is_byproduct = byproduct_test(task.attempt.byproducts)
-    ignored = {path for changes in recorded for path in changes.ignored_changes if not is_byproduct(path)}
-    changed = {path for changes in recorded for path in changes.changed}
-    scopes = {scope for attempt in task.attempts for scope in attempt.scopes} - {"."}
-    all_ignored = [scope for scope in scopes if not any(contains(scope, path) for path in changed)]
-    edited = set(_edited(folder, task)) if ignored else set()
-    meant = (path for path in sorted(ignored) if path in edited or covers(all_ignored, path))
+    recorded = (load_changes(folder.attempt(attempt.number)) or Changes() for attempt in task.attempts)
+    is_byproduct = byproduct_test([*task.attempt.byproducts, *INSTALLED])
+    ignored = sorted({path for changes in recorded for path in changes.ignored_changes if not is_byproduct(path)})
+    if not ignored or not is_worktree(folder.own_tree):
+        return []
+    scopes = (scope for attempt in task.attempts for scope in attempt.scopes)
+    places = {*scopes, *_named_as_targets(folder, task), *uncommitted_paths(folder.own_tree)} - {"."}
+    meant = (path for path in ignored if not places.isdisjoint([path, *parents(path)]))
     return [path for path in meant if _differs(f"{folder.own_tree}/{path}", f"{folder.source(task)}/{path}")]
 
 
-def _edited(folder: TaskFolder, task: Task) -> Iterator[str]:
-    for attempt in task.attempts:
-        for entry in Tail(f"{folder.attempt(attempt.number)}/permissions.jsonl").entries():
-            for change in entry["request"]["changes"] or [] if entry.get("behavior") == "allow" else []:
-                yield os.path.relpath(os.path.join(folder.workdir(task), change["path"]), folder.own_tree)
+def _named_as_targets(folder: TaskFolder, task: Task) -> Iterator[str]:
+    """The paths of the worker's edits, and every word of its commands that move, copy or redirect."""
+    logs = (Tail(f"{folder.attempt(attempt.number)}/permissions.jsonl") for attempt in task.attempts)
+    for request in (entry["request"] for log in logs for entry in log.entries() if entry.get("behavior") == "allow"):
+        names = [change["path"] for change in request["changes"] or []]
+        if _WRITES.search(command := request["command"] or ""):
+            names += ["".join(groups) for groups in _WORD.findall(command)]
+        yield from (os.path.relpath(os.path.join(folder.workdir(task), name), folder.own_tree) for name in names)
 
 
 def _differs(own: str, theirs: str) -> bool:

@@ -77,6 +77,8 @@ def _make_worktree(folder: TaskFolder, task: Task) -> None:
     marker = {HELPER_VARIABLE: task.attempt.nonce}
     populate_worktree(source, folder.own_tree, folder.path, include_dirty=task.include_dirty, env=marker)
     task.tree_ready = True
+    if os.path.isfile(f"{folder.own_tree}/.gitmodules"):
+        task.attempt.warnings.append("The worktree's submodules are empty, and filling them in a run is a violation.")
     if not task.include_dirty and (left := uncommitted_paths(source)):
         task.attempt.warnings.append(
             f"The worktree starts from HEAD, without your {count(len(left), 'uncommitted change')} ({some(left)}). "

@@ -76,7 +76,7 @@ def _check_in_scope(folder: TaskFolder, task: Task) -> None:
     """Judges the worktree as it is now, so it also covers what no attempt's check saw, and what was undone since."""
     scopes = [scope for attempt in task.attempts for scope in attempt.scopes]
     skip, byproducts = load_leftovers(folder), task.attempt.byproducts
-    files = work_outside(folder.own_tree, folder.path, scopes, skip=skip, byproducts=byproducts)
-    if outside := [*files, *filter(is_git_itself, task.attempt.out_of_scope)]:
+    files = work_outside(folder.source(task), folder.own_tree, folder.path, scopes, skip=skip, byproducts=byproducts)
+    if outside := sorted({*files, *filter(is_git_itself, task.attempt.out_of_scope)}):
         hint = f"Read `csa diff --task {task.task}`. To take it all the same, add --accept-changes."
         raise Refusal("scope_violation", f"The worktree has changes out of scope: {some(outside)}.", hint)

@@ -182,6 +182,47 @@ def test_a_deliverable_that_git_ignores_is_not_cleaned_away(stub):
     assert stub.csa("clean")["removed"] == ["t"]
 
 
+def test_work_that_is_moved_out_of_git_s_sight_or_into_it_is_kept(world):
+    write(world.folder, {"unignore.sh": "mkdir build; echo x > build/make.sh; echo .env > .gitignore"})
+    write(world.folder, {"build.sh": "mkdir build; echo x > build/output"})
+    scripts = {
+        "moved": "mkdir -p build && mv src/app.py build/",
+        "unignored": f"sh {world.folder}/unignore.sh",
+        "built": f"sh {world.folder}/build.sh 2>&1",
+    }
+    for name, command in scripts.items():
+        world.model.play(bash(command))
+        world.start("--worktree", "--mode", "write", "--scope", ".", "--allow-bash", "sh", task=name)
+    assert [len(world.csa("apply", "--task", name)["warnings"]) for name in scripts] == [1, 1, 0]
+    assert world.csa("clean")["removed"] == ["built"]
+
+
+def test_rewriting_history_meanwhile_blocks_neither_apply_nor_clean(stub):
+    for name in ("t", "rebased"):
+        stub.start(*IN_WORKTREE, task=name, prompt=f"sh('touch src/{name}'); result()")
+    write(stub.repo, {"docs/guide.md": "amended\n"})
+    git(stub.repo, "commit", "-qa", "--amend", "--no-edit")
+    git(tree(stub, "rebased"), "rebase", "-q", "--onto", "main", "HEAD")
+    assert [stub.csa("apply", "--task", name)["applied"] for name in ("t", "rebased")] == [["src/t"], ["src/rebased"]]
+    assert len(stub.csa("clean")["removed"]) == 2
+
+
+def test_clean_spares_another_checkout_s_task_of_the_same_name(stub):
+    linked = stub.folder / "linked"
+    git(stub.repo, "worktree", "add", "-q", linked)
+    stub.start(*IN_WORKTREE, prompt="result()", cwd=linked)
+    git(linked, "worktree", "remove", linked / ".agent-runs/wt/t")
+    git(linked, "branch", "-D", "csa/t")
+    stub.start(*IN_WORKTREE, prompt="sh('touch src/a'); result()")
+    assert stub.csa("clean", cwd=linked)["removed"] == ["t"]
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
+
+
+def test_a_change_to_git_s_config_is_named(stub):
+    run = stub.start(*IN_WORKTREE, prompt="sh('git config core.pager less'); result()")
+    assert "core.pager" in run["error"] and "cannot tell who" in run["hint"] and "--scope" not in run["hint"]
+
+
 def test_clean_keeps_overwritten_uncommitted_work_and_unread_reviews(stub):
     write(stub.repo, {"src/lost": "mine\n", "src/extended": "mine\n"})
     stub.start(*WRITE_SRC, task="kind", prompt="sh('echo new >> src/extended; echo new > src/app.py'); result()")

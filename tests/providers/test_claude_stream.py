@@ -10,6 +10,7 @@ from csa import events
 from csa.providers import load_provider
 from csa.providers.base import Brief
 from csa.run import Options
+from tests.support.repos import write
 from tests.support.tools import PROJECT
 
 STREAM = (PROJECT / "tests/fixtures/format-1/claude/violation/a1/stream.jsonl").read_bytes()
@@ -49,3 +50,11 @@ def test_a_message_of_another_shape_never_crashes_or_allows(data):
 def test_a_question_too_large_to_read_is_refused():
     line = json.dumps({"type": "control_request", "request_id": "q", "request": {"input": "x" * 9_000_000}})
     assert decode(line.encode() + b"\n")[1][0]["response"]["subtype"] == "error"
+
+
+def test_a_transcript_with_no_conversation_yet_is_no_session(home):
+    lines = '{"type":"api-request-route"}\n'
+    write(
+        home, {".claude/projects/p/early.jsonl": lines, ".claude/projects/p/begun.jsonl": lines + '{"type":"user"}\n'}
+    )
+    assert [load_provider("claude").has_session(name) for name in ("none", "early", "begun")] == [False, False, True]

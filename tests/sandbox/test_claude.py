@@ -44,6 +44,8 @@ def start_claude(own_world, sandbox):
     def start(*steps, flags=()):
         model.play(*steps)
         confining = variables(Confined(sandbox.program, sandbox.shell, sandbox.temp, {}))
+        # Without this, Claude tracks `cd` through a file, which shows that a confined command can write it.
+        del confining["CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"]
         env = {**rehearsal_environment(str(own_world.home), model.url, [str(TOOLS)]), **confining}
         settings = json.dumps({"env": confining})
         argv = [TOOLS / "claude", *FLAGS.split(), "--settings", settings, *flags]

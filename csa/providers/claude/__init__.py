@@ -51,7 +51,12 @@ class Claude(Provider):
         return [f"{config_folder()}/.credentials.json"]
 
     def has_session(self, session_id: str) -> bool:
-        return bool(glob.glob(f"{glob.escape(config_folder())}/projects/*/{glob.escape(session_id)}.jsonl"))
+        # The file appears a moment before the conversation in it does.
+        for path in glob.glob(f"{glob.escape(config_folder())}/projects/*/{glob.escape(session_id)}.jsonl"):
+            with open(path, "rb") as transcript:
+                if any(b'"type":"user"' in line and line.endswith(b"\n") for line in transcript):
+                    return True
+        return False
 
 
 PROVIDER = Claude()
