@@ -8,7 +8,7 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from csa.record import Record
 from csa.repo.checkout import Checkout, matching_rules
@@ -21,6 +21,7 @@ from csa.repo.vault import Vault
 from csa.repo.walk import SIGNATURE, Walker, outwait, take_signatures
 
 NAME = "baseline"
+ByFolder = dict[str, list[str]]
 
 
 class ScopeCheckError(Exception):
@@ -69,6 +70,7 @@ class Baseline:
         self.walker = Walker(tree)
         self.checkouts = {checkout.prefix: checkout for checkout in manifest.checkouts}
         self.vouched: set[str] = set()
+        self.wholly_vouched: ByFolder = {}
         self.clean: set[str] = set()
         self.dirty: set[str] = set()
         self.signatures: dict[str, bytes] = {}
@@ -82,6 +84,13 @@ class Baseline:
 
     def close(self) -> None:
         self.vault.close()
+
+    def walk(self) -> tuple[list[str], set[str]]:
+        """The files that exist now and that git does not vouch for, and the vouched ones that no longer exist."""
+        by_folder = self.walker.list_by_folder()
+        others = _unvouched(by_folder, self.wholly_vouched, self.vouched)
+        all_there = sum(map(len, by_folder.values())) - len(others) == len(self.vouched)
+        return others, set() if all_there else self.vouched.difference(*by_folder.values())
 
     def is_tracked(self, path: str) -> bool:
         return path in self.clean or path in self.dirty
@@ -119,18 +128,33 @@ def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int
     vault = Vault(folder)
     with examining("take the baseline"):
         survey = Survey(tree, vault)
-        signatures = take_signatures(tree, filterfalse(survey.vouched.__contains__, survey.files))
+        wholly_vouched = {
+            prefix: files for prefix, files in survey.by_folder.items() if survey.vouched.issuperset(files)
+        }
+        signatures = take_signatures(tree, _unvouched(survey.by_folder, wholly_vouched, survey.vouched))
         # Contents are read only after this, so a write that shares its ctime with a signature is still in the copy.
         outwait(signatures.values())
         images = save_copies(tree, survey, signatures, vault, digest_bytes)
-        baseline = Baseline(tree, folder, vault, _describe(survey, signatures, images, vault))
+        baseline = Baseline(tree, folder, vault, _describe(survey, wholly_vouched, signatures, images, vault))
     baseline.vouched, baseline.clean, baseline.dirty = survey.vouched, survey.clean, set(survey.dirty)
     baseline.signatures, baseline.images, baseline.walker = signatures, images, survey.walker
+    baseline.wholly_vouched = wholly_vouched
     baseline.save(folder, name)
     return baseline
 
 
-def _describe(survey: Survey, signatures: dict[str, bytes], images: dict[str, bytes], vault: Vault) -> Manifest:
+def _in_other_folders(by_folder: ByFolder, wholly_vouched: ByFolder) -> Iterator[str]:
+    """Leaves out the folders that hold just the vouched files that they held, which is most of a large tree."""
+    return chain.from_iterable(files for prefix, files in by_folder.items() if files != wholly_vouched.get(prefix))
+
+
+def _unvouched(by_folder: ByFolder, wholly_vouched: ByFolder, vouched: set[str]) -> list[str]:
+    return list(filterfalse(vouched.__contains__, _in_other_folders(by_folder, wholly_vouched)))
+
+
+def _describe(
+    survey: Survey, wholly_vouched: ByFolder, signatures: dict[str, bytes], images: dict[str, bytes], vault: Vault
+) -> Manifest:
     def keep_paths(paths: Iterable[str]) -> Image:
         return vault.keep(join_paths(list(paths)))
 
@@ -139,7 +163,8 @@ def _describe(survey: Survey, signatures: dict[str, bytes], images: dict[str, by
 
     young = () if survey.clean is survey.vouched else survey.clean - survey.vouched
     # The walk's order is much quicker to go through than the set's.
-    vouched = filter(survey.vouched.__contains__, survey.files)
+    others = filter(survey.vouched.__contains__, _in_other_folders(survey.by_folder, wholly_vouched))
+    vouched = chain(*wholly_vouched.values(), others)
     paths = keep_paths(vouched), keep_paths(young), keep_paths(survey.dirty)
     return Manifest(survey.checkouts, survey.ignore_files, *paths, keep_table(signatures), keep_table(images))
 

@@ -4,7 +4,7 @@ import operator
 import stat
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, nullcontext
-from itertools import compress, filterfalse
+from itertools import compress
 
 from csa.record import Record
 from csa.repo.baseline import Baseline
@@ -95,10 +95,7 @@ class Comparison:
     def _walk(self) -> set[str]:
         """Returns the files that git does not vouch for and whose signatures have changed."""
         baseline = self._baseline
-        files = baseline.walker.list_files()
-        others = list(filterfalse(baseline.vouched.__contains__, files))
-        all_there = len(files) - len(others) == len(baseline.vouched)
-        self._gone = set() if all_there else baseline.vouched.difference(files)
+        others, self._gone = baseline.walk()
         self._signatures = take_signatures(baseline.tree, others)
         return _differing(baseline.signatures, self._signatures)
 

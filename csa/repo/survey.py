@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from csa.repo.blobs import read_staged
 from csa.repo.checkout import Checkout, PrivateGit, copy_checkout, private_git
@@ -39,7 +40,8 @@ class Survey:
         self.ignore_files: dict[str, Image] = {}
         self._nested: set[str] = set()
         with self._surveying(""):
-            self.files = self.walker.list_files()
+            self.by_folder = self.walker.list_by_folder()
+            self.files = list(chain.from_iterable(self.by_folder.values()))
             self._present = set(self.files)
             self.listing = "\0".join([*self.files, ""])
             self._git_names = paths_containing(r"\.git(?:ignore|attributes)?(?=\0)", self.listing)

@@ -6,7 +6,7 @@ import stat
 import struct
 import time
 from collections.abc import Collection, Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from csa.scope import RUNS_FOLDER
 
@@ -33,17 +33,18 @@ class Walker:
 
     def list_files(self) -> list[str]:
         """Every path that is not a folder. A `.git` folder and a folder that cannot be read count as one file each."""
-        files: list[str] = []
-        folders = [""]
+        return list(chain.from_iterable(self.list_by_folder().values()))
+
+    def list_by_folder(self) -> dict[str, list[str]]:
+        files, folders = {}, [""]
         for prefix in folders:
             try:
-                own_files, own_folders = self._entries(prefix)
+                files[prefix], below = self._entries(prefix)
             except OSError:
                 if not prefix:
                     raise
-                own_files, own_folders = [prefix[:-1]], []
-            files += own_files
-            folders += own_folders
+                files[prefix], below = [prefix[:-1]], []
+            folders += below
         return files
 
     def _entries(self, prefix: str) -> tuple[list[str], list[str]]:
