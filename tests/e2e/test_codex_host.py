@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from csa.rehearsal.script import Call, Say, review
+from csa.rehearsal.script import Call, Say, bash, review
 from tests.support.repos import write
 from tests.support.tools import npm_bin
-from tests.support.world import DEADLINE_SECONDS, PROSE, Hold
+from tests.support.world import DEADLINE_SECONDS, PROSE, WRITE_SRC, Hold
 
 CONFIG = """\
 model = "gpt-5.5"
@@ -100,7 +100,8 @@ def test_in_codex_s_sandbox_workers_are_refused_and_reading_works(world, codex):
         return done.returncode, json.loads(done.stdout)
 
     hold = Hold(Say("Late."))
-    world.model.play(review("approve"), hold)
+    world.model.play(bash("echo the-work > src/a"), Say("Done."), review("approve"), hold)
+    world.start(*WRITE_SRC, "--worktree", task="edit")
     world.start(task="done")
     world.start(*PROSE, "--detach")
     hold.wait()
@@ -110,10 +111,10 @@ def test_in_codex_s_sandbox_workers_are_refused_and_reading_works(world, codex):
         assert "require_escalated" in refusal["hint"] and "--write-rule" in refusal["hint"]
     assert sandboxed("doctor")[1]["ok"] is False
     assert sandboxed("status", "--wait", "0.2")[1]["active"] == 1
-    assert [task["status"] for task in sandboxed("list")[1]["tasks"]] == ["running", "complete"]
+    assert [task["status"] for task in sandboxed("list")[1]["tasks"]] == ["running", "complete", "complete"]
     assert sandboxed("result", "--task", "done")[1]["structured_output"]["verdict"] == "approve"
     assert sandboxed("logs", "--task", "done")[1]["entries"][-1] == {"kind": "status", "text": "complete"}
-    assert sandboxed("diff", "--task", "done")[0] == 0
+    assert "+the-work" in sandboxed("diff", "--task", "edit")[1]["diff"]
 
 
 def test_the_rule_covers_the_skill_s_commands_that_need_it_and_not_respond(world, codex):
