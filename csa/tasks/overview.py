@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from csa.identity import is_alive
 from csa.model import Status
 from csa.store.records import ENDING, mark_reported, reported
 from csa.tasks.state import State, observe, require
@@ -66,6 +67,8 @@ class Overview:
                     break
                 watched = self.active
                 watch.sleep([state.folder.path for state in watched], left)
+                if any(map(_awaits_repair, watched)):
+                    continue
                 self._look()
                 has_news = self._collect_ended(watched) | self._collect_unreported()
         self.waited = time.monotonic() - began
@@ -112,6 +115,12 @@ class Overview:
     def _has_new_request(self) -> bool:
         waiting = ((state, _request_ids(state)) for state in self.active)
         return any(ids and not set(ids) <= set(reported(state.attempt_folder)) for state, ids in waiting)
+
+
+def _awaits_repair(state: State) -> bool:
+    """A command has deleted the task's files, which is no ending: its launcher is about to put them back."""
+    is_there = os.path.exists(state.folder.record) and os.path.exists(state.folder.lock)
+    return not is_there and state.task is not None and is_alive(state.task.attempt.launcher)
 
 
 def _number(state: State) -> int:

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +29,13 @@ def until_go(stub, then="result()"):
 
 def go(stub):
     (stub.folder / "go").touch()
+
+
+def is_watching(pid):
+    try:
+        return any("inotify" in os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir())
+    except FileNotFoundError:
+        return False
 
 
 def race(stub, ids, *flags):
@@ -172,6 +180,28 @@ def test_a_running_task_comes_back_after_its_folder_is_deleted(stub):
     wait_for(lambda: (stub.repo / "build").exists() and stub.csa("status")["active"])
     assert stub.csa("cancel", "--task", "t")["status"] == "cancelled"
     assert git(stub.repo, "status", "--porcelain") == ""
+
+
+def test_a_wait_outlasts_the_deletion_of_the_run_folder(stub):
+    stub.start(*PROSE, "--detach", prompt=until_go(stub, "sh('git clean -fdxq'); hang()"))
+    waiter = stub.spawn("status", "--task", "t", "--wait", 60, "--json")
+    wait_for(lambda: is_watching(waiter.pid))
+    write(stub.runs, {"witness": ""})
+    go(stub)
+    wait_for(lambda: not (stub.runs / "witness").exists() and (stub.runs / "t/run.json").exists())
+    stub.csa("cancel", "--task", "t")
+    assert json.loads(waiter.communicate()[0])["transitions"] == [{"task": "t", "from": "running", "to": "cancelled"}]
+
+
+def test_a_task_whose_id_was_taken_over_stops_and_writes_nothing(stub):
+    old = stub.start(*PROSE, "--detach", prompt="sh('mkdir build'); hang()")
+    wait_for((stub.repo / "build").exists)
+    os.kill(old["launcher_pid"], signal.SIGSTOP)
+    shutil.rmtree(stub.runs / "t")
+    new = stub.start(*PROSE, prompt="result('new')")
+    os.kill(old["launcher_pid"], signal.SIGCONT)
+    wait_for(lambda: not is_running(old["launcher_pid"]) and not is_running(old["pid"]))
+    assert stub.csa("result") == new
 
 
 def test_after_a_reboot_the_check_is_done_and_no_stranger_is_signalled(stub):
