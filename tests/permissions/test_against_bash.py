@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csa import scope
+from csa.permissions.shell.syntax import plain_words
 from tests.support.repos import commit, git, write
 
 MARKER = "marked"
@@ -53,6 +54,7 @@ src/links/dangling src/links/* src/*/file src/links/[f]ile src/links/fil? src/**
 src/new/docs/a.txt src/sub/file src/sub/links/file src/new/../../made src/new/../../made/../src/x inner/.. inner/../..
 {a.txt,../a.txt} $HOME/a.txt "$HOME"/a.txt $(echo${IFS}..)/a.txt `pwd`/../a.txt $'\x2e\x2e'/a.txt .\./a.txt
 '.'"."/a.txt * dash/* src/conf bare dash missing - -- ../outside
+.{.,}/a.txt src/{a.txt,links/file} src/{sub,links}/* ~{,/a.txt} {src,docs}/a.txt {-oa.txt,a.txt} src/{a,b}.txt
 """.split()  # noqa: SIM905
 TRAP_OPTIONS = "-R -L -r -i -f -o -oa.txt --output=made --files0-from=list -delete -follow -s -t -n -e".split()  # noqa: SIM905
 READERS = """cat P|cat P P|cat < P|head -n 2 P|tail -1 P|wc -l P|ls P|ls -R P|ls|stat -c %n P|file P|echo P|nl P
@@ -185,6 +187,26 @@ def test_what_is_allowed_in_write_mode_changes_only_the_scope(scratch, gate_at):
     tally = check(scratch, gate_at(scratch.root).given(scopes=["src"]), WRITERS, SCOPED_PATHS)
     assert min(tally["allow"], tally["block"]) > 150
     assert tally["changed"] > 40
+
+
+def test_braces_give_the_words_that_bash_gives(tmp_path):
+    fragments = [*"{{}},,ab./~=1", "..", "{a,b}", "{,c}", "{1..2,}", "{x}", "'{'", '","', "\\}", "''", "'a b'"]
+    words = set()
+
+    @settings(max_examples=16, database=None)
+    @given(st.randoms(use_true_random=True))
+    def draw(random):
+        words.update("".join(random.choices(fragments, k=random.randint(1, 6))) for _ in range(500))
+
+    draw()
+    parsed = {word: found[1:] for word in sorted(words) if (found := plain_words(f"show {word}", str(tmp_path)))}
+    script = "show() { printf '<%s>' \"$@\"; echo; }\n" + "".join(f"show {word}\n" for word in parsed)
+    done = subprocess.run(
+        [shutil.which("bash")], input=script, env={"HOME": str(tmp_path)}, capture_output=True, text=True
+    )
+    ours = {word: "".join(f"<{text}>" for text in texts) for word, texts in parsed.items()}
+    assert ours == dict(zip(parsed, done.stdout.splitlines(), strict=True))
+    assert sum(len(texts) > 1 for texts in parsed.values()) > 200
 
 
 @pytest.mark.parametrize(

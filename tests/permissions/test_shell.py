@@ -48,6 +48,7 @@ rg -i --type py -C3 'a|b'
 rg -e -x --hidden -g '!*.{js,ts}'
 rg --files | head
 grep -rn 'x$' . --include=*.py 2>/dev/null
+grep -rn foo src --include=*.{ts,tsx}
 grep -rnE "^(a|b)$" src
 grep -n "a$\|b" src/a.py
 grep -A 3 -B3 -5 foo src/a.py
@@ -65,6 +66,7 @@ sed -n -e 1p -e '5{p;q}' f
 sed -n 's/a\/b/c/gp' f
 nl -ba src/a.py | sed -n '1,80p'
 wc -l src/*.py
+wc -l src/{a,b}.py {src,docs}/*.md
 wc -l < README.md
 head -n20
 head -c 100 README.md
@@ -108,9 +110,13 @@ cat "`echo a`"
 cat $'a'
 cat $"a"
 cat $[1]
-cat {a,../outside/note.txt}
 cat {a}b,c}
 cat a{1..3}
+cat {a,{b,c}}
+cat {,a}
+cat {a,b}{a,b}{a,b}{a,b}{a,b}{a,b}
+cat <{a,b}
+{cat,a}
 cat ~nobody/a
 cat a=~/notes.txt
 cat =ls
@@ -208,6 +214,7 @@ CI=1 cd src; ls
 
 OUTSIDE_READS = r"""
 cat ../outside/note.txt
+cat {README.md,../outside/note.txt}
 cat ~/notes.txt
 cat src/linked/note
 cat src/linked/n*

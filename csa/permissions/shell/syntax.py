@@ -1,15 +1,18 @@
 """Splitting a command line into simple commands.
 
-The understood grammar is words, quotes, comments and plain redirections, joined by `|`, `&&`, `||`, `;` and
-newlines. Anything else sets `Script.doubt`. Scanning goes on regardless, so that rules can see what is nested.
+The understood grammar is words, quotes, brace lists, comments and plain redirections, joined by `|`, `&&`, `||`, `;`
+and newlines. Anything else sets `Script.doubt`. Scanning goes on regardless, so that rules can see what is nested.
 """
 
 import re
 from dataclasses import dataclass, field
 
+from csa.permissions.shell import braces
 from csa.permissions.shell.words import Piece, Word, assemble
 
 _MAX_DEPTH = 40
+# Lists multiply a line's length, and a nested shell would multiply it again.
+_MAX_LINE_WITH_LISTS = 4096
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"&&|\|\||\|&?|[;&\n]")
 _REDIRECTION = re.compile(r"&>>?|[0-9]*(?:<<<|<<-?|<[&>]|>[>&|]|[<>](?!\())")
@@ -99,7 +102,7 @@ class _Scanner:
                 self._doubt("parentheses", flat=False)
                 part = self._join(part, ";")
             else:
-                part.words.append(self._scan_word())
+                part.words += self._scan_words(lists=bool(part.words) and len(self.text) <= _MAX_LINE_WITH_LISTS)
         if part.words or part.redirections or part.joiner != ";":
             self._join(part, ";")
 
@@ -118,7 +121,7 @@ class _Scanner:
 
     def _scan_redirection(self, operator: str, part: Part) -> None:
         self._take(_BLANKS)
-        target = self._scan_word()
+        [target] = self._scan_words(lists=False)
         sign = operator.lstrip("0123456789")
         if sign.startswith("<<"):
             self._doubt("a here-document")
@@ -143,19 +146,20 @@ class _Scanner:
             self.position = end.end()
         self.delimiters.clear()
 
-    def _scan_word(self) -> Word:
+    def _scan_words(self, *, lists: bool) -> list[Word]:
+        """One word as written, which is several if it has brace `lists`."""
         pieces = []
         while piece := self._scan_piece():
             pieces += piece
-        word, doubt = assemble(pieces, self.home)
-        if doubt:
+        assembled = [assemble(one, self.home) for one in (braces.spell_out(pieces) if lists else [pieces])]
+        if doubt := next((doubt for _, doubt in assembled if doubt), None):
             self._doubt(doubt)
-        if word.text.endswith("}") and self._at("<", ">"):
+        if "".join(piece.text for piece in pieces).endswith("}") and self._at("<", ">"):
             self._doubt("a redirection that sets a variable")
         if pieces == [Piece("[[", quoted=False)]:
             self._doubt("a test", flat=False)
             self.comparing = True
-        return word
+        return [word for word, _ in assembled]
 
     def _scan_piece(self) -> list[Piece]:
         if text := self._take(_BARE):
