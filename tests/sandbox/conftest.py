@@ -83,7 +83,9 @@ class World:
         self.folder, self.root, self.home, self.outside = (folder / name for name in ("", "repo", "home", "outside"))
         self.tree = self.root
         self.python = "/usr/bin/python3" if uid else sys.executable
-        self.environment = {"HOME": str(self.home), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+        # In a checkout under /tmp, a command sees the interpreter only if it is on PATH.
+        path = f"/usr/local/bin:/usr/bin:/bin:{os.path.dirname(self.python)}"
+        self.environment = {"HOME": str(self.home), "PATH": path, "LANG": "C.UTF-8"}
         self.package = package
         self._uid, self._stack = uid, stack
 
