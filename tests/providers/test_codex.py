@@ -98,3 +98,12 @@ def test_saved_rules_with_a_keyring_login_are_refused(stage):
     configure(stage, 'cli_auth_credentials_store = "keyring"')
     write(stage.home, {".codex/rules/default.rules": 'prefix_rule(pattern=["touch"])'})
     assert "keyring" in stage.refused_start()["error"]
+
+
+def test_a_denied_patch_does_not_show_the_file_to_the_caller(stage):
+    write(stage.home, {".aws/credentials": "[default]\nmade-up-secret\n"})
+    path = stage.home / ".aws/credentials"
+    stage.model.play(patch(f"*** Delete File: {path}"), patch(f"*** Update File: {path}", "@@", "-[default]", "+[new]"))
+    assert stage.start(*WRITE_SRC)["denials"] == 2
+    shown = stage.text("result", "--task", "t", "--json") + json.dumps(stage.decisions())
+    assert "+[new]" in shown and "made-up-secret" not in shown

@@ -34,7 +34,7 @@ def to_request(item: Message, workdir: str) -> PermissionRequest:
         return ToolCall(call_id, "exec_command", {"command": command, "cwd": cwd}, cwd).as_command(command)
     if kind == "fileChange":
         changes = item.get("changes") or []
-        call = ToolCall(call_id, "apply_patch", {"changes": changes}, workdir)
+        call = ToolCall(call_id, "apply_patch", {"changes": list(map(_as_written, changes))}, workdir)
         return call.as_edit([touched for change in changes for touched in _touched(change)])
     return ToolCall(call_id, kind, item, workdir).as_other(UNGATED.get(kind, Kind.OTHER))
 
@@ -47,6 +47,13 @@ def unwrap(command: str) -> str:
     if shell is None or (shell[1] == "sh" and re.search(r"&>|\$'", words[2])):
         return command
     return words[2]
+
+
+def _as_written(change: Message) -> Message:
+    """Without the file's own text, which Codex adds before anyone has said that the file may be read."""
+    kind, lines = change["kind"]["type"], str(change.get("diff") or "").splitlines(keepends=True)
+    kept = [line for line in lines if kind == "add" or (kind != "delete" and line.startswith(("@@", "+", "-")))]
+    return {**change, "diff": "".join(kept)}
 
 
 def _touched(change: Message) -> Iterator[FileChange]:
