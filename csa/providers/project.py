@@ -20,12 +20,16 @@ def ancestry(folder: str) -> list[str]:
     return [folder] if parent == folder else [*ancestry(parent), folder]
 
 
+def is_own_note(path: str, brief: Brief) -> bool:
+    """A link could lead to a file that the gate would not let the worker read."""
+    real = os.path.realpath(path)
+    return contains(os.path.realpath(brief.tree), real) and real.endswith(".md")
+
+
 def project_notes(brief: Brief) -> list[str]:
     notes = []
     for folder in folders_down_to_workdir(brief):
-        path = os.path.realpath(f"{folder}/AGENTS.md")
-        # A link could lead to a file that the gate would not let the worker read.
-        if contains(os.path.realpath(brief.tree), path) and path.endswith(".md") and os.path.isfile(path):
+        if os.path.isfile(path := f"{folder}/AGENTS.md") and is_own_note(path, brief):
             with open(path, "rb") as file:
                 notes.append(f"From {folder}/AGENTS.md:\n{file.read(MAX_NOTES_BYTES).decode(errors='replace')}")
     return notes

@@ -91,3 +91,15 @@ def test_the_prompt_is_withheld_when_the_settings_do_not_take_hold(world):
     wrapper.chmod(0o755)
     run = world.start(*WRITE_SRC, env={**world.env, "CSA_CLAUDE": str(wrapper)})
     assert run["reason"] == "spawn_failed" and "did not take hold" in run["error"] and world.model.requests == []
+
+
+def test_a_linked_memo_is_loaded_only_from_inside_the_tree(world):
+    folder = world.repo / 'a [b] (c|d) {e,f} !+@ \\ "é"'
+    write(world.home, {".aws/credentials": "made-up-secret"})
+    write(world.repo, {"AGENTS.md": "shared-memo"})
+    (world.repo / "CLAUDE.md").symlink_to("AGENTS.md")
+    (folder / ".claude").mkdir(parents=True)
+    for name in ("CLAUDE.md", ".claude/CLAUDE.md"):
+        (folder / name).symlink_to(world.home / ".aws/credentials")
+    assert world.start(*PROSE, "--cwd", folder)["status"] == "complete"
+    assert "shared-memo" in world.heard() and "made-up-secret" not in world.heard()

@@ -47,3 +47,18 @@ def test_a_model_with_no_price_has_no_budget(stage):
     assert (run["status"], run["cost_usd"], run["caps_not_in_force"]) == ("complete", None, ["budget_usd"])
     capped = stage.resume("--budget-usd", 1)
     assert ending(capped) == ("failed", "spawn_failed") and "--budget-usd" in capped["error"]
+
+
+def test_an_answer_is_checked_as_the_model_gave_it_and_notes_are_passed_on(stage):
+    write(stage.folder, {"schema.json": '{"type": "object", "properties": {"failures": {"type": "integer"}}}'})
+    write(stage.home, {".pi/agent/AGENTS.md": "Write tersely."})
+    commit(stage.repo, {"AGENTS.md": "Prices are in cents."})
+    stage.model.play(stage.cast.answer({"failures": None}), stage.cast.answer({"failures": 2}))
+    run = stage.start("--schema", stage.folder / "schema.json")
+    assert (run["status"], run["structured_output"]) == ("complete", {"failures": 2})
+    assert all(text in stage.heard() for text in ("Write tersely.", "Prices are in cents.", "read-only task"))
+
+
+def test_a_repository_that_pi_would_rearrange_is_not_entered(stage):
+    commit(stage.repo, {".pi/commands/a.md": "A prompt."})
+    assert "would rename" in stage.refused_start()["error"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from csa.providers.base import Brief, Confined
 from csa.providers.claude.tools import BROWSER_DENIED
-from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir
+from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir, is_own_note
 
 SWITCHES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -47,7 +47,16 @@ def settings(brief: Brief, confined: Confined | None) -> dict[str, object]:
         "disableSkillShellExecution": True,
         "env": variables(confined),
         "permissions": {"deny": list(dict.fromkeys(deny))},
+        "claudeMdExcludes": [] if brief.options.inherit_settings else list(_foreign_notes(brief)),
     }
+
+
+def _foreign_notes(brief: Brief) -> Iterator[str]:
+    """As globs, in which `?` stands for each character that could have a meaning. Claude takes `\\` for `/`."""
+    for folder in folders_down_to_workdir(brief):
+        for path in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
+            if not is_own_note(path, brief):
+                yield re.sub(r"""[][(){}*+@!|"^$]""", "?", path.replace("\\", "/"))
 
 
 def _deny_rules(project: str, anchor: str) -> Iterator[str]:

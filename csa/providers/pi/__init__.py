@@ -2,9 +2,11 @@
 
 import os
 
+from csa.errors import CapabilityUnsupportedError
 from csa.model import PolicyResult
 from csa.providers.answers import ANSWER_TOOL
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.pi.command import agent_folder
 from csa.providers.pi.dialogue import PiDialogue
 from csa.providers.programs import ask_program
 from csa.providers.schema import require_enforceable
@@ -35,6 +37,12 @@ class Pi(Provider):
     def check(self, options: Options, schema: dict[str, object] | None) -> None:
         require_enforceable(schema, self.name)
 
+    def check_project(self, brief: Brief) -> None:
+        old, new = f"{brief.workdir}/.pi/commands", f"{brief.workdir}/.pi/prompts"
+        if os.path.exists(old) and not os.path.exists(new):
+            message = f"pi would rename {old} to prompts as it starts, and csa cannot switch that off."
+            raise CapabilityUnsupportedError(message, "Rename it yourself, or choose another --provider.")
+
     def login(self, program: str) -> Login:
         """pi lists only the models that it has credentials for."""
         table = ask_program(program, "--offline", "--no-extensions", "--list-models").splitlines()
@@ -43,8 +51,7 @@ class Pi(Provider):
         return Login(True, f"providers: {', '.join(dict.fromkeys(row.split()[0] for row in table[1:] if row.strip()))}")
 
     def credential_files(self) -> list[str]:
-        folder = os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
-        return [f"{folder}/auth.json", f"{folder}/models.json"]
+        return [f"{agent_folder()}/auth.json", f"{agent_folder()}/models.json"]
 
 
 PROVIDER = Pi()

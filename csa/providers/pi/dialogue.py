@@ -164,7 +164,7 @@ class PiDialogue(Dialogue):
         elif call.question is None and re.fullmatch(r"Tool \S+ not found.*", output, re.DOTALL):
             yield events.ProviderDecided(call.request, False, output)
         elif call.request.tool == ANSWER_TOOL:
-            self._output = None if failed else result.get("details")
+            self._output = None if failed else _arguments(self._last_reply, call_id)
         elif saved_output := (result.get("details") or {}).get("fullOutputPath"):
             yield events.Readable(str(saved_output))
         yield events.ToolFinished(call_id, output, failed)
@@ -185,6 +185,11 @@ class PiDialogue(Dialogue):
             self.say(correction)
         elif not self._unplaced:
             yield events.Idle()
+
+
+def _arguments(reply: Message, call_id: str) -> object:
+    """As the model gave them. Those that reach a tool are bent to fit its schema, so that a null becomes 0."""
+    return next((part.get("arguments") for part in reply["content"] if part.get("id") == call_id), None)
 
 
 def _text(message: Message) -> str:

@@ -27,11 +27,7 @@ export default function (pi) {
       label: "Structured output",
       description: "Gives your final answer. Call it once, alone, when the work is done.",
       parameters: JSON.parse(readFileSync(schemaFile, "utf8")),
-      execute: async (_id, answer) => ({
-        content: [{ type: "text", text: "Received." }],
-        details: answer,
-        terminate: true,
-      }),
+      execute: async () => ({ content: [{ type: "text", text: "Received." }], details: {}, terminate: true }),
     });
   }
 }
