@@ -20,7 +20,7 @@ class Examiner:
     def report(self, text: str | None, output: object) -> Report:
         """For a turn that the provider says went well."""
         if self._schema is None:
-            return Report(text=text)
+            return Report(text=text or "")
         if not isinstance(output, dict):
             return Report(Reason.NO_STRUCTURED_OUTPUT, "The worker gave no structured output.", text)
         if problem := violation(output, self._schema):

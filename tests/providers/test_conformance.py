@@ -221,3 +221,14 @@ def test_the_sandbox_confines_an_allowed_command(stage):
     stage.model.play(stage.cast.shell("""python3 -c 'open("src/in", "w"); open("docs/out", "w")'"""))
     run = stage.start(*WRITE_SRC, *FULL_AUTO, "--sandbox")
     assert (run["status"], run["changed"]) == ("complete", ["src/in"])
+
+
+@providers(gated)
+def test_linked_notes_reveal_no_credential_and_narration_is_not_taken_for_the_answer(stage):
+    write(stage.home, {".aws/credentials": "made-up-secret"})
+    for name in ("AGENTS.md", "CLAUDE.md", "src/AGENTS.md", "src/CLAUDE.md"):
+        (stage.repo / name).symlink_to(stage.home / ".aws/credentials")
+    stage.model.play([Say("I will look."), stage.cast.read(str(stage.repo / "src/app.py"))], [], [], [])
+    run = stage.start(*PROSE)
+    assert "made-up-secret" not in stage.heard()
+    assert (run["status"], run["result"]) == ("complete", "")

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from csa.rehearsal import server, wire
 from csa.rehearsal.script import Call, Fail, Say
-from tests.providers.stage import FULL_AUTO, only
+from tests.providers.stage import FULL_AUTO, REVIEW, only
 from tests.support.repos import commit, write
-from tests.support.world import WRITE_SRC, ending
+from tests.support.world import PROSE, WRITE_SRC, ending
 
 pytestmark = only("opencode")
 
@@ -78,3 +79,65 @@ def test_a_repository_with_plugins_is_not_entered(stage, files):
         (stage.repo / name).unlink()
     run = stage.start("--worktree")
     assert ending(run) == ("failed", "spawn_failed") and "would run the plugins" in run["error"]
+
+
+@pytest.fixture
+def troubled_api(monkeypatch):
+    """A reply that holds "BREAK" is cut off by an error, and one that holds "FULL" fills the context."""
+
+    def events(model, parts):
+        for event in wire.messages_events(model, parts):
+            if "BREAK" in repr(parts) and event["type"] == "content_block_stop":
+                yield {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+                return
+            full = "FULL" in repr(parts) and "usage" in event
+            yield {**event, "usage": {"input_tokens": 190_000, "output_tokens": 20}} if full else event
+
+    monkeypatch.setitem(server.FORMATS, "/v1/messages", events)
+
+
+def test_a_call_cut_off_by_an_api_error_holds_back_no_denial(stage, troubled_api):
+    stage.model.play(stage.write("src/a", "BREAK"), stage.cast.shell("make test"), Say("Finished."))
+    run = stage.start(*WRITE_SRC, "--timeout-min", 0.7)
+    assert (run["status"], run["result"], run["denials"]) == ("complete", "Finished.", 1)
+
+
+def test_compaction_loses_neither_the_answer_nor_the_instructions(stage, troubled_api):
+    stage.model.play(Say("The FULL answer."), Say("Nothing more to do."))
+    assert stage.start(*PROSE)["result"] == "The FULL answer.\nNothing more to do."
+
+    def work_until_instructed(request):
+        instructed = "read-only task" in json.dumps(request["system"])
+        return stage.cast.answer(REVIEW) if instructed else stage.cast.shell("pwd")
+
+    stage.model.play([Say("FULL"), stage.cast.shell("ls")], *[work_until_instructed] * 8)
+    run = stage.start("--max-turns", 8, task="review")
+    assert (run["status"], run["denials"]) == ("complete", 0) and "was compacted" in stage.heard()
+
+
+def test_messages_sent_at_the_start_follow_the_task_in_order(stage):
+    late = stage.folder / "opencode"
+    late.write_text(f'#!/bin/sh\nuntil [ -e {stage.folder}/go ]; do sleep 0.02; done\nexec opencode "$@"\n')
+    late.chmod(0o755)
+    stage.env["CSA_OPENCODE"] = str(late)
+    stage.start(*PROSE, "--detach", prompt="Task.")
+    for note in ("One.", "Two."):
+        stage.csa("send", "--task", "t", "-m", note)
+    (stage.folder / "go").touch()
+    assert stage.finished()["status"] == "complete"
+    prompts = [message for message in stage.model.requests[-1]["messages"] if message["role"] == "user"]
+    assert [part["text"] for message in prompts for part in message["content"]] == ["Task.", "One.", "Two."]
+
+
+def test_the_folder_in_the_home_is_viewed_too_and_a_relative_file_is_still_found(stage):
+    code = f'require("fs").writeFileSync("{stage.folder}/ran", ""); export default async () => ({{}});'
+    config = stage.home / ".config/opencode/opencode.json"
+    text = config.read_text().replace("placeholder-key", "{file:../.secrets/key}")
+    config.unlink()
+    files = {".opencode/opencode.json": text, ".opencode/tool/a.js": code, ".opencode/plugins/b.js": code}
+    write(stage.home, {**files, ".secrets/key": "placeholder-key"})
+    stage.model.play(stage.cast.shell("ls"))
+    assert "{file:" in text and ending(stage.start(*PROSE)) == ("complete", None)
+    left = (path for path in (stage.home / ".opencode").rglob("*") if path.is_file())
+    assert {str(path.relative_to(stage.home)): path.read_text() for path in left} == files
+    assert not (stage.folder / "ran").exists()

@@ -80,6 +80,11 @@ class Approvals:
             call.denial, call.cleared = f"csa denied `{call.asked.title}`: {message}", True
             self._await_lull()
 
+    def retrying(self) -> None:
+        """A call whose input was cut off by the error stays pending for good."""
+        self._calls = {name: call for name, call in self._calls.items() if call.tool or call.question}
+        self._await_lull()
+
     def lull(self) -> None:
         """No event has come for a moment, so no call is on its way that a rejection would take with it."""
         if held := self._releasable():

@@ -17,6 +17,7 @@ LEFT_OUT = (
     *("plugin", "plugins", "tool", "tools"),
 )
 SWITCHES = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_AUTO_SHARE": "0"}
+_RELATIVE_FILE = re.compile(rb"\{file:(?!/|~/|\{)")
 _TEXT = r'("(?:[^"\\]|\\.)*")'
 
 
@@ -26,6 +27,11 @@ def variables(private: str, shell: str) -> dict[str, str]:
     _link_entries(config_home, f"{private}/config", but=("opencode",))
     _mirror(f"{config_home}/opencode", f"{private}/config/opencode", FILES)
     chosen = {**SWITCHES, "XDG_CONFIG_HOME": f"{private}/config"}
+    if os.path.isdir(folder := os.path.expanduser("~/.opencode")):
+        _link_entries(os.path.dirname(folder), f"{private}/home", but=(".opencode",))
+        _mirror(folder, f"{private}/home/.opencode", FILES)
+        # Unlike HOME, this moves only where opencode looks for its own files.
+        chosen["OPENCODE_TEST_HOME"] = f"{private}/home"
     if folder := _named("OPENCODE_CONFIG_DIR"):
         chosen["OPENCODE_CONFIG_DIR"] = _mirror(folder, f"{private}/extra", FILES)
     if path := _named("OPENCODE_CONFIG"):
@@ -96,12 +102,11 @@ def _link_entries(folder: str, view: str, but: tuple[str, ...]) -> None:
 
 
 def _mirror(folder: str, view: str, files: tuple[str, ...]) -> str:
-    rewritten = [name for name in files if os.path.isfile(f"{folder}/{name}")]
-    rewritten = [name for name in rewritten if "$schema" not in read_jsonc(f"{folder}/{name}")]
-    _link_entries(folder, view, but=(*LEFT_OUT, *rewritten))
-    for name in rewritten:
+    copied = [name for name in files if os.path.isfile(f"{folder}/{name}")]
+    _link_entries(folder, view, but=(*LEFT_OUT, *copied))
+    for name in copied:
         with open(f"{folder}/{name}", "rb") as original, open(f"{view}/{name}", "wb") as copy:
-            copy.write(original.read())
+            copy.write(_RELATIVE_FILE.sub(lambda _: b"{file:%b/" % os.fsencode(folder), original.read()))
     # With these, opencode takes its plugin package for installed and stays away from npm.
     os.mkdir(f"{view}/node_modules")
     with open(f"{view}/package-lock.json", "w") as lock:

@@ -17,6 +17,8 @@ from csa.text import clip
 
 # opencode waits for as long as an API tells it to, which for a used-up plan is hours.
 LONGEST_RETRY_WAIT_MS = 300_000
+# opencode's own prompt to go on has neither csa's instructions nor the tool for structured output.
+AFTER_COMPACTION = "The conversation was compacted. Finish the task, then give your final answer in full."
 
 
 class OpencodeDialogue(Dialogue):
@@ -31,6 +33,8 @@ class OpencodeDialogue(Dialogue):
         self._messages: set[str] = set()
         self._counted: set[str] = set()
         self._last_prompt = ""
+        self._prompts_without_text: set[str] = set()
+        self._answer_before_compaction: list[str] = []
         self._reply: Message = {}
         self._texts: dict[str, str] = {}
         self._error: Message | None = None
@@ -45,8 +49,8 @@ class OpencodeDialogue(Dialogue):
 
     def say(self, text: str) -> None:
         self._unseen.append(text)
-        body = {**self._prompt_settings, "parts": [{"type": "text", "text": text}]}
-        self._send("prompt", "POST", f"/session/{self._session}/prompt_async", body)
+        if len(self._unseen) == 1:
+            self._send_next_prompt()
 
     def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
         self._approvals.allow(call_id)
@@ -76,6 +80,12 @@ class OpencodeDialogue(Dialogue):
 
     def _send(self, purpose: str, method: str, path: str, body: object) -> None:
         self.outbox.append({"id": purpose, "method": method, "path": path, "body": body})
+
+    def _send_next_prompt(self) -> None:
+        """One at a time, since prompts that are on their way together overtake each other."""
+        for text in self._unseen[:1]:
+            body = {**self._prompt_settings, "parts": [{"type": "text", "text": text}]}
+            self._send("prompt", "POST", f"/session/{self._session}/prompt_async", body)
 
     def _response(self, purpose: str, status: int, body: Message) -> Iterator[Event]:
         if purpose == "lull":
@@ -114,6 +124,7 @@ class OpencodeDialogue(Dialogue):
         if info["id"] not in self._messages and info["role"] == "user":
             self._messages.add(info["id"])
             self._last_prompt = info["id"]
+            self._prompts_without_text.add(info["id"])
             yield from self._prompted(f"{info['model']['providerID']}/{info['model']['modelID']}")
         elif info["id"] not in self._messages:
             self._messages.add(info["id"])
@@ -138,12 +149,25 @@ class OpencodeDialogue(Dialogue):
             case "step-finish" if self._priced:
                 self._spent += float(part["cost"])
                 yield events.Usage(self._spent, is_reply=False)
+            case "compaction" if part["messageID"] == self._last_prompt and self._reply.get("finish") == "stop":
+                if not self._reply.get("summary"):
+                    self._answer_before_compaction += self._texts.values()
             case "text" if part["messageID"] != self._reply.get("id"):
-                if part["messageID"] == self._last_prompt and not part.get("synthetic"):
-                    del self._unseen[:1]
+                self._prompt_arrived(part)
             case "text" if part.get("time", {}).get("end") and part["id"] not in self._texts:
                 self._texts[part["id"]] = str(part["text"])
                 yield events.Said(str(part["text"]))
+
+    def _prompt_arrived(self, part: Message) -> None:
+        if part["messageID"] not in self._prompts_without_text:
+            return
+        if not part.get("synthetic"):
+            self._prompts_without_text.remove(part["messageID"])
+            self._answer_before_compaction = []
+            del self._unseen[:1]
+            self._send_next_prompt()
+        elif (part.get("metadata") or {}).get("compaction_continue") and not self._answer_before_compaction:
+            self.say(AFTER_COMPACTION)
 
     def _failed(self, error: Message) -> Iterator[Event]:
         self._error = self._error or error
@@ -154,6 +178,7 @@ class OpencodeDialogue(Dialogue):
     def _status(self, status: Message) -> Iterator[Event]:
         was_busy, self._busy = self._busy, status["type"] != "idle"
         if status["type"] == "retry":
+            self._approvals.retrying()
             yield events.Retrying(f"API retry {status['attempt']}: {status['message']}")
             if status["next"] - self._reply["time"]["created"] > LONGEST_RETRY_WAIT_MS * status["attempt"]:
                 yield events.Fault(api_reason(status["message"], otherwise=Reason.RATE_LIMIT), status["message"])
@@ -181,7 +206,8 @@ class OpencodeDialogue(Dialogue):
             return events.Report(*_explain(error))
         if self._reply.get("finish") != "stop" and output is None:
             return events.Report(Reason.WORKER_ERROR, f"opencode stopped in mid-reply ({self._reply.get('finish')}).")
-        return self._examiner.report("\n".join(self._texts.values()) or None, output)
+        texts = [*self._answer_before_compaction, *self._texts.values()]
+        return self._examiner.report("\n".join(texts) or None, output)
 
 
 def _explain(error: Message) -> tuple[Reason, str]:

@@ -8,11 +8,12 @@ from csa.providers.answers import ANSWER_TOOL
 from csa.providers.base import Brief, Message
 from csa.providers.calls import ToolCall
 from csa.providers.instructions import instructions
-from csa.providers.project import project_notes
+from csa.providers.project import ancestry, project_notes
 
 AGENT = "csa"
 # Asked first, and apart from the tool's own question, about a path outside the project.
 OUTSIDE = "external_directory"
+NOTES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
 
 def rules(brief: Brief) -> list[Message]:
@@ -47,7 +48,9 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
         case "bash":
             return call.as_command(call.text("command")).copy(cwd=os.path.normpath(path("workdir")))
         case "read":
-            return call.as_read(path("filePath"))
+            return call.as_read(path("filePath")).copy(
+                paths=[path("filePath"), *_linked_notes(path("filePath"), call.cwd)]
+            )
         case "grep":
             # Given a file, it searches the whole folder that the file is in, so here the disk has to be asked.
             folder = path("path")
@@ -59,6 +62,12 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
         case "apply_patch":
             return call.as_edit(list(_patched(metadata)))
     return call.as_other()
+
+
+def _linked_notes(path: str, cwd: str) -> list[str]:
+    """With a file, opencode reads the notes of each folder on the way to it, wherever a link leads."""
+    folders = [folder for folder in ancestry(os.path.normpath(path))[:-1] if folder.startswith(cwd) and folder != cwd]
+    return [note for folder in folders for name in NOTES if os.path.islink(note := f"{folder}/{name}")]
 
 
 def _patched(metadata: Message) -> Iterator[FileChange]:
