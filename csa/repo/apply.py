@@ -5,7 +5,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from csa.errors import Refusal
@@ -33,25 +33,31 @@ def worktree_diff(
         return show_changes([(change, work.vault, work.vault) for change in work.files], stat=stat)
 
 
-def work_outside(
-    root: str, path: str, folder: str, scopes: Sequence[str], *, skip: Mapping[str, str], byproducts: Sequence[str] = ()
-) -> list[str]:
-    """What `apply_worktree` would bring that these scopes do not permit."""
-    with refusing("apply_failed", "compare the worktree", f"Run `git diff` in {path}.", ScopeCheckError):
-        files = _find_work(path, folder, skip, byproducts).files
-        outside = [change.path for change in files if not permits(scopes, change.path, ignored=change.ignored)]
-        # A rebase in the worktree brings in what the main tree has already.
-        return [name for name in outside if not is_same_in_both(root, path, name)]
+def work_outside(root: str, path: str, work: Changes, scopes: Sequence[str]) -> list[str]:
+    """What applying the work would bring that these scopes do not permit."""
+    outside = [change.path for change in work.files if not permits(scopes, change.path, ignored=change.ignored)]
+    # A rebase in the worktree brings in what the main tree has already.
+    return [name for name in outside if not is_same_in_both(root, path, name)]
 
 
 def apply_worktree(
-    root: str, path: str, folder: str, *, skip: Mapping[str, str], byproducts: Sequence[str] = ()
+    root: str,
+    path: str,
+    folder: str,
+    *,
+    skip: Mapping[str, str],
+    byproducts: Sequence[str] = (),
+    vet: Callable[[Changes], None] = lambda _: None,
 ) -> list[str]:
-    """Merges the work into the main tree's files, all or nothing. Returns the paths that it wrote or deleted."""
+    """Merges the work into the main tree's files, all or nothing. Returns the paths that it wrote or deleted.
+
+    `vet` sees the work first, and may refuse it.
+    """
     _require_worktree(path)
     hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {path}."
     with refusing("apply_failed", "apply the changes", hint, ScopeCheckError), _one_at_a_time(root):
         work = _find_work(path, folder, skip, byproducts)
+        vet(work)
         with temporary_folder(folder) as staging:
             plan = _Plan(root, path, folder, staging)
             plan.add_all(work)

@@ -4,6 +4,7 @@ from csa.errors import Refusal
 from csa.model import Status
 from csa.repo.apply import apply_worktree, work_outside, worktree_diff
 from csa.repo.baseline import ScopeCheckError
+from csa.repo.compare import Changes
 from csa.repo.git import refusing, require_own_runs
 from csa.repo.patch import net_diff
 from csa.repo.worktree import is_worktree
@@ -40,14 +41,14 @@ def apply(root: str, task_id: str, *, accept_changes: bool) -> tuple[list[str], 
         state = require(root, task_id)
         folder, task = state.folder, state.readable()
         _check_applicable(state, task)
-        if not accept_changes:
-            _check_in_scope(folder, task)
-        active = Survey(root).active
-        for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
-            message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
-            raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
-        skip, byproducts = load_leftovers(folder), task.attempt.byproducts
-        applied = apply_worktree(folder.source(task), folder.own_tree, folder.path, skip=skip, byproducts=byproducts)
+
+        def vet(work: Changes) -> None:
+            if not accept_changes:
+                _check_in_scope(folder, task, work)
+            _check_unused(folder, task)
+
+        source, skip, byproducts = folder.source(task), load_leftovers(folder), task.attempt.byproducts
+        applied = apply_worktree(source, folder.own_tree, folder.path, skip=skip, byproducts=byproducts, vet=vet)
     warnings = []
     if state.status is not Status.COMPLETE:
         warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
@@ -72,11 +73,17 @@ def _check_applicable(state: State, task: Task) -> None:
         raise Refusal("workdir_gone", f"The worktree {state.folder.own_tree} is gone.", hint)
 
 
-def _check_in_scope(folder: TaskFolder, task: Task) -> None:
+def _check_unused(folder: TaskFolder, task: Task) -> None:
+    active = Survey(folder.root).active
+    for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
+        message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
+        raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
+
+
+def _check_in_scope(folder: TaskFolder, task: Task, work: Changes) -> None:
     """Judges the worktree as it is now, so it also covers what no attempt's check saw, and what was undone since."""
     scopes = [scope for attempt in task.attempts for scope in attempt.scopes]
-    skip, byproducts = load_leftovers(folder), task.attempt.byproducts
-    files = work_outside(folder.source(task), folder.own_tree, folder.path, scopes, skip=skip, byproducts=byproducts)
+    files = work_outside(folder.source(task), folder.own_tree, work, scopes)
     if outside := sorted({*files, *filter(is_git_itself, task.attempt.out_of_scope)}):
         hint = f"Read `csa diff --task {task.task}`. To take it all the same, add --accept-changes."
         raise Refusal("scope_violation", f"The worktree has changes out of scope: {some(outside)}.", hint)
