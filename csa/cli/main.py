@@ -72,7 +72,8 @@ def _top_parser() -> argparse.ArgumentParser:
 
 def parse(argv: list[str]) -> argparse.Namespace:
     if not argv:
-        _top_parser().exit(2, _top_parser().format_help())
+        parser = _top_parser()
+        parser.exit(2, parser.format_help())
     verb = argv[0] if argv[0] in VERBS else _top_parser().parse_args(argv[:1]).verb
     return verb_parser(verb).parse_args(argv[1:])
 

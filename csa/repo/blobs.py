@@ -1,5 +1,6 @@
 """Reads git's blobs, and works out what they look like on disk."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -14,6 +15,10 @@ _MAX_PATHSPECS = 50
 _INDEX_SIZE_LIMIT = 1 << 32
 _INDEX_ENTRY = r"(\d+) (\w+) \d\t([^\0]*)\0(?:  [^\n]*\n)*?  size: (\d+)[^\n]*\n"
 _LFS_POINTER = rb"version https://git-lfs[^\n]*\noid sha256:([0-9a-f]{64})\nsize (\d+)\n"
+
+
+def blob_id(content: bytes, algorithm: str) -> str:
+    return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
 def read_checked_out(private: PrivateGit, paths: list[str]) -> Iterator[tuple[str, tuple[Image, bytes | None]]]:

@@ -1,10 +1,10 @@
 """Saves the files that git could not give back: dirty and untracked ones."""
 
-import hashlib
 import re
 import struct
 from hashlib import sha256
 
+from csa.repo.blobs import blob_id
 from csa.repo.image import MAX_COPY_BYTES, OTHER, Image, git_mode, read_image, read_small
 from csa.repo.survey import Survey
 from csa.repo.vault import Vault
@@ -70,7 +70,7 @@ def _save_small(
 
 def _is_blob(content: bytes, blob: str) -> bool:
     algorithm = "sha256" if len(blob) == 64 else "sha1"
-    return bool(blob) and hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest() == blob
+    return bool(blob) and blob_id(content, algorithm) == blob
 
 
 def _protected(survey: Survey, signatures: dict[str, bytes], rows: dict[str, bytes]) -> list[str]:

@@ -1,9 +1,9 @@
 """Uncommitted work that a task overwrote, which lives on only in the task's patch."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 
+from csa.repo.blobs import blob_id
 from csa.repo.disk import read_regular
 from csa.repo.patch import net_changes
 from csa.repo.queries import ask
@@ -27,8 +27,8 @@ def _lines(content: bytes) -> set[bytes]:
 
 
 def _possible_ids(content: bytes) -> set[str]:
-    blobs = [b"blob %d\0%s" % (len(form), form) for form in {content, content.replace(b"\r\n", b"\n")}]
-    return {hashlib.new(algorithm, blob).hexdigest() for blob in blobs for algorithm in ("sha1", "sha256")}
+    forms = {content, content.replace(b"\r\n", b"\n")}
+    return {blob_id(form, algorithm) for form in forms for algorithm in ("sha1", "sha256")}
 
 
 def _committed_lines(tree: str, path: str) -> set[bytes]:

@@ -48,9 +48,8 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
         case "bash":
             return call.as_command(call.text("command")).copy(cwd=os.path.normpath(path("workdir")))
         case "read":
-            return call.as_read(path("filePath")).copy(
-                paths=[path("filePath"), *_linked_notes(path("filePath"), call.cwd)]
-            )
+            file = path("filePath")
+            return call.as_read(file).copy(paths=[file, *_linked_notes(file, call.cwd)])
         case "grep":
             # Given a file, it searches the whole folder that the file is in, so here the disk has to be asked.
             folder = path("path")
@@ -66,6 +65,7 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
 
 def _linked_notes(path: str, cwd: str) -> list[str]:
     """With a file, opencode reads the notes of each folder on the way to it, wherever a link leads."""
+    # opencode compares these as text, so a sibling whose name starts alike counts too.
     folders = [folder for folder in ancestry(os.path.normpath(path))[:-1] if folder.startswith(cwd) and folder != cwd]
     return [note for folder in folders for name in NOTES if os.path.islink(note := f"{folder}/{name}")]
 
