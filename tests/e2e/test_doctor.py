@@ -43,10 +43,8 @@ def test_doctor_proves_the_guards_without_calling_the_user_s_api(world):
 
 
 def test_doctor_fails_for_a_wrapper_that_disables_the_gate(world):
-    wrapper = world.folder / "claude"
-    wrapper.write_text(f"#!{sys.executable}\nREAL = {str(npm_bin('claude') / 'claude')!r}\n{GATELESS}")
-    wrapper.chmod(0o755)
-    found = checks(world.csa("doctor", code=1, env={**world.env, "CSA_CLAUDE": str(wrapper)}))
+    world.use_program(f"#!{sys.executable}\nREAL = {str(npm_bin('claude') / 'claude')!r}\n{GATELESS}")
+    found = checks(world.csa("doctor", code=1))
     assert found["binary"]["ok"] and not any(found[name]["ok"] for name in GUARDS)
     assert "without csa's consent" in found["gate_sees_every_call"]["detail"]
 

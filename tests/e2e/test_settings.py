@@ -77,19 +77,15 @@ def test_credentials_are_blocked_in_every_mode(world):
 
 
 def test_a_run_stops_at_the_first_call_that_skips_the_gate(world):
-    wrapper = world.folder / "claude"
-    wrapper.write_text('#!/bin/sh\nexec claude "$@" --bare\n')
-    wrapper.chmod(0o755)
+    world.use_program('#!/bin/sh\nexec claude "$@" --bare\n')
     world.model.play(bash("ls"))
-    run = world.start(*WRITE_SRC, env={**world.env, "CSA_CLAUDE": str(wrapper)})
+    run = world.start(*WRITE_SRC)
     assert run["status"] == "failed" and "without csa's consent" in run["error"]
 
 
 def test_the_prompt_is_withheld_when_the_settings_do_not_take_hold(world):
-    wrapper = world.folder / "claude"
-    wrapper.write_text('#!/bin/sh\nexec claude "$@" --settings "{}"\n')
-    wrapper.chmod(0o755)
-    run = world.start(*WRITE_SRC, env={**world.env, "CSA_CLAUDE": str(wrapper)})
+    world.use_program('#!/bin/sh\nexec claude "$@" --settings "{}"\n')
+    run = world.start(*WRITE_SRC)
     assert run["reason"] == "spawn_failed" and "did not take hold" in run["error"] and world.model.requests == []
 
 

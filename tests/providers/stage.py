@@ -53,7 +53,7 @@ def node_for_pi():
 
 class Stage(World):
     def __init__(self, folder, home, model, provider):
-        self.provider, self.can = provider, load_provider(provider).capabilities
+        self.can = load_provider(provider).capabilities
         self.gated = self.can.permission_callback != "none"
         folders = [] if provider == "cursor" else [*([node_for_pi()] if provider == "pi" else []), npm_bin(provider)]
         super().__init__(folder, home, model, provider, folders)

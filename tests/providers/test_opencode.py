@@ -59,10 +59,7 @@ def test_no_configuration_loosens_the_run_and_the_shell_has_no_password(stage):
 
 
 def test_a_start_that_lost_the_race_for_the_database_is_retried_and_so_is_a_rate_limit(stage):
-    fails_once = stage.folder / "opencode"
-    fails_once.write_text(f'#!/bin/sh\nmkdir {stage.folder}/tried 2>/dev/null && exit 1\nexec opencode "$@"\n')
-    fails_once.chmod(0o755)
-    stage.env["CSA_OPENCODE"] = str(fails_once)
+    stage.use_program(f'#!/bin/sh\nmkdir {stage.folder}/tried 2>/dev/null && exit 1\nexec opencode "$@"\n')
     stage.model.play(Fail(429, headers={"retry-after-ms": "1"}))
     assert ending(stage.start()) == ("failed", "rate_limit")
     assert "API retry 1" in stage.text("logs", "--task", "t")
@@ -116,10 +113,7 @@ def test_compaction_loses_neither_the_answer_nor_the_instructions(stage, trouble
 
 
 def test_messages_sent_at_the_start_follow_the_task_in_order(stage):
-    late = stage.folder / "opencode"
-    late.write_text(f'#!/bin/sh\nuntil [ -e {stage.folder}/go ]; do sleep 0.02; done\nexec opencode "$@"\n')
-    late.chmod(0o755)
-    stage.env["CSA_OPENCODE"] = str(late)
+    stage.use_program(f'#!/bin/sh\nuntil [ -e {stage.folder}/go ]; do sleep 0.02; done\nexec opencode "$@"\n')
     stage.start(*PROSE, "--detach", prompt="Task.")
     for note in ("One.", "Two."):
         stage.csa("send", "--task", "t", "-m", note)

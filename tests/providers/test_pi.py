@@ -34,7 +34,7 @@ def test_paths_are_judged_as_pi_reads_them_and_no_other_extension_runs(stage):
 
 
 def test_errors_get_their_reasons(stage):
-    for status, reason in ((429, "rate_limit"), (500, "api_error")):
+    for status, reason in ((404, "model_not_found"), (429, "rate_limit"), (500, "api_error")):
         stage.model.play(Fail(status))
         assert ending(stage.start(task=f"t{status}")) == ("failed", reason)
     assert ending(stage.start("--model", "no-such-thing")) == ("failed", "model_not_found")

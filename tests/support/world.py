@@ -58,7 +58,7 @@ class Hold:
 
 class World:
     def __init__(self, folder, home, model, provider="claude", program_folders=None):
-        self.folder, self.home, self.model = folder, home, model
+        self.folder, self.home, self.model, self.provider = folder, home, model, provider
         self.repo = make_repo(folder / "repo", FILES)
         folders = [str(npm_bin(provider))] if program_folders is None else list(map(str, program_folders))
         self.env = rehearsal_environment(str(home), model.url, [*folders, *system_folders()], provider)
@@ -67,11 +67,15 @@ class World:
 
     def use_stub(self):
         """Swaps in a worker that runs its prompt as Python, for faults that the real one will not produce."""
-        stub = self.folder / "stub-claude"
-        stub.write_text(f"#!{sys.executable} -IS\n" + (Path(__file__).parent / "stub_claude.py").read_text())
-        stub.chmod(0o755)
-        self.env["CSA_CLAUDE"] = str(stub)
+        self.use_program(f"#!{sys.executable} -IS\n" + (Path(__file__).parent / "stub_claude.py").read_text())
         return self
+
+    def use_program(self, script):
+        """Makes a script the provider's program."""
+        program = self.folder / f"stub-{self.provider}"
+        program.write_text(script)
+        program.chmod(0o755)
+        self.env[f"CSA_{self.provider.upper()}"] = str(program)
 
     def spawn(self, *args, prefix=(), **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
