@@ -27,6 +27,7 @@ class Options(Record):
     mode: Mode = Mode.REVIEW
     scopes: list[str] = []
     allow_bash: list[str] = []
+    allow_runners: bool = False
     browser: bool = False
     model: str | None = None
     effort: str | None = None
@@ -90,6 +91,12 @@ class Attempt(Options):
     is_error: bool | None = None
     num_turns: int | None = None
     cost_usd: float | None = None
+    # Tokens over the whole session, as `input_tokens`, `output_tokens` and whatever else the provider counts.
+    usage: dict[str, int] | None = None
+    # The kind of credential, never its value.
+    paid_by: str | None = None
+    # When the usage limit that ended the attempt lifts.
+    resets_at: float | None = None
     model_resolved: str | None = None
     denials: int = 0
     changed_total: int = 0
@@ -112,6 +119,7 @@ class Task(Record):
     session_id: str | None = None
     schema: dict[str, object] | None = None
     grants: list[Grant] = []
+    applied: bool = False
 
     @property
     def attempt(self) -> Attempt:

@@ -24,3 +24,8 @@ class Context:
     read_roots: Sequence[str]
     tools: Mapping[str, PolicyResult]
     credentials: Sequence[str] = ()
+    allow_runners: bool = False
+    # A private folder outside the tree, which the worker may read and write.
+    scratch: str | None = None
+    # Paths on PATH that the project or the worker could fill, and that would then run in place of a known program.
+    stand_ins: Sequence[str] = ()

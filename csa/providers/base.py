@@ -48,6 +48,12 @@ class Brief(Record):
     workdir: str
     task_folder: str
     attempt_folder: str
+    # For the worker's commands and never for the agent itself, because PATH may lead to files that a worker can write.
+    shell_variables: dict[str, str] = {}
+    # A private folder outside the tree, which the worker may read and write.
+    scratch: str | None = None
+    # Further sentences for the worker's instructions.
+    notices: list[str] = []
 
 
 class Confined(Record):

@@ -29,7 +29,7 @@ def worktree_diff(
 ) -> bytes:
     _require_worktree(path)
     with refusing("diff_failed", "compare the worktree", f"Run `git diff` in {path}.", ScopeCheckError):
-        work = _find_work(path, folder, skip, byproducts)
+        work = find_work(path, folder, skip, byproducts)
         return show_changes([(change, work.vault, work.vault) for change in work.files], stat=stat)
 
 
@@ -56,7 +56,7 @@ def apply_worktree(
     _require_worktree(path)
     hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {path}."
     with refusing("apply_failed", "apply the changes", hint, ScopeCheckError), _one_at_a_time(root):
-        work = _find_work(path, folder, skip, byproducts)
+        work = find_work(path, folder, skip, byproducts)
         vet(work)
         with temporary_folder(folder) as staging:
             plan = _Plan(root, path, folder, staging)
@@ -79,7 +79,7 @@ def unsaved_work(
             return reason
         if not is_worktree(path) or not os.path.exists(f"{folder}/{ORIGIN}.bin"):
             return unsaved_without_origin(root, path)
-        return unsaved_files(root, path, folder, _find_work(path, folder, skip, byproducts))
+        return unsaved_files(root, path, folder, find_work(path, folder, skip, byproducts))
     except (GitError, OSError, ScopeCheckError) as error:
         return f"csa cannot tell what it holds: {error}"
 
@@ -90,7 +90,7 @@ def _require_worktree(path: str) -> None:
         raise Refusal("worktree_missing", f"{path} is no longer a worktree.", hint)
 
 
-def _find_work(path: str, folder: str, skip: Mapping[str, str], byproducts: Sequence[str]) -> Changes:
+def find_work(path: str, folder: str, skip: Mapping[str, str], byproducts: Sequence[str]) -> Changes:
     origin = load_baseline(path, folder, name=ORIGIN)
     with examining("examine the worktree"):
         changes = Comparison(origin, byproducts).changes

@@ -8,14 +8,13 @@ from collections.abc import Mapping
 from csa.errors import Refusal
 from csa.repo.baseline import ScopeCheckError, take_baseline
 from csa.repo.disk import is_folder, read_regular, remove_tree
-from csa.repo.git import GitError, clean_environment, find_git_dirs, git, refusing
+from csa.repo.git import TIMEOUT_S, GitError, clean_environment, find_git_dirs, git, refusing
 from csa.repo.ledger import APPLIED, ORIGIN
 from csa.repo.queries import ask, resolve_commit
 from csa.repo.seed import seed
 from csa.repo.uncommitted import list_uncommitted
 from csa.scope import contains
 
-_CHECKOUT_TIMEOUT_S = 3600
 _FAILED = "worktree_failed"
 _CHECK_GIT = "See whether `git status` and `git worktree list` work in this repository."
 
@@ -61,7 +60,9 @@ def register_worktree(root: str, path: str, branch: str) -> str:
     return base
 
 
-def populate_worktree(root: str, path: str, folder: str, *, include_dirty: bool, env: Mapping[str, str]) -> None:
+def populate_worktree(
+    root: str, path: str, folder: str, *, include_dirty: bool, env: Mapping[str, str], timeout_s: float = TIMEOUT_S
+) -> None:
     """Checks the files out and records them as the task's origin. After a refusal, call `remove_worktree`."""
     hint = "Fix that cause, often a checkout filter such as Git LFS, or run without --worktree."
     with refusing(_FAILED, "check out the worktree", hint, ScopeCheckError):
@@ -69,11 +70,16 @@ def populate_worktree(root: str, path: str, folder: str, *, include_dirty: bool,
             raise GitError(f"{path} is no longer a worktree")
         # The work tree is named because an inherited core.worktree would aim this at the user's own files.
         reset = ("--git-dir=.git", "--work-tree=.", "reset", "--hard", "--quiet", "--no-recurse-submodules")
-        git(path, *reset, env={**clean_environment(os.environ), **env}, timeout_s=_CHECKOUT_TIMEOUT_S)
+        git(path, *reset, env={**clean_environment(os.environ), **env}, timeout_s=timeout_s)
         os.makedirs(folder, 0o700, exist_ok=True)
         remove_tree(f"{folder}/{APPLIED}")
         seed(root, path, folder, include_dirty=include_dirty)
-        take_baseline(path, folder, name=ORIGIN, digest_bytes=sys.maxsize).close()
+        record_origin(path, folder)
+
+
+def record_origin(path: str, folder: str) -> None:
+    """Takes the worktree's files as they are now for the state that the task's work is measured from."""
+    take_baseline(path, folder, name=ORIGIN, digest_bytes=sys.maxsize).close()
 
 
 def remove_worktree(root: str, path: str, branch: str) -> None:
