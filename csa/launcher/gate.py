@@ -38,7 +38,9 @@ class Gate:
         dialogue: Dialogue,
         judge: Callable[[PermissionRequest], Judgement],
         handler: Handler | None,
+        before_allow: Callable[[str, Judgement], None] | None = None,
     ) -> None:
+        """`before_allow` gets the provider's id for a call and its judgement, just before the call may run."""
         self.denials: list[Denial] = []
         self.waiting: dict[str, Call] = {}
         self._journal = journal
@@ -46,6 +48,7 @@ class Gate:
         self._dialogue = dialogue
         self._judge = judge
         self._handler = handler
+        self._before_allow = before_allow
         self._ids: dict[str, str] = {}
         self._calls_seen = 0
         self._closed_by: str | None = None
@@ -55,6 +58,7 @@ class Gate:
         if self._closed_by is not None:
             self._deny(call, self._closed_by, "The run is ending.")
         elif event.provider_may_allow and self._provider_has_a_say(call.judgement):
+            self._announce(call.native_id, call.judgement)
             self._dialogue.consult_provider(call.native_id)
         elif not self._settle(call):
             self._hold(call)
@@ -84,6 +88,7 @@ class Gate:
             return {"request": request_id, "behavior": "deny", "message": clip(judgement.why, 300)}
         if response.scope == "session":
             self._task.grants += [grant for grant in judgement.grants if grant not in self._task.grants]
+        self._announce(call.native_id, judgement)
         self._dialogue.allow(call.native_id, rewritten)
         self._resolve(call, "allow", by, None, rewritten, response.scope)
         self._settle_waiting()
@@ -113,6 +118,10 @@ class Gate:
             self._ids[request.id] = f"r{self._task.attempt.number}-{self._calls_seen}"
         return Call(request.id, request.copy(id=self._ids[request.id]), self._judge(request))
 
+    def _announce(self, native_id: str, judgement: Judgement) -> None:
+        if self._before_allow is not None:
+            self._before_allow(native_id, judgement)
+
     def _provider_has_a_say(self, judgement: Judgement) -> bool:
         mode = self._task.attempt.permission_mode
         unruled = judgement.result is PolicyResult.ASK and not judgement.by_user_rule
@@ -126,6 +135,7 @@ class Gate:
         mode = self._task.attempt.permission_mode
         settlement = settle(call.judgement, mode, self._task.grants)
         if settlement.action == "allow":
+            self._announce(call.native_id, call.judgement)
             self._dialogue.allow(call.native_id, None)
             self._resolve(call, "allow", settlement.by, None)
         elif settlement.action == "deny":

@@ -28,6 +28,9 @@ def instructions(brief: Brief) -> str:
         )
     if options.allow_bash and options.permission_mode is not PermissionMode.READ_ONLY:
         lines.append(f"Commands that start with one of these are allowed too: {json.dumps(options.allow_bash)}.")
+    if options.verify:
+        lines.append(f"When you finish, your work is checked with this command: {json.dumps(options.verify)}.")
+    lines += brief.notices
     if brief.schema is None:
         lines.append("Your final message is the deliverable: what you found or did, how you checked it, what is left.")
     else:

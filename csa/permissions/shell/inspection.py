@@ -29,6 +29,8 @@ MAX_COMMAND = 128 * 1024
 MAX_WORDS = 4000
 _MAX_SHELLS = 2
 PROGRAMS: dict[str, Describer] = {**READERS, **WRITERS, "git": git.describe, "sed": sed.describe}
+# Every name that policy trusts to mean the usual program.
+KNOWN_PROGRAMS = frozenset((*PROGRAMS, "timeout"))
 _LOST = "csa cannot tell which folder it runs in"
 
 
