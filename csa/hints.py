@@ -19,6 +19,7 @@ BY_REASON = {
     Reason.NO_STRUCTURED_OUTPUT: "Ask again: `{resume} -m 'Give your answer as the structured output.'`",
     Reason.SESSION_LOST: "Send the task's prompts to a new session: `{resume} --new-session -m Continue.`",
     Reason.SPAWN_FAILED: f"Run `csa doctor --provider {{provider}}` and fix what it finds, then run `{_RETRY}`",
+    Reason.SETUP_FAILED: f"Fix the --setup command, whose output is in `error` and in setup.log, then run `{_RETRY}`",
     Reason.VERIFY_FAILED: "Read `verify` in `csa result --task {task} --json`, then run `{resume} -m 'WHAT TO FIX'`",
     Reason.SCOPE_CHECK_FAILED: "Inspect the tree yourself, then run `{resume} --accept-changes -m Continue.`",
     Reason.DISK_FULL: f"Free some disk space, then run `{_RETRY}`",

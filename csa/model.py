@@ -28,6 +28,7 @@ class Reason(Word):
     NO_STRUCTURED_OUTPUT = "no_structured_output"
     SESSION_LOST = "session_lost"
     SPAWN_FAILED = "spawn_failed"
+    SETUP_FAILED = "setup_failed"
     VERIFY_FAILED = "verify_failed"
     SCOPE_CHECK_FAILED = "scope_check_failed"
     DISK_FULL = "disk_full"

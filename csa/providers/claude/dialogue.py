@@ -11,7 +11,7 @@ from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.claude.command import command
 from csa.providers.claude.control import Control
 from csa.providers.claude.results import to_report
-from csa.providers.claude.settings import settings, variables
+from csa.providers.claude.settings import settings, variables, write_prelude
 from csa.providers.claude.tools import BROWSER_SERVER, to_request
 from csa.providers.failures import without_consent
 
@@ -35,7 +35,9 @@ class ClaudeDialogue(Dialogue):
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
         chosen = settings(self.brief, confined)
         self._control.open(chosen)
-        return Launch(command(program, self.brief, chosen, confined), {**environment, **variables(confined)})
+        write_prelude(self.brief)
+        argv = command(program, self.brief, chosen, confined)
+        return Launch(argv, {**environment, **variables(self.brief, confined)})
 
     def say(self, text: str) -> None:
         uuid = "{}-{}-4{}-8{}-{}".format(*(os.urandom(6).hex()[:size] for size in (8, 4, 3, 3, 12)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from csa.providers.base import Brief, Confined
 from csa.providers.claude.tools import BROWSER_DENIED
 from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir, is_own_note
+from csa.providers.shell import exports, system_bash
 
 SWITCHES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -26,11 +27,21 @@ def config_folder() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
-def variables(confined: Confined | None) -> dict[str, str]:
-    if confined is None:
-        return dict(SWITCHES)
-    temp = {"TMPDIR": confined.temp, "CLAUDE_CODE_TMPDIR": confined.temp}
-    return {**SWITCHES, **temp, "CLAUDE_CODE_SHELL_PREFIX": confined.program, "CLAUDE_CODE_SHELL": confined.shell}
+def variables(brief: Brief, confined: Confined | None) -> dict[str, str]:
+    chosen = {**SWITCHES, "CLAUDE_CODE_SHELL": system_bash(), "CLAUDE_ENV_FILE": prelude_path(brief)}
+    if confined is not None:
+        chosen.update(TMPDIR=confined.temp, CLAUDE_CODE_TMPDIR=confined.temp, CLAUDE_CODE_SHELL_PREFIX=confined.program)
+    return chosen
+
+
+def prelude_path(brief: Brief) -> str:
+    """Claude puts this file's text before each command, so it has to be where the worker cannot write."""
+    return f"{brief.attempt_folder}/prelude.sh"
+
+
+def write_prelude(brief: Brief) -> None:
+    with open(prelude_path(brief), "wb") as file:
+        file.write(os.fsencode(exports(brief.shell_variables) + "true"))
 
 
 def settings(brief: Brief, confined: Confined | None) -> dict[str, object]:
@@ -45,7 +56,7 @@ def settings(brief: Brief, confined: Confined | None) -> dict[str, object]:
     return {
         "disableAllHooks": True,
         "disableSkillShellExecution": True,
-        "env": variables(confined),
+        "env": variables(brief, confined),
         "permissions": {"deny": list(dict.fromkeys(deny))},
         "claudeMdExcludes": [] if brief.options.inherit_settings else list(_foreign_notes(brief)),
     }

@@ -42,6 +42,7 @@ def command(program: str, brief: Brief) -> list[str]:
 def thread_settings(program: str, brief: Brief, environment: dict[str, str]) -> Message:
     # The user's config can keep variables from commands, and these have to reach them.
     passed_on = {name: environment[name] for name in (RUN_VARIABLE, "GIT_OPTIONAL_LOCKS") if name in environment}
+    passed_on.update(brief.shell_variables)
     servers = {name: {"enabled": False} for name in _mcp_servers(program)}
     return {
         **APPROVALS,

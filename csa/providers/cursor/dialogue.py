@@ -26,7 +26,9 @@ class CursorDialogue(Dialogue):
         self._final_text: str | None = None
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
-        return Launch([*python_main("csa.providers.cursor.handover"), *command(program, self.brief)], environment)
+        # Nothing gates Cursor's commands, so there is nothing to gain by keeping their variables from it.
+        argv = [*python_main("csa.providers.cursor.handover"), *command(program, self.brief)]
+        return Launch(argv, {**environment, **self.brief.shell_variables})
 
     def say(self, text: str) -> None:
         """Cursor has no flag for instructions. Coming first, they also keep a leading slash from being a command."""

@@ -134,9 +134,9 @@ def _trimmed(value: Any, key: str = "") -> Any:
 
 
 def main() -> None:
-    program, *confining = sys.argv[1:]
+    program, prelude, *runner = sys.argv[1:]
     with tempfile.TemporaryDirectory(prefix="csa-opencode-") as private:
-        shell = GuardedShell(private, next(iter(confining), None))
+        shell = GuardedShell(private, prelude, runner)
         server = Server(program, variables(private, shell.path))
         try:
             code = Bridge(server, shell).run()

@@ -13,6 +13,7 @@ from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.failures import api_reason, unhonoured
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
+from csa.providers.shell import exports, runner
 from csa.text import clip
 
 # opencode waits for as long as an API tells it to, which for a used-up plan is hours.
@@ -45,7 +46,8 @@ class OpencodeDialogue(Dialogue):
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
         self._prompt_settings = prompt_settings(self.brief)
         bridge = python_main("csa.providers.opencode.bridge")
-        return Launch([*bridge, program, *([confined.program] if confined else [])], environment)
+        words = runner(confined.program if confined else None)
+        return Launch([*bridge, program, exports(self.brief.shell_variables), *words], environment)
 
     def say(self, text: str) -> None:
         self._unseen.append(text)

@@ -5,9 +5,8 @@ opencode does not ask about a command line in which it finds no program, such as
 
 import os
 import shlex
-from collections.abc import Iterable
 
-from csa.providers.programs import find_program
+from csa.providers.shell import exports, system_bash
 
 REFUSAL = "csa did not run this: opencode does not ask about a line with no program in it. Start it with `true`."
 # Variables of the user's own that the server needs changed.
@@ -18,7 +17,7 @@ for permit in {permits}/*.permit; do
     if [[ $command == "$2" && $folder -ef . ]] && command -p rm -- "$permit" 2>/dev/null; then
         unset "${{!OPENCODE_@}}" {restored}
         {exports}
-        exec {runner} "$2"
+        exec {runner} {prelude}"$2"
     fi
 done
 echo {refusal}
@@ -27,18 +26,21 @@ exit 126
 
 
 class GuardedShell:
-    def __init__(self, private: str, confining_program: str | None) -> None:
+    """A permitted command is given to `runner`, after the shell text in `prelude`."""
+
+    def __init__(self, private: str, prelude: str, runner: list[str]) -> None:
         self.path = f"{private}/bash"
         self._permits = f"{private}/permits"
         self._issued = 0
         os.mkdir(self._permits)
-        bash = find_program(["bash"]) or "/bin/bash"
+        users_own = {name: os.environ[name] for name in RESTORED if name in os.environ}
         script = SCRIPT.format(
-            bash=bash,
+            bash=system_bash(),
             permits=shlex.quote(self._permits),
             restored=" ".join(RESTORED),
-            exports="; ".join(_exports(RESTORED)),
-            runner=shlex.join([confining_program] if confining_program else [bash, "-c"]),
+            exports=exports(users_own),
+            prelude=shlex.quote(prelude),
+            runner=shlex.join(runner),
             refusal=shlex.quote(REFUSAL),
         )
         with open(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
@@ -49,7 +51,3 @@ class GuardedShell:
         self._issued += 1
         with open(f"{self._permits}/{self._issued}.permit", "wb") as file:
             file.write(f"{folder}\0{command}\0".encode(errors="replace"))
-
-
-def _exports(names: Iterable[str]) -> list[str]:
-    return [f"export {name}={shlex.quote(os.environ[name])}" for name in names if name in os.environ]

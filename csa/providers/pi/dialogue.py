@@ -54,7 +54,7 @@ class PiDialogue(Dialogue):
     def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
         if call := self._calls.get(call_id):
             request = self.rewrite(call.request, updated_input) if updated_input else call.request
-            self._answer(call.question, {"input": input_to_run(request, self._confined)})
+            self._answer(call.question, {"input": input_to_run(request, self.brief, self._confined)})
 
     def deny(self, call_id: str, message: str) -> None:
         if call := self._calls.get(call_id):

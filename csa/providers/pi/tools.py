@@ -10,6 +10,7 @@ from csa.providers.answers import ANSWER_TOOL
 from csa.providers.base import Brief, Confined, Message
 from csa.providers.calls import ToolCall
 from csa.providers.programs import find_program
+from csa.providers.shell import exports, runner
 
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
@@ -39,11 +40,14 @@ def to_request(call: ToolCall) -> PermissionRequest:
     return call.as_other()
 
 
-def input_to_run(request: PermissionRequest, confined: Confined | None) -> Message:
+def input_to_run(request: PermissionRequest, brief: Brief, confined: Confined | None) -> Message:
     """The call's input with the very path that was judged, so that no other reading of it can matter."""
     given = request.raw if isinstance(request.raw, dict) else {}
-    if request.kind is Kind.SHELL and confined is not None:
-        return {**given, "command": shlex.join(["exec", confined.program, request.command or ""])}
+    if request.kind is Kind.SHELL:
+        # pi's own shell, and what runs in it first, are the user's to choose.
+        words = runner(confined.program if confined else None)
+        script = exports(brief.shell_variables) + (request.command or "")
+        return {**given, "command": shlex.join(["exec", *words, script])}
     paths = request.paths or [change.path for change in request.changes or ()]
     return {**given, "path": paths[0]} if paths else given
 

@@ -1,0 +1,24 @@
+"""The shell that a worker's commands run in: a plain bash, which is what the gate reads them as."""
+
+import shlex
+import shutil
+from collections.abc import Mapping
+
+from csa.providers.programs import find_program
+
+
+def system_bash() -> str:
+    return shutil.which("bash", path="/bin:/usr/bin") or find_program(["bash"]) or "/bin/bash"
+
+
+def runner(confining_program: str | None) -> list[str]:
+    """The words that run a script, which follows as one more word."""
+    if confining_program is not None:
+        return [confining_program]
+    # When stdin is a socket, bash would read ~/.bashrc.
+    return [system_bash(), "--norc", "-c"]
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    """Shell text that sets the variables. It is one line, so that errors keep their line numbers."""
+    return "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
