@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from csa.errors import CapabilityUnsupportedError
 from csa.events import Event, Fault
 from csa.lines import JsonLines, Oversized
-from csa.model import PermissionRequest, PolicyResult
+from csa.model import PermissionRequest, PolicyResult, Rule
 from csa.record import Record
 from csa.run import Options
 
@@ -166,6 +166,10 @@ class Provider(ABC):
 
     def credential_files(self) -> list[str]:
         """Where its credentials are stored, since the environment can move them from the well-known places."""
+        return []
+
+    def read_rules(self, brief: Brief) -> list[Rule]:
+        """The reads that the CLI's own settings forbid. It holds its own file tools to them, and csa all else."""
         return []
 
     def has_session(self, session_id: str) -> bool:

@@ -3,9 +3,11 @@
 import glob
 import json
 
+from csa.model import Rule
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.claude.browser import browser_server
 from csa.providers.claude.dialogue import ClaudeDialogue
+from csa.providers.claude.read_rules import read_rules
 from csa.providers.claude.settings import config_folder
 from csa.providers.claude.tools import DEFAULT_RESULTS
 from csa.providers.programs import ask_program
@@ -49,6 +51,9 @@ class Claude(Provider):
 
     def credential_files(self) -> list[str]:
         return [f"{config_folder()}/.credentials.json"]
+
+    def read_rules(self, brief: Brief) -> list[Rule]:
+        return read_rules(brief)
 
     def has_session(self, session_id: str) -> bool:
         # The file appears a moment before the conversation in it does.
