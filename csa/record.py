@@ -28,6 +28,10 @@ class Word(str, Enum):
         return str.__repr__(self)
 
 
+# Later releases add members to these, and their records have to stay readable.
+_OPEN_WORDS = ("Reason",)
+
+
 class MalformedRecord(ValueError):
     """JSON that does not have the shape of the record it should hold."""
 
@@ -112,9 +116,17 @@ def _decode(kind: "Any", value: "Any") -> object:
         return kind.from_json(value)
     elif issubclass(kind, Word):
         if value not in list(kind):
+            if kind.__name__ in _OPEN_WORDS and isinstance(value, str):
+                return _unknown_word(kind, value)
             raise MalformedRecord(f"{value!r} is not one of {', '.join(kind)}")
         return kind(value)
     raise MalformedRecord(f"expected {kind.__name__}, found {_name(value)}")
+
+
+def _unknown_word(kind: "type[Word]", text: str) -> Word:
+    word = str.__new__(kind, text)
+    word._name_ = word._value_ = text
+    return word
 
 
 def _name(value: object) -> str:

@@ -4,10 +4,11 @@ In the streams, the reply to `initialize` is cut down to the fields that csa rea
 """
 
 import shutil
+import subprocess
 
 import pytest
 
-from tests.support.repos import write
+from tests.support.repos import git, write
 from tests.support.tools import PROJECT
 
 
@@ -38,3 +39,17 @@ def test_format_1_resumes_with_its_violations_rules_and_grants(format_1):
     record = world.record("resumed")
     assert record["grants"] == [{"kind": "shell", "target": "node -v"}]
     assert record["attempts"][2]["rules"][0]["match"] == "git push"
+
+
+def test_format_1_worktrees_apply_clean_and_come_back(stub):
+    """The archive is a whole repository, with one task that was verified, one applied and resumed, and one seeded."""
+    shutil.rmtree(stub.repo)
+    subprocess.run(["tar", "-xzf", PROJECT / "tests/fixtures/format-1-worktrees.tar.gz"], cwd=stub.folder, check=True)
+    expected = {"fresh": ["src/app.py", "src/new.py"], "applied": ["src/twice.py"], "seeded": ["src/notes"]}
+    assert len(stub.csa("clean")["kept"]) == 3
+    assert {name: stub.csa("apply", "--task", name)["applied"] for name in expected} == expected
+    assert [(stub.repo / "src" / name).read_text() for name in ("twice.py", "notes")] == ["second\n", "mine\nmore\n"]
+    assert sorted(stub.csa("clean")["removed"]) == sorted(expected)
+    assert git(stub.repo, "branch") == "* main\n"
+    stub.csa("clean", "--undo", "--task", "fresh")
+    assert "+new" in stub.text("diff", "--task", "fresh")

@@ -3,9 +3,12 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
+from csa.cli.output import notices
+from csa.cli.surroundings import require_access
 from csa.review import SEVERITIES
-from csa.store.layout import Location
+from csa.store.layout import Location, runs_folder
 from csa.tasks.paths import find_location
+from csa.tasks.recovery import roll_back_apply
 from csa.tasks.state import State, require
 from csa.tasks.survey import Survey
 
@@ -73,7 +76,10 @@ def add_prompt(parser: ArgumentParser, *, required: bool = True, what: str = "th
 
 
 def location_of(arguments: Namespace) -> Location:
-    return find_location(arguments.cwd, allow_windows_fs=arguments.allow_windows_fs)
+    location = find_location(arguments.cwd, allow_windows_fs=arguments.allow_windows_fs)
+    require_access(runs_folder(location.root))
+    notices.extend(roll_back_apply(location.root))
+    return location
 
 
 def task_of(arguments: Namespace) -> State:

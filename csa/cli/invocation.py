@@ -6,6 +6,8 @@ import sys
 from csa.tasks.describe import describe_pending
 from csa.tasks.state import State
 
+MAX_FOREIGN = 10
+
 
 def answerable(states: list[State]) -> list[dict[str, object]]:
     """The pending requests, each with the command that allows it."""
@@ -14,6 +16,14 @@ def answerable(states: list[State]) -> list[dict[str, object]]:
         for state in states
         for request in describe_pending(state)
     ]
+
+
+def foreign_json(states: list[State]) -> dict[str, object]:
+    """The field that names other programs' run folders, if there are any."""
+    if not states:
+        return {}
+    named = [{"task": state.folder.id, "error": state.error} for state in states[:MAX_FOREIGN]]
+    return {"foreign": named, "foreign_total": len(states)}
 
 
 def _respond_command(state: State, request_id: str) -> str:

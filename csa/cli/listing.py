@@ -3,7 +3,7 @@
 from typing import Any
 
 from csa.cli.style import by_meaning, dollars, duration, paint, table
-from csa.text import harmless, one_line
+from csa.text import harmless, one_line, some
 
 
 def task_table(tasks: list[dict[str, Any]]) -> str:
@@ -40,12 +40,20 @@ def pending_text(pending: list[dict[str, Any]]) -> list[str]:
     ]
 
 
+def foreign_text(report: dict[str, Any]) -> list[str]:
+    if "foreign" not in report:
+        return []
+    names = some([run["task"] for run in report["foreign"]], report["foreign_total"])
+    return [paint(f"Left alone, as another program's runs: {names}", "dim")]
+
+
 def status_text(report: dict[str, Any], *, detailed: bool) -> str:
     tasks = report["tasks"]
     lines = [f"{ending['task']} ended: {by_meaning(ending['to'])}" for ending in report["transitions"]]
     lines += [*([""] if lines else []), task_table(tasks)]
     if report["total"] > len(tasks):
         lines.append(paint(f"{report['total'] - len(tasks)} more in `csa list`", "dim"))
+    lines += foreign_text(report)
     if detailed:
         notes = [
             *(("Warning", text) for text in tasks[0]["warnings"]),

@@ -3,10 +3,13 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 
 from csa import __version__
-from csa.cli.output import print_json
+from csa.cli.output import OutputError, notices, print_json
+from csa.cli.surroundings import as_refusal, prepare_process
 from csa.errors import Refusal
+from csa.text import one_line
 
 VERBS = {
     "review": "review the uncommitted changes, a branch or a commit",
@@ -22,7 +25,7 @@ VERBS = {
     "cancel": "stop a running task",
     "diff": "show what a task changed",
     "apply": "bring a worktree task's changes into your tree",
-    "clean": "remove finished tasks and their worktrees",
+    "clean": "remove finished tasks and their worktrees, or bring them back",
     "doctor": "check the set-up, and prove that the guards hold",
     "install": "install or update the Codex skill",
     "demo": "see the whole loop, with no account and no cost",
@@ -80,21 +83,36 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> int:
     try:
-        _require_linux()
-        arguments = parse(sys.argv[1:] if argv is None else argv)
-        return int(arguments.run(arguments))
-    except Refusal as refusal:
-        print_json(refusal.to_json())
-        return 1
+        return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except Exception as error:
-        print_json(_as_bug(error).to_json())
+    except OutputError as error:
+        notices.append(f"cannot write its output: {error}. The command itself may have taken effect.")
         return 1
+    finally:
+        while notices:
+            with suppress(OSError):
+                os.write(2, f"csa: {one_line(notices.pop(0))}\n".encode())
+
+
+def _run(argv: list[str]) -> int:
+    try:
+        _require_linux()
+        prepare_process()
+        arguments = parse(argv)
+        return int(arguments.run(arguments))
+    except (BrokenPipeError, OutputError):
+        raise
+    except Refusal as error:
+        refusal = error
+    except Exception as error:
+        refusal = as_refusal(error) or _as_bug(error)
+    print_json(refusal.to_json())
+    return 1
 
 
 def _require_linux() -> None:

@@ -1,25 +1,54 @@
 """Writing to stdout, within `--max-bytes`."""
 
 import json
+import os
 import sys
 
-from csa.text import clip
+from csa.text import clip, one_line
 
 # What a caller needs in order to act. `--max-bytes` shortens these last.
 _ESSENTIAL = ("task", "status", "reason", "transitions", "active", "total")
 _NEVER_CLIPPED = ("attempt_dir", "run_dir", "workdir", "session_id", "respond", "file", "id", *_ESSENTIAL)
 # Characters in a text and entries in a list, from generous to bare.
 _LIMITS = [(int(2 ** (step / 2)), max(1, int(2 ** (step / 2)) // 16)) for step in range(44, 9, -1)]
+# What csa did before the verb began. The verb's output carries it, or else `main` puts it on stderr.
+notices: list[str] = []
+
+
+class OutputError(Exception):
+    """Standard output takes nothing, so no error can be printed there either."""
+
+
+def _with_notices(data: dict[str, object]) -> dict[str, object]:
+    if not notices:
+        return data
+    earlier = data.get("warnings")
+    warnings = [*notices, *(earlier if isinstance(earlier, list) else [])]
+    notices.clear()
+    return {**data, "warnings": warnings}
 
 
 def print_json(data: object) -> None:
+    if isinstance(data, dict) and "code" not in data:
+        data = _with_notices(data)
     indent = 2 if sys.stdout.isatty() else None
     write(json.dumps(data, indent=indent, separators=None if indent else (",", ":")).encode() + b"\n")
 
 
 def write(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+        except BlockingIOError:
+            # The caller made its pipe non-blocking, and has not read yet.
+            import select
+
+            select.select([], [sys.stdout], [])
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OutputError(error.strerror) from None
 
 
 def json_size(data: object) -> int:
@@ -31,10 +60,12 @@ def show_json(data: dict[str, object], max_bytes: int | None, full_output: str) 
     if max_bytes is None:
         print_json(data)
     else:
-        write(json.dumps(fit(data, max_bytes, full_output), separators=(",", ":")).encode() + b"\n")
+        write(json.dumps(fit(_with_notices(data), max_bytes, full_output), separators=(",", ":")).encode() + b"\n")
 
 
 def show_text(text: str, max_bytes: int | None, full_output: str) -> None:
+    text = "".join(f"Warning: {one_line(notice)}\n" for notice in notices) + text
+    notices.clear()
     data = f"{text}\n".encode(errors="backslashreplace") if text else b""
     if max_bytes is not None and len(data) > max_bytes:
         notice = truncation_notice(full_output)
@@ -43,7 +74,7 @@ def show_text(text: str, max_bytes: int | None, full_output: str) -> None:
 
 
 def truncation_notice(full_output: str) -> bytes:
-    return f"[truncated; the rest is in {full_output}]\n".encode(errors="backslashreplace")
+    return f"[truncated; the rest is in {one_line(full_output)}]\n".encode()
 
 
 def fit(data: dict[str, object], max_bytes: int, full_output: str) -> dict[str, object]:

@@ -62,7 +62,9 @@ def _deliverable(result: Result) -> str:
 def plain(result: Result) -> str:
     turns = [count(result["num_turns"], "turn")] if result["num_turns"] else []
     cost = [] if result["cost_usd"] is None else [dollars(result["cost_usd"])]
-    figures = ", ".join([*filter(None, [result["reason"]]), duration(result["elapsed_s"]), *turns, *cost])
+    figures = ", ".join(
+        [*filter(None, [one_line(result["reason"] or "")]), duration(result["elapsed_s"]), *turns, *cost]
+    )
     lines = [f"{paint(result['task'], 'bold')}: {by_meaning(result['status'])} {paint(f'({figures})', 'dim')}"]
     lines += [f"  {label:8} {one_line(text)}" for label, text in _facts(result)]
     output = result["structured_output"]
@@ -90,7 +92,8 @@ def _plain_review(output: Any) -> str:
 def _indented(text: str, indent: str) -> str:
     width = min(terminal_columns(1) or 100, 100)
     lines = harmless(text).splitlines()
-    return "\n".join(textwrap.fill(line, width, initial_indent=indent, subsequent_indent=indent) for line in lines)
+    wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False)
+    return "\n".join(map(wrapper.fill, lines))
 
 
 def markdown(result: Result) -> str:
@@ -130,7 +133,7 @@ def _code(text: str) -> str:
 
 def _fenced(text: str) -> str:
     # In a workflow's log, a line that starts with `::` is a command, fenced or not.
-    body = re.sub(r"^(\s*):(?=:)", "\\1:\u200b", harmless(text), flags=re.MULTILINE).replace("##[", "##\u200b[")
+    body = re.sub(r"^([^\S\n]*):(?=:)", "\\1:\u200b", harmless(text), flags=re.MULTILINE).replace("##[", "##\u200b[")
     return text and f"{_ticks(text, 3)}\n{body}\n{_ticks(text, 3)}"
 
 

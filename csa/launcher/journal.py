@@ -15,14 +15,18 @@ from csa.store.files import (
     is_same_file,
     make_private_folder,
     make_runs_folder,
+    open_for_reading,
     remove,
     replace,
+    shield_from_git_clean,
     write_atomically,
 )
 from csa.store.layout import TaskFolder, find_task, runs_folder
 from csa.store.records import DamagedRecord, load_task, task_bytes
 
 RESERVE_BYTES = 1 << 17
+# The files of a task's folder that `diff` and `apply` need, and that nothing could make again.
+_HELD_FILES = ("origin.bin", "origin.seeded", "origin.applied", "leftovers.json", "worktree")
 
 
 class Displaced(Exception):
@@ -34,17 +38,25 @@ class Journal:
         self.folder = folder
         self.task = task
         self.inbox = inbox_end
-        self.path = folder.attempt(task.attempt.number)
         self.disk_full = False
         self._prompt = prompt
         self._lock = lock
         self._logs: dict[str, int] = {}
         self._written: tuple[int, int] | None = None
-        self._reserve = f"{self.path}/reserve"
+        self._held: dict[str, int] = {}
         with self.tolerating_full_disk():
             for name in ("stream.jsonl", "stderr.log", "permissions.jsonl"):
                 self.append(name, b"")
             self._set_space_aside()
+            self._hold_files()
+
+    @property
+    def path(self) -> str:
+        return self.folder.attempt(self.task.attempt.number)
+
+    @property
+    def _reserve(self) -> str:
+        return f"{self.path}/reserve"
 
     @contextmanager
     def tolerating_full_disk(self) -> Iterator[None]:
@@ -67,6 +79,7 @@ class Journal:
             # The folder may be in the middle of being deleted; the next `keep_intact` writes the record again.
             with suppress(FileNotFoundError):
                 self._repair()
+                self._hold_files()
                 write_atomically(self.folder.record, data)
             self._written = self._record_signature()
 
@@ -105,6 +118,7 @@ class Journal:
     def _is_broken(self) -> bool:
         held = {self._lock: self.folder.lock, self.inbox: self.folder.inbox}
         held |= {descriptor: f"{self.path}/{name}" for name, descriptor in self._logs.items()}
+        held |= {descriptor: f"{self.folder.path}/{name}" for name, descriptor in self._held.items()}
         return not all(is_same_file(descriptor, path) for descriptor, path in held.items())
 
     def _repair(self) -> None:
@@ -126,6 +140,24 @@ class Journal:
             if not is_same_file(descriptor, f"{self.path}/{name}"):
                 self._restore_log(name, descriptor)
 
+    def _hold_files(self) -> None:
+        """Keeps the latest form of each file open, and puts back from there any that has been deleted."""
+        shield_from_git_clean(self.folder.path)
+        for name in _HELD_FILES:
+            path = f"{self.folder.path}/{name}"
+            held = self._held.get(name)
+            if held is not None and not os.path.lexists(path):
+                draft = os.open(f"{path}.tmp", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                try:
+                    _copy(held, draft)
+                finally:
+                    os.close(draft)
+                replace(f"{path}.tmp", path)
+            if held is not None and not is_same_file(held, path):
+                os.close(self._held.pop(name))
+            if name not in self._held and os.path.isfile(path):
+                self._held[name] = open_for_reading(path, os.O_RDONLY)
+
     def _check_not_displaced(self) -> None:
         other = find_task(self.folder.root, self.folder.id)
         with suppress(DamagedRecord):
@@ -138,11 +170,16 @@ class Journal:
         return os.open(f"{self.path}/{name}", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
 
     def _restore_log(self, name: str, deleted: int) -> None:
-        fresh, offset = self._new_log(name), 0
-        while chunk := os.pread(deleted, 1 << 20, offset):
-            write_all(fresh, chunk)
-            offset += len(chunk)
+        fresh = self._new_log(name)
+        _copy(deleted, fresh)
         _move_onto(fresh, deleted)
+
+
+def _copy(source: int, target: int) -> None:
+    offset = 0
+    while chunk := os.pread(source, 1 << 20, offset):
+        write_all(target, chunk)
+        offset += len(chunk)
 
 
 def _move_onto(fresh: int, descriptor: int) -> None:

@@ -4,12 +4,13 @@ import errno
 import fcntl
 import os
 import select
+import signal
 import subprocess
 import time
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 
-from csa.descriptors import memory_file, write_all
+from csa.descriptors import FULL_DISK, LIMITS, RAISE_LIMITS, memory_file, write_all
 from csa.errors import Refusal
 from csa.model import PROVIDERS
 from csa.repo.disk import read_regular
@@ -80,6 +81,9 @@ class Job:
         stdin: bytes | int = b"",
         stdout: int | None = None,
     ) -> None:
+        if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+            # The kernel would discard git's exit code, and every failure would pass for a success.
+            raise GitError("this process ignores SIGCHLD; set it back to its default before calling csa")
         self._output = memory_file()
         source = memory_file()
         try:
@@ -96,6 +100,8 @@ class Job:
             )
         except OSError as error:
             os.close(self._output)
+            if error.errno in LIMITS:
+                raise
             raise GitError(f"cannot run git: {error}") from None
         finally:
             os.close(source)
@@ -112,6 +118,10 @@ class Job:
             self._process.wait()
 
     @property
+    def exit_code(self) -> int:
+        return self._process.wait()
+
+    @property
     def pipe(self) -> "IO[bytes]":
         pipe = self._process.stdin or self._process.stdout
         assert pipe
@@ -121,8 +131,11 @@ class Job:
         """Waits for git and returns what it printed. `ok` holds the exit codes that are no failure."""
         complaint = self._complaint(time.monotonic() + timeout_s)
         if self._process.wait() not in ok:
-            if os.strerror(errno.ENOSPC) in complaint:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            for number in (*FULL_DISK, errno.EMFILE, errno.EFBIG):
+                if os.strerror(number) in complaint:
+                    raise OSError(number, os.strerror(number))
+            if self.exit_code == -signal.SIGXFSZ:
+                raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
             raise GitError(complaint or f"git ended with code {self._process.returncode}")
         with open(self._output, "rb", buffering=0, closefd=False) as output:
             output.seek(0)
@@ -165,7 +178,10 @@ def refusing(code: str, action: str, hint: str, also: type[Exception] = GitError
     try:
         yield
     except (GitError, OSError, also) as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        number = getattr(error, "errno", None) or getattr(error.__cause__, "errno", None)
+        if number in LIMITS:
+            raise Refusal("resource_limit", f"Cannot {action}: {os.strerror(number)}.", RAISE_LIMITS) from error
+        if number in FULL_DISK:
             raise Refusal("disk_full", f"Cannot {action}: the disk is full.", "Free some space, then retry.") from error
         raise Refusal(code, f"Cannot {action}: {error}", hint) from error
 
@@ -194,6 +210,13 @@ def find_git_dirs(tree: str) -> tuple[str, str] | None:
         return None
     common = read_regular(f"{own}/commondir", 8192).rstrip(b"\r\n").replace(b"\0", b"")
     return os.path.realpath(own), os.path.realpath(os.path.join(own, os.fsdecode(common)))
+
+
+def common_dir(tree: str) -> str:
+    """The git folder that `tree` shares with its worktrees."""
+    if not (folders := find_git_dirs(tree)):
+        raise GitError(f"{tree} is not the top of a git repository")
+    return folders[1]
 
 
 def require_repository(tree: str) -> None:

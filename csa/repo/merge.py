@@ -5,11 +5,14 @@ import stat
 
 from csa.repo.blobs import with_crlf
 from csa.repo.disk import is_folder, parents, temporary_folder, write_file
-from csa.repo.git import GitError, git
+from csa.repo.git import Job
 from csa.repo.image import EXECUTABLE, FILE, Image, fingerprint, image_of, read_image
 from csa.repo.private import private_environment
 from csa.repo.vault import Vault
 from csa.repo.walk import sign
+
+# Git takes a file with a NUL this early for binary, and will not merge it.
+_BINARY_TEST_BYTES = 8000
 
 
 class Version:
@@ -65,11 +68,27 @@ def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
         merged = Version(ours.image.copy(mode=mode), ours.content, ours.source)
     elif ours.image.digest == base.image.digest:
         merged = Version(theirs.image.copy(mode=mode), theirs.content, theirs.source)
-    elif (text := _merge_text(ours.content, base.content, theirs.content)) is not None:
-        merged = Version(image_of(mode, text), text)
     else:
-        return None
+        text, is_clean = _merge_text(ours, base, theirs)
+        if text is None or not is_clean:
+            return None
+        merged = Version(image_of(mode, text), text)
     return ours if merged.fingerprint == ours.fingerprint else merged
+
+
+def with_markers(base: Version, ours: Version, theirs: Version) -> Version | None:
+    """A conflict as a file with git's markers, in which a missing side is empty. None unless all sides are text."""
+    base, theirs = _with_line_endings_of(ours, base, theirs)
+    modes = [version.image.mode for version in (ours, theirs, base) if version.image]
+    if not set(modes) <= {FILE, EXECUTABLE}:
+        return None
+    text, is_clean = _merge_text(ours, base, theirs)
+    if text is None or is_clean:
+        return None
+    mode = modes[0]
+    if base.image and theirs.image and mode == base.image.mode:
+        mode = theirs.image.mode
+    return Version(image_of(mode, text), text)
 
 
 def _with_line_endings_of(ours: Version, base: Version, theirs: Version) -> tuple[Version, Version]:
@@ -95,13 +114,14 @@ def _line_ending(version: Version) -> bytes | None:
     return {0: b"\n", text.count(b"\n"): b"\r\n"}.get(text.count(b"\r\n"))
 
 
-def _merge_text(*texts: bytes | None) -> bytes | None:
+def _merge_text(ours: Version, base: Version, theirs: Version) -> tuple[bytes | None, bool]:
+    """The merged text, if all three are text, and whether it is free of conflicts."""
     with temporary_folder() as folder:
-        for number, text in enumerate(texts):
-            if text is None:
-                return None
-            write_file(f"{folder}/{number}", text)
-        try:
-            return git(folder, "merge-file", "-p", "-q", "0", "1", "2", env=private_environment(os.devnull))
-        except GitError:
-            return None
+        for name, version in (("yours", ours), ("base", base), ("task", theirs)):
+            text = version.content if version.image else b""
+            if text is None or b"\0" in text[:_BINARY_TEST_BYTES]:
+                return None, False
+            write_file(f"{folder}/{name}", text)
+        with Job(folder, "merge-file", "-p", "-q", "yours", "base", "task", env=private_environment(os.devnull)) as job:
+            # The exit code is the number of conflicts, up to 127.
+            return job.finish(ok=range(128)), job.exit_code == 0

@@ -5,11 +5,12 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 
+from csa.descriptors import write_all
 from csa.record import Record
 from csa.repo.baseline import examining
 from csa.repo.check import Outcome
 from csa.repo.compare import Change
-from csa.repo.disk import read_regular, replacing
+from csa.repo.disk import CHUNK, replacing
 from csa.repo.git import Job, git, quote
 from csa.repo.image import Image, fingerprint
 from csa.repo.private import private_environment, temporary_git_dir
@@ -17,6 +18,10 @@ from csa.repo.vault import Vault
 
 PATCH_NAME = "changes.patch"
 CONTENTS_NAME = "changes.bin"
+# `git apply --stat` reads a patch whole.
+_MAX_PATCH_IN_MEMORY = 16 << 20
+# Git would otherwise map all of the contents into its memory at once.
+_SMALL_WINDOWS = ("-c", "core.packedGitWindowSize=1m", "-c", "core.packedGitLimit=8m")
 
 # A change, the vault that holds its first image, and the one that holds its second.
 Sourced = tuple[Change, Vault, Vault]
@@ -33,7 +38,8 @@ def write_changes(outcome: Outcome, folder: str) -> list[str]:
         os.makedirs(folder, 0o700, exist_ok=True)
         changes.vault.save(f"{folder}/{CONTENTS_NAME}", Recorded(changes.files))
         with replacing(f"{folder}/{PATCH_NAME}") as descriptor:
-            _render([(change, changes.vault, changes.vault) for change in changes.files], descriptor)
+            for chunk in _render([(change, changes.vault, changes.vault) for change in changes.files], stat=False):
+                write_all(descriptor, chunk)
     return [change.path for change in changes.files if not change.is_copied]
 
 
@@ -56,33 +62,45 @@ def net_changes(attempt_folders: Iterable[str]) -> tuple[list[Sourced], list[str
 
 
 def net_diff(attempt_folders: Iterable[str], *, stat: bool) -> bytes:
+    return b"".join(stream_net_diff(attempt_folders, stat=stat))
+
+
+def stream_net_diff(attempt_folders: Iterable[str], *, stat: bool) -> Iterator[bytes]:
     changes, changed_in = net_changes(attempt_folders)
     with examining("read the recorded changes"):
         # One attempt's patch serves as it is, which also works where nothing can be written.
-        ready = read_regular(f"{changed_in[0]}/{PATCH_NAME}") if len(changed_in) == 1 else b""
-        return show_changes(changes, stat=stat, patch=ready)
+        ready = f"{changed_in[0]}/{PATCH_NAME}" if len(changed_in) == 1 else ""
+        size = os.path.getsize(ready) if os.path.isfile(ready) else 0
+        if not size or (stat and size > _MAX_PATCH_IN_MEMORY):
+            yield from show_changes(changes, stat=stat)
+            return
+        yield _left_out_of(changes)
+        with open(ready, "rb") as patch:
+            if stat:
+                options = ("-c", "core.quotePath=false", "apply", "--stat", "--whitespace=nowarn")
+                yield git("/", *options, env=private_environment(os.devnull), stdin=patch.fileno())
+            else:
+                yield from iter(lambda: patch.read(CHUNK), b"")
 
 
-def show_changes(changes: Sequence[Sourced], *, stat: bool, patch: bytes = b"") -> bytes:
+def show_changes(changes: Sequence[Sourced], *, stat: bool) -> Iterator[bytes]:
     """The patch or its statistics, after a line for each file that it leaves out. `git apply` skips those lines."""
-    patch = patch or _render(changes, None)
-    if stat and patch:
-        options = ("--stat", "--whitespace=nowarn")
-        patch = git(
-            "/", "-c", "core.quotePath=false", "apply", *options, env=private_environment(os.devnull), stdin=patch
-        )
-    return left_out(change.path for change, _, _ in changes if not change.is_copied) + patch
+    yield _left_out_of(changes)
+    yield from _render(changes, stat=stat)
+
+
+def _left_out_of(changes: Sequence[Sourced]) -> bytes:
+    return left_out(change.path for change, _, _ in changes if not change.is_copied)
 
 
 def left_out(paths: Iterable[str]) -> bytes:
     return "".join(f"# changed, but not copied: {json.dumps(path)}\n" for path in paths).encode()
 
 
-def _render(changes: Sequence[Sourced], descriptor: int | None) -> bytes:
-    """Writes the patch to `descriptor`, or else returns it."""
+def _render(changes: Sequence[Sourced], *, stat: bool) -> Iterator[bytes]:
     copied = [sourced for sourced in changes if sourced[0].is_copied]
     if not copied:
-        return b""
+        return
     with temporary_git_dir() as git_dir:
         env = private_environment(git_dir)
         with Job(git_dir, "fast-import", "--quiet", "--depth=0", env=env, stdin=subprocess.PIPE) as job:
@@ -93,8 +111,11 @@ def _render(changes: Sequence[Sourced], descriptor: int | None) -> bytes:
             except BrokenPipeError:
                 pass  # Git has given up, and finishing says why.
             job.finish()
-        options = ("-r", "-p", "--binary", "--full-index", "--no-renames")
-        return git(git_dir, "diff-tree", *options, "refs/heads/before", "refs/heads/after", env=env, stdout=descriptor)
+        form = ("--stat=200", "--stat-graph-width=50") if stat else ("-p", "--binary", "--full-index")
+        command = (*_SMALL_WINDOWS, "diff-tree", "-r", "--no-renames", *form, "refs/heads/before", "refs/heads/after")
+        with Job(git_dir, *command, env=env, stdout=subprocess.PIPE) as job:
+            yield from iter(lambda: job.pipe.read(CHUNK), b"")
+            job.finish()
 
 
 def _commit(branch: str, files: Iterable[tuple[str, Image | None, Vault]]) -> Iterator[bytes]:

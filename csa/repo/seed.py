@@ -7,7 +7,7 @@ from csa.repo.disk import is_folder, parents, remove_tree
 from csa.repo.git import split_paths
 from csa.repo.image import OTHER, git_mode
 from csa.repo.ledger import SEEDED, Entries, Ledger
-from csa.repo.merge import look_at, read_version
+from csa.repo.merge import look_at
 from csa.repo.queries import resolve_commit
 from csa.repo.uncommitted import list_uncommitted, mirror
 from csa.repo.vault import Vault
@@ -17,17 +17,14 @@ INCLUDE_FILE = ".worktreeinclude"
 
 
 def seed(root: str, worktree: str, folder: str, *, include_dirty: bool) -> None:
-    ledger = Ledger(Vault(folder), Entries(base=resolve_commit(worktree, "HEAD")))
     dirty = list_uncommitted(root) if include_dirty else []
     # Deletions go first, to make room where a file has become a folder or a folder a file.
     for path in sorted(dirty, key=lambda path: (look_at(root, path) is not None, path)):
-        before = read_version(worktree, path)
         _copy(root, worktree, path)
-        ledger.add(path, before, read_version(worktree, path), ledger.base, before.fingerprint)
     for path in _included(root):
-        if not look_at(worktree, path) and _copy(root, worktree, path):
-            ledger.included.append(path)
-    ledger.save(f"{folder}/{SEEDED}")
+        if not look_at(worktree, path):
+            _copy(root, worktree, path)
+    Ledger(Vault(folder), Entries(base=resolve_commit(worktree, "HEAD"))).save(f"{folder}/{SEEDED}")
 
 
 def _included(root: str) -> list[str]:
@@ -40,19 +37,18 @@ def _included(root: str) -> list[str]:
         return sorted(private.ignored_among(files))
 
 
-def _copy(root: str, worktree: str, path: str) -> bool:
-    """Makes the worktree's file like the main tree's. Returns whether there is one now."""
+def _copy(root: str, worktree: str, path: str) -> None:
+    """Makes the worktree's file like the main tree's."""
     target = f"{worktree}/{path}"
     if look_at(worktree, path):
         os.unlink(target)
     info = look_at(root, path)
     if info is None or git_mode(info.st_mode) == OTHER:
-        return False
+        return
     for folder in (f"{worktree}/{parent}" for parent in parents(path)):
         if not os.path.lexists(folder):
             os.mkdir(folder)
         elif not is_folder(folder):
-            return False
+            return
     remove_tree(target)
     shutil.copy2(f"{root}/{path}", target, follow_symlinks=False)
-    return True

@@ -5,10 +5,11 @@ import shlex
 import sys
 from collections.abc import Mapping
 
+from csa.descriptors import write_all
 from csa.errors import Refusal
 from csa.repo.baseline import ScopeCheckError, take_baseline
-from csa.repo.disk import is_folder, read_regular, remove_tree
-from csa.repo.git import TIMEOUT_S, GitError, clean_environment, find_git_dirs, git, refusing
+from csa.repo.disk import is_folder, read_regular, remove_tree, replacing, write_file
+from csa.repo.git import TIMEOUT_S, GitError, clean_environment, common_dir, find_git_dirs, git, refusing
 from csa.repo.ledger import APPLIED, ORIGIN
 from csa.repo.queries import ask, resolve_commit
 from csa.repo.seed import seed
@@ -94,11 +95,11 @@ def remove_worktree(root: str, path: str, branch: str) -> None:
         for entry in entries:
             remove_tree(f"{entry}/gitdir")
             remove_tree(entry)
-        _delete_branch(root, branch)
+        delete_branch(root, branch)
         remove_tree(trash)
 
 
-def _delete_branch(root: str, branch: str) -> None:
+def delete_branch(root: str, branch: str) -> None:
     if not (folders := find_git_dirs(root)):
         return
     ref = f"refs/heads/{branch}"
@@ -139,6 +140,50 @@ def is_worktree(path: str) -> bool:
     """Whether `path` and its registration still point at each other."""
     folders = find_git_dirs(path) if is_folder(path) else None
     return folders is not None and _registered_path(folders[0]) == os.path.realpath(path)
+
+
+def is_linked(path: str) -> bool:
+    """Whether git works in `path` as in a worktree, even one that has been renamed."""
+    return is_folder(path) and os.path.isfile(f"{path}/.git") and find_git_dirs(path) is not None
+
+
+def reconnect_worktree(root: str, path: str, branch: str) -> None:
+    """Mends the links between a worktree and its repository, which hold absolute paths, after a move or a copy."""
+    pointer = os.fsdecode(read_regular(f"{path}/.git", 8192)).strip()
+    if not pointer.startswith("gitdir: ") or not is_folder(path) or is_worktree(path):
+        return
+    entry = f"{common_dir(root)}/worktrees/{os.path.basename(pointer)}"
+    if not os.path.isfile(f"{entry}/HEAD") or _is_in_use(entry):
+        # `git worktree prune` has dropped it, or another worktree has its name.
+        if not (commit := resolve_commit(root, f"refs/heads/{branch}")):
+            return
+        entry = free_registration(root, path)
+        write_file(f"{entry}/commondir", b"../..\n")
+        write_file(f"{entry}/HEAD", os.fsencode(f"ref: refs/heads/{branch}\n"))
+        git(root, f"--git-dir={entry}", "read-tree", commit)
+    link_worktree(path, entry)
+
+
+def _is_in_use(entry: str) -> bool:
+    registered = _registered_path(entry)
+    folders = find_git_dirs(registered) if registered else None
+    return folders is not None and folders[0] == os.path.realpath(entry)
+
+
+def free_registration(root: str, path: str) -> str:
+    """A name in git's list of worktrees that none has."""
+    entry = f"{common_dir(root)}/worktrees/{os.path.basename(path)}"
+    os.makedirs(os.path.dirname(entry), exist_ok=True)
+    while os.path.lexists(entry):
+        entry += "1"
+    return entry
+
+
+def link_worktree(path: str, entry: str) -> None:
+    """Points a worktree and its registration at each other."""
+    for file, text in ((f"{entry}/gitdir", f"{os.path.realpath(path)}/.git"), (f"{path}/.git", f"gitdir: {entry}")):
+        with replacing(file) as descriptor:
+            write_all(descriptor, os.fsencode(f"{text}\n"))
 
 
 def uncommitted_paths(tree: str) -> list[str]:

@@ -1,13 +1,13 @@
 """Private, atomic files."""
 
-import errno
 import json
 import os
 
-from csa.descriptors import write_all
+from csa.descriptors import FULL_DISK as FULL_DISK
+from csa.descriptors import rename, write_all
 from csa.store.layout import runs_folder
 
-FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
+_SHIELD_HEAD = b"ref: refs/heads/kept-by-csa\n"
 
 
 def make_runs_folder(root: str) -> None:
@@ -22,6 +22,22 @@ def make_private_folder(path: str) -> None:
     if not os.path.isdir(path):
         make_private_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)
+
+
+def shield_from_git_clean(folder: str) -> None:
+    """Makes the folder an empty repository, which `git clean -fdx` leaves alone."""
+    if is_shielded(folder):
+        return
+    for name in (".git", ".git/objects", ".git/refs"):
+        os.makedirs(f"{folder}/{name}", 0o700, exist_ok=True)
+    write_atomically(f"{folder}/.git/HEAD", _SHIELD_HEAD, durable=False)
+
+
+def is_shielded(folder: str) -> bool:
+    try:
+        return read_bytes(f"{folder}/.git/HEAD") == _SHIELD_HEAD
+    except OSError:
+        return False
 
 
 def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
@@ -41,10 +57,10 @@ def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
 
 def replace(draft: str, path: str) -> None:
     try:
-        os.replace(draft, path)
+        rename(draft, path)
     except IsADirectoryError:
         remove(path)
-        os.replace(draft, path)
+        rename(draft, path)
 
 
 def remove(path: str) -> None:

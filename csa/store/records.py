@@ -3,10 +3,10 @@
 import json
 import os
 
-from csa.descriptors import write_all
+from csa.descriptors import LIMITS, write_all
 from csa.record import MalformedRecord, Record
 from csa.run import FORMAT_VERSION, Answer, Task
-from csa.store.files import json_bytes, read_bytes, read_json, write_atomically
+from csa.store.files import is_shielded, json_bytes, read_bytes, read_json, write_atomically
 from csa.store.layout import TaskFolder
 from csa.text import encodable
 
@@ -15,6 +15,10 @@ ENDING = "ending"
 
 class DamagedRecord(Exception):
     pass
+
+
+class ForeignRecord(DamagedRecord):
+    """A run folder that another program made, such as the older `csa.py`."""
 
 
 class Changes(Record):
@@ -32,10 +36,16 @@ def load_task(folder: TaskFolder) -> Task:
         data = json.loads(read_bytes(folder.record))
         if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > FORMAT_VERSION:
             raise MalformedRecord(f"it has format {data['version']}, from a newer csa; upgrade to read it")
+        if isinstance(data, dict) and "version" not in data and isinstance(data.get("schema"), int):
+            raise ForeignRecord(f"{folder.path} is another program's run: its run.json has another format.")
         task = Task.from_json(data)
         if not task.attempts:
             raise MalformedRecord("it lists no attempt")
     except (OSError, ValueError, RecursionError) as error:
+        if isinstance(error, OSError) and error.errno in LIMITS:
+            raise
+        if isinstance(error, FileNotFoundError) and not is_shielded(folder.path):
+            raise ForeignRecord(f"{folder.path} is another program's run: it has no run.json.") from None
         cause = error.strerror if isinstance(error, OSError) else error
         raise DamagedRecord(f"{folder.record} cannot be read: {cause}") from None
     # A folder that was copied or renamed by hand is the task that its name says.

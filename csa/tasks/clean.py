@@ -1,23 +1,30 @@
-"""Removing finished tasks without losing work."""
+"""`clean`: which finished tasks to remove, bringing them back, and destroying them in the end."""
 
 import os
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from csa.errors import Refusal
+from csa.model import PROVIDERS, Mode, Status
 from csa.record import Record
-from csa.repo.git import require_own_runs
-from csa.run import Attempt, Place, Task
-from csa.store.layout import runs_folder
+from csa.repo.baseline import ScopeCheckError
+from csa.repo.disk import remove_tree
+from csa.repo.git import GitError, refusing, require_own_runs
+from csa.repo.unsaved import unsaved_work
+from csa.run import Place
+from csa.store.layout import find_task, runs_folder
 from csa.store.locks import FolderLock
+from csa.tasks.aside import DOOMED, KEPT_DAYS, SetAside, all_set_aside
 from csa.tasks.guards import refuse_inside_run
-from csa.tasks.keepsakes import unique_work
-from csa.tasks.start import remove_task_folder
+from csa.tasks.recovery import roll_back_apply
 from csa.tasks.state import State, observe, require
-from csa.tasks.survey import Survey
-from csa.tasks.trees import discard_tree
+from csa.tasks.survey import Survey, is_reported, started_at
+from csa.tasks.work import follow_repository, work_of
 from csa.text import some
 
 DAY_SECONDS = 86_400
+_FAILURES = (GitError, OSError, ScopeCheckError, Refusal)
 
 
 class Kept(Record):
@@ -29,19 +36,34 @@ class Cleaning(Record):
     removed: list[str] = []
     kept: list[Kept] = []
     dry_run: bool = False
+    restored: list[str] = []
+    purged: list[str] = []
+    warnings: list[str] = []
 
 
-def clean(root: str, task_id: str | None, *, older_than_days: float | None, dry_run: bool, discard: bool) -> Cleaning:
-    refuse_inside_run()
-    require_own_runs(root)
-    if discard and task_id is None:
-        raise Refusal("bad_option", "--discard destroys work, so it takes one task at a time.", "Add `--task ID`.")
+def clean(
+    root: str,
+    task_ids: Sequence[str] = (),
+    *,
+    older_than_days: float | None = None,
+    dry_run: bool = False,
+    discard: bool = False,
+) -> Cleaning:
+    """Sets these tasks aside, or all that are finished. One that cannot be removed does not stop the others."""
+    cleaning = _begin(root, dry_run=dry_run)
+    if discard and not task_ids:
+        raise Refusal("bad_option", "--discard removes unapplied work, so it takes named tasks.", "Add `--task ID`.")
+    survey = Survey(root)
+    states = [require(root, task_id, foreign=True) for task_id in dict.fromkeys(task_ids)]
+    if not task_ids:
+        states = [*survey.everything(), *survey.foreign]
+    if not dry_run and os.path.isdir(runs_folder(root)):
+        with FolderLock(runs_folder(root)):
+            _tidy(root, cleaning)
+    is_chosen = bool(task_ids) or older_than_days is not None
+    guests = _guests(survey.everything())
     # Newest first: a task started inside another's worktree has to go before that worktree can.
-    states = [require(root, task_id)] if task_id else Survey(root).everything()[::-1]
-    is_chosen = task_id is not None or older_than_days is not None
-    cleaning = Cleaning(dry_run=dry_run)
-    guests = _guests(states if task_id is None else Survey(root).everything())
-    for chosen in states:
+    for chosen in sorted(states, key=started_at, reverse=True):
         if not _is_old_enough(chosen, older_than_days):
             continue
         # The repository's lock keeps a `resume` from slipping in between the check and the removal.
@@ -50,14 +72,69 @@ def clean(root: str, task_id: str | None, *, older_than_days: float | None, dry_
             if state is None:
                 continue
             staying = [guest for guest in guests.get(state.folder.own_tree, []) if guest not in cleaning.removed]
-            if reason := _in_use(state, staying) or (None if discard else unique_work(state, chosen=is_chosen)):
-                cleaning.kept.append(Kept(state.folder.id, reason))
-                continue
-            if not dry_run:
-                discard_tree(state.folder, state.task or _stand_in(state))
-                remove_task_folder(state.folder)
+            reason = _in_use(state, staying)
+            if reason is None and not discard:
+                reason = _still_wanted(state, chosen=is_chosen)
+            if reason is None and not dry_run:
+                reason = _remove(state, cleaning)
+        if reason is None:
             cleaning.removed.append(state.folder.id)
+        else:
+            cleaning.kept.append(Kept(state.folder.id, reason))
     return cleaning
+
+
+def undo(root: str, task_ids: Sequence[str], *, dry_run: bool = False) -> Cleaning:
+    """Brings back the latest removed task of each id."""
+    cleaning = _begin(root, dry_run=dry_run)
+    if not task_ids:
+        raise Refusal("bad_option", "--undo does not guess which task you mean.", f"Add `--task ID`. {_offer(root)}")
+    _select(root, task_ids)
+    with FolderLock(runs_folder(root)):
+        latest = {aside.id: aside for aside in _select(root, task_ids)}
+        for aside in latest.values():
+            aside.check_free()
+        for aside in latest.values():
+            hint = f"Nothing is lost. Fix the cause and retry; its own files are in {aside.tree}."
+            if not dry_run:
+                with refusing("undo_failed", f"bring back {aside.id}", hint):
+                    aside.restore()
+            cleaning.restored.append(aside.id)
+    return cleaning
+
+
+def purge(
+    root: str, task_ids: Sequence[str] = (), *, older_than_days: float | None = None, dry_run: bool = False
+) -> Cleaning:
+    """Destroys what has been set aside, of these tasks or of all."""
+    cleaning = _begin(root, dry_run=dry_run)
+    if not _select(root, task_ids) and not os.path.isdir(runs_folder(root)):
+        return cleaning
+    with FolderLock(runs_folder(root)):
+        if not dry_run:
+            _remove_scratch(root, cleaning)
+        for aside in _select(root, task_ids):
+            if aside.removed_at <= time.time() - (older_than_days or 0) * DAY_SECONDS or older_than_days is None:
+                _destroy(aside, cleaning)
+    return cleaning
+
+
+def _begin(root: str, *, dry_run: bool) -> Cleaning:
+    refuse_inside_run()
+    require_own_runs(root)
+    return Cleaning(dry_run=dry_run, warnings=roll_back_apply(root))
+
+
+def _select(root: str, task_ids: Sequence[str]) -> list[SetAside]:
+    found = [aside for aside in all_set_aside(root) if not task_ids or aside.id in task_ids]
+    if missing := sorted(set(task_ids) - {aside.id for aside in found}):
+        raise Refusal("no_such_task", f"No task {some(missing)} is set aside in {root}.", _offer(root))
+    return found
+
+
+def _offer(root: str) -> str:
+    names = list(dict.fromkeys(aside.id for aside in reversed(all_set_aside(root))))
+    return f"Set aside: {some(names, limit=20) or 'nothing'}. A removed task is kept for {KEPT_DAYS} days."
 
 
 def _guests(states: list[State]) -> dict[str, list[str]]:
@@ -77,15 +154,98 @@ def _is_old_enough(state: State, days: float | None) -> bool:
 
 
 def _in_use(state: State, guests: list[str]) -> str | None:
+    """A reason to keep the task that `--discard` does not override."""
+    if state.foreign:
+        return "it is another program's run"
     if state.active:
         return "it is still running"
     if state.task is not None and not state.final:
         return "its launcher is gone, but its ending could not be settled from here"
-    return f"other tasks were started from its worktree: {some(guests)}" if guests else None
+    if guests:
+        return f"other tasks were started from its worktree: {some(guests)}"
+    return None
 
 
-def _stand_in(state: State) -> Task:
-    """What a task with a damaged record must have been, judging by what is on disk."""
-    marker = f"{state.folder.own_tree}/.git"
-    place = Place.WORKTREE if os.path.isfile(marker) else Place.SNAPSHOT if os.path.isdir(marker) else Place.SHARED
-    return Task(0, state.folder.id, state.folder.provider, [Attempt()], place)
+def _still_wanted(state: State, *, chosen: bool) -> str | None:
+    """Why the user may want the task yet. A `chosen` one was picked by name or age, so it need not have been read."""
+    folder, task = state.folder, state.task
+    if task is None:
+        return "its record is damaged, so what it holds is not known"
+    if not chosen and task.attempt.mode is Mode.REVIEW and state.status is Status.COMPLETE and not is_reported(state):
+        return "nobody has read its result yet"
+    if task.place is Place.SHARED and task.attempt.out_of_scope_total:
+        return "its changes.patch is the way to undo its changes out of scope"
+    if task.place is not Place.WORKTREE or not task.tree_ready:
+        return None
+    source = folder.source(task) if os.path.isdir(folder.source(task)) else folder.root
+    try:
+        return unsaved_work(source, folder.own_tree, task.branch, folder.path, work_of(folder, task))
+    except _FAILURES as error:
+        return f"csa cannot tell what it holds: {error}"
+
+
+def _remove(state: State, cleaning: Cleaning) -> str | None:
+    """Returns the reason, if the task has to stay after all."""
+    follow_repository(state.folder)
+    try:
+        aside = SetAside.remove(state.folder)
+    except OSError as error:
+        return f"it cannot be moved: {error}"
+    _settle(aside, cleaning)
+    return None
+
+
+def _settle(aside: SetAside, cleaning: Cleaning) -> None:
+    with _warning(cleaning, f"{aside.id} is set aside, but the next `clean` has to finish that"):
+        aside.settle()
+
+
+def _destroy(aside: SetAside, cleaning: Cleaning) -> None:
+    with _warning(cleaning, f"Part of {aside.id} cannot be deleted, so delete {aside.tree} as its owner"):
+        if not cleaning.dry_run:
+            aside.destroy()
+        cleaning.purged.append(aside.id)
+
+
+def _tidy(root: str, cleaning: Cleaning) -> None:
+    """Finishes what earlier commands left undone, and destroys what has been set aside for long enough."""
+    _remove_scratch(root, cleaning)
+    everything = all_set_aside(root)
+    latest = {aside.id: aside for aside in everything}
+    for aside in everything:
+        if aside.removed_at < time.time() - KEPT_DAYS * DAY_SECONDS:
+            _destroy(aside, cleaning)
+        # Once its id has been used again, the worktree and the branch of that name are another task's.
+        elif not aside.is_settled and aside is latest[aside.id] and not find_task(root, aside.id):
+            _settle(aside, cleaning)
+
+
+def _remove_scratch(root: str, cleaning: Cleaning) -> None:
+    for aside in all_set_aside(root, DOOMED):
+        _destroy(aside, cleaning)
+    runs = runs_folder(root)
+    scratch = [f"{runs}/{name}" for name in _names(runs) if name.startswith(".review-")]
+    scratch += [f"{runs}/wt/{name}" for name in _names(f"{runs}/wt") if name[0] == "." and name.endswith(".removed")]
+    for provider in PROVIDERS:
+        names = _names(f"{runs}/{provider}")
+        scratch += [f"{runs}/{provider}/{name}" for name in names if name == ".new" or name.startswith(".gone-")]
+    for path in scratch:
+        # A review that is being prepared holds the lock of its folder.
+        with (
+            _warning(cleaning, f"{path} cannot be deleted"),
+            suppress(BlockingIOError, FileNotFoundError),
+            FolderLock(path, wait=False),
+        ):
+            remove_tree(path)
+
+
+def _names(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
+@contextmanager
+def _warning(cleaning: Cleaning, problem: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        cleaning.warnings.append(f"{problem}: {error}")

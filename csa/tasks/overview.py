@@ -23,6 +23,7 @@ class Overview:
         self.waited = 0.0
         self._root = root
         self._task_id = task_id
+        self.foreign: list[State] = []
         self._survey: Survey | None = None
         self._look()
 
@@ -30,6 +31,7 @@ class Overview:
         if self._task_id is None:
             self._survey = Survey(self._root)
             self.open, self.total = self._survey.open, self._survey.total
+            self.foreign = self._survey.foreign
         else:
             self.open, self.total = [require(self._root, self._task_id)], 1
         self.active = [state for state in self.open if state.active]

@@ -8,7 +8,7 @@ from csa.model import Reason, Status
 from csa.run import Task
 from csa.store.layout import TaskFolder, find_task
 from csa.store.locks import FolderLock, is_held
-from csa.store.records import DamagedRecord, load_task
+from csa.store.records import DamagedRecord, ForeignRecord, load_task
 
 
 class State:
@@ -20,6 +20,8 @@ class State:
         self.active = active
         self.error = error
         self.final = task is not None and not active
+        # Another program made the folder, and csa leaves it alone.
+        self.foreign = False
 
     @property
     def status(self) -> Status:
@@ -36,6 +38,8 @@ class State:
 
 
 def damaged_hint(state: State) -> str:
+    if state.foreign:
+        return "csa leaves it alone. Use the program that made it, and another id for a new task."
     if state.active:
         return f"Its launcher is alive: wait, or run `csa cancel --task {state.folder.id}`."
     return f"Use a new task id, or free this one with `csa clean --task {state.folder.id} --discard`."
@@ -58,11 +62,14 @@ def observe(folder: TaskFolder, *, insist: bool = False) -> State | None:
         return None
 
 
-def require(root: str, task_id: str, *, insist: bool = False) -> State:
+def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = False) -> State:
+    """`foreign` accepts a folder that another program made."""
     folder = find_task(root, task_id)
     state = observe(folder, insist=insist) if folder else None
     if state is None:
         raise Refusal("no_such_task", f"There is no task {task_id} in {root}.", "See `csa list`, and check --cwd.")
+    if state.foreign and not foreign:
+        raise Refusal("foreign_run", state.error or "", damaged_hint(state))
     return state
 
 
@@ -75,9 +82,13 @@ def read(folder: TaskFolder) -> State | None:
             task = load_task(folder)
             held = is_held(folder.lock)
     except DamagedRecord as error:
-        return (
-            State(folder, None, active=is_held(folder.lock), error=str(error)) if os.path.isdir(folder.path) else None
-        )
+        if not os.path.isdir(folder.path):
+            return None
+        state = State(folder, None, active=is_held(folder.lock), error=str(error))
+        # A held lock with no record is a task of ours whose launcher is about to put its files back.
+        if isinstance(error, ForeignRecord) and (not state.active or os.path.exists(folder.record)):
+            state.foreign, state.active = True, False
+        return state
     if held:
         # Whatever the file says: a worker's command could have written it.
         task.attempt.status = Status.RUNNING

@@ -13,14 +13,18 @@ RECENT = 5
 
 
 class Survey:
-    """`open` holds the tasks that have no final ending: the active, the damaged and the provisional."""
+    """`open` holds the tasks that have no final ending: the active, the damaged and the provisional.
+
+    `foreign` holds the folders of other programs, which count as no task.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._index = Index(root)
         self._seen: dict[str, State | None] = {}
         unindexed = [state for folder in self._index.align() if (state := observe(folder))]
-        self.open = sorted((state for state in unindexed if not state.final), key=started_at)
+        self.foreign = [state for state in unindexed if state.foreign]
+        self.open = sorted((state for state in unindexed if not state.final and not state.foreign), key=started_at)
         self._added = sorted((state for state in unindexed if state.final), key=finished_at)
         for state in self._added:
             entry = entry_of(state.folder)

@@ -137,6 +137,27 @@ def test_a_damaged_record_is_unknown_and_harms_no_other(stub):
     assert stub.start(*PROSE, task="d1", prompt="result()")["status"] == "complete"
 
 
+def test_another_program_s_runs_are_named_and_left_alone(stub):
+    files = {"claude/old/run.json": '{"schema": 1, "status": "complete"}', "claude/bare/a1/log": "", "wt/old/work": "x"}
+    write(stub.repo / ".agent-runs", files)
+    status = stub.csa("status", "--check")
+    assert (status["tasks"], [run["task"] for run in status["foreign"]]) == ([], ["bare", "old"])
+    assert "another program's runs: bare, old" in stub.text("list")
+    assert stub.refusal("result", "--task", "old")["code"] == "foreign_run"
+    for flags in ((), ("--task", "old", "--task", "bare", "--discard")):
+        assert [kept["reason"] for kept in stub.csa("clean", *flags)["kept"]] == ["it is another program's run"] * 2
+    assert all((stub.repo / ".agent-runs" / name).exists() for name in files)
+
+
+def test_a_reason_from_a_later_release_is_readable(stub):
+    stub.start(*PROSE, prompt="sys.exit(0)")
+    record = stub.runs / "t/run.json"
+    record.write_text(record.read_text().replace('"no_result"', '"yet_to_come"'))
+    assert ending(stub.status()) == ("failed", "yet_to_come") and "yet_to_come" in stub.text("result")
+    assert stub.resume(prompt="result()")["status"] == "complete"
+    assert stub.record()["attempts"][0]["reason"] == "yet_to_come"
+
+
 def test_a_live_task_with_a_damaged_record_can_be_cancelled(stub):
     started = stub.start(*PROSE, "--detach", prompt="sh('mkdir build'); hang()")
     wait_for((stub.repo / "build").exists)
@@ -152,7 +173,7 @@ def test_a_live_task_with_a_damaged_record_can_be_cancelled(stub):
 @pytest.mark.parametrize(
     "vandalism",
     [
-        "git clean -fdxq",
+        "git clean -ffdxq",
         "rm -r .agent-runs/claude/t",
         "find .agent-runs -type f | while read f; do echo {} > $f; done",
         "cd .agent-runs/claude/t/a1; mkdir result.json; mkfifo changes.json; rm stream.jsonl",
@@ -183,7 +204,7 @@ def test_a_running_task_comes_back_after_its_folder_is_deleted(stub):
 
 
 def test_a_wait_outlasts_the_deletion_of_the_run_folder(stub):
-    stub.start(*PROSE, "--detach", prompt=until_go(stub, "sh('git clean -fdxq'); hang()"))
+    stub.start(*PROSE, "--detach", prompt=until_go(stub, "sh('git clean -ffdxq'); hang()"))
     waiter = stub.spawn("status", "--task", "t", "--wait", 60, "--json")
     wait_for(lambda: is_watching(waiter.pid))
     write(stub.runs, {"witness": ""})
@@ -262,6 +283,25 @@ def test_a_full_disk(stub, namespaces, end):
         os.unlink(f"/proc/{holder.pid}/cwd/.agent-runs/filler")
         assert [task["task"] for task in stub.csa("list", **inside)["tasks"]] == ["t", "earlier"]
         assert stub.resume("--accept-changes", prompt="result()", **inside)["status"] == "complete"
+
+
+def test_clean_frees_space_on_a_full_disk(stub, namespaces):
+    commit(stub.repo, {"large": os.urandom(500_000)})
+    mount = "mount -t tmpfs -o size=4m none ../disk && cp -a . ../disk && cd ../disk && echo && exec cat"
+    (stub.folder / "disk").mkdir()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*UNSHARE, "sh", "-c", mount], cwd=stub.repo, **pipes) as holder:
+        holder.stdout.readline()
+        enter = ["nsenter", "-t", str(holder.pid), "--user", "--mount", "--preserve-credentials", "--wd"]
+        disk = Path(f"/proc/{holder.pid}/cwd")
+        stub.start(*WRITE_SRC, "--worktree", prompt="sh('echo work > src/a'); result()", prefix=enter)
+        subprocess.run([*enter, "sh", "-c", "cat /dev/zero > filler"], capture_output=True)
+        assert shutil.disk_usage(disk).free == 0
+        cleaning = stub.csa("clean", "--task", "t", "--discard", prefix=enter)
+        assert (cleaning["removed"], cleaning["warnings"]) == (["t"], []) and shutil.disk_usage(disk).free > 400_000
+        (disk / "filler").unlink()
+        stub.csa("clean", "--undo", "--task", "t", prefix=enter)
+        assert stub.csa("apply", "--task", "t", prefix=enter)["applied"] == ["src/a"]
 
 
 def test_records_that_came_with_a_clone_are_not_acted_on(stub):

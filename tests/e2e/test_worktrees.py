@@ -111,6 +111,53 @@ def test_clean_keeps_whatever_exists_nowhere_else(stub):
     assert git(stub.repo, "branch", "--list", "csa/committed") == "" and (tree(stub, "untracked") / "notes").exists()
 
 
+def test_two_tasks_add_to_one_changelog(stub):
+    for name in ("one", "two"):
+        stub.start(*IN_WORKTREE, task=name, prompt=f"sh('echo {name} >> src/app.py'); result()")
+    assert stub.csa("apply", "--task", "one", "--clean")["cleaned"] and not tree(stub, "one").exists()
+    assert "--3way" in stub.refusal("apply", "--task", "two")["hint"]
+    outcome = stub.csa("apply", "--task", "two", "--3way", "--clean", code=1)
+    assert (outcome["conflicts"], outcome["cleaned"], stub.record("two")["applied"]) == (["src/app.py"], False, False)
+    assert "one\n=======\ntwo\n" in (stub.repo / "src/app.py").read_text()
+    assert stub.csa("clean", "--task", "two")["removed"] == ["two"]
+    assert stub.csa("clean", "--undo", "--task", "one", "--task", "two")["restored"] == ["one", "two"]
+    assert stub.record("one")["applied"] and stub.resume(task="one", prompt="result()")["status"] == "complete"
+
+
+def test_a_worktree_that_was_removed_by_hand_is_applied_from_its_records(stub):
+    stub.start(*IN_WORKTREE, prompt="sh('echo work > src/a; rm src/app.py'); result()")
+    git(stub.repo, "worktree", "remove", "--force", tree(stub))
+    assert "src/a" in stub.csa("clean")["kept"][0]["reason"]
+    assert stub.csa("apply", "--task", "t", "--clean")["cleaned"]
+    assert git(stub.repo, "status", "--porcelain", "-uall") == " D src/app.py\n?? src/a\n"
+
+
+@pytest.mark.parametrize("removal", ["git clean -fdxq", "rm -r .agent-runs/claude"])
+def test_a_task_outlives_git_clean_during_its_run_and_after(stub, removal):
+    program = f"sh('echo work > src/a; cd {stub.repo}; {removal}'); result()"
+    assert stub.start(*IN_WORKTREE, prompt=program)["status"] == "complete"
+    git(stub.repo, "clean", "-fdx")
+    assert "+work" in stub.text("diff") and stub.csa("apply", "--task", "t", "--clean")["applied"] == ["src/a"]
+    git(stub.repo, "clean", "-fdx")
+    stub.csa("clean", "--undo", "--task", "t")
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_in_an_apply_leaves_all_or_none(stub, number):
+    stub.start(*IN_WORKTREE, prompt="sh('cd src; seq 1500 | xargs touch'); result()")
+    applying = stub.spawn("apply", "--task", "t")
+    while applying.poll() is None and not (stub.repo / "src/1").exists():
+        pass
+    applying.send_signal(number)
+    applying.wait()
+    if number == signal.SIGKILL and len(os.listdir(stub.repo / "src")) < 1501:
+        assert "rolled back" in stub.csa("status")["warnings"][0]
+        assert git(stub.repo, "status", "--porcelain") == "" and "warnings" not in stub.csa("status")
+        stub.csa("apply", "--task", "t")
+    assert len(os.listdir(stub.repo / "src")) == 1501
+
+
 def test_a_task_s_worktree_can_be_reviewed(stub):
     stub.start(*IN_WORKTREE, prompt="sh('echo the-work > src/a'); result()")
     stub.csa("review", "--task", "r", "--detach", "--cwd", tree(stub))
@@ -173,28 +220,13 @@ def test_apply_judges_the_worktree_as_it_is_now(stub):
     assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
 
 
-def test_a_deliverable_that_git_ignores_is_not_cleaned_away(stub):
+def test_a_deliverable_that_git_ignores_is_named_and_can_be_brought_back(stub):
     program = "sh('mkdir build; echo x | tee build/report.md > build/cache'); result()"
     stub.start("--worktree", "--mode", "write", "--scope", "build/report.md", prompt=program)
     assert "build/report.md" in stub.csa("apply", "--task", "t")["warnings"][0]
-    assert "build/report.md" in stub.csa("clean")["kept"][0]["reason"]
-    write(stub.repo, {"build/report.md": "x\n"})
     assert stub.csa("clean")["removed"] == ["t"]
-
-
-def test_work_that_is_moved_out_of_git_s_sight_or_into_it_is_kept(world):
-    write(world.folder, {"unignore.sh": "mkdir build; echo x > build/make.sh; echo .env > .gitignore"})
-    write(world.folder, {"build.sh": "mkdir build; echo x > build/output"})
-    scripts = {
-        "moved": "mkdir -p build && mv src/app.py build/",
-        "unignored": f"sh {world.folder}/unignore.sh",
-        "built": f"sh {world.folder}/build.sh 2>&1",
-    }
-    for name, command in scripts.items():
-        world.model.play(bash(command))
-        world.start("--worktree", "--mode", "write", "--scope", ".", "--allow-bash", "sh", task=name)
-    assert [len(world.csa("apply", "--task", name)["warnings"]) for name in scripts] == [1, 1, 0]
-    assert world.csa("clean")["removed"] == ["built"]
+    assert stub.text("clean", "--undo", "--task", "t") == "restored t\n"
+    assert (tree(stub) / "build/report.md").read_text() == "x\n"
 
 
 def test_rewriting_history_meanwhile_blocks_neither_apply_nor_clean(stub):
@@ -223,15 +255,17 @@ def test_a_change_to_git_s_config_is_named(stub):
     assert "core.pager" in run["error"] and "cannot tell who" in run["hint"] and "--scope" not in run["hint"]
 
 
-def test_clean_keeps_overwritten_uncommitted_work_and_unread_reviews(stub):
+def test_clean_keeps_unread_reviews_and_sets_overwritten_work_aside(stub):
     write(stub.repo, {"src/lost": "mine\n", "src/extended": "mine\n"})
     stub.start(*WRITE_SRC, task="kind", prompt="sh('echo new >> src/extended; echo new > src/app.py'); result()")
     stub.start(*WRITE_SRC, task="rough", prompt="sh('echo new > src/lost'); result()")
     stub.start("--schema", "none", "--detach", task="unread", prompt="result()")
     wait_for(lambda: stub.status("unread")["status"] == "complete")
-    assert stub.csa("clean")["removed"] == ["kind"]
+    assert stub.csa("clean")["removed"] == ["rough", "kind"]
     stub.csa("result", "--task", "unread")
     assert stub.csa("clean")["removed"] == ["unread"]
+    stub.csa("clean", "--undo", "--task", "rough")
+    assert "-mine" in stub.text("diff", "--task", "rough")
 
 
 def test_cancel_ends_a_checkout_that_hangs(stub):

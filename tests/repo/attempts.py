@@ -1,6 +1,7 @@
 """An attempt without a worker: the test makes the changes."""
 
 import itertools
+import json
 import os
 import stat
 import subprocess
@@ -8,9 +9,9 @@ import time
 
 import pytest
 
+from csa import run
 from csa.errors import Refusal
-from csa.model import Mode
-from csa.repo.apply import apply_worktree, unsaved_work, worktree_diff
+from csa.model import Mode, Status
 from csa.repo.baseline import take_baseline
 from csa.repo.check import check_scope
 from csa.repo.checkout import YOUNG_INDEX_NS
@@ -18,6 +19,11 @@ from csa.repo.git import exclude_runs_folder
 from csa.repo.patch import write_changes
 from csa.repo.walk import file_clock_ns
 from csa.repo.worktree import populate_worktree, register_worktree
+from csa.store.layout import TaskFolder
+from csa.store.records import save_task
+from csa.tasks import work
+from csa.tasks.clean import clean, undo
+from csa.tasks.state import require
 from tests.support.repos import git
 
 FILES = {
@@ -84,7 +90,7 @@ class Task:
     """A worktree task without a worker."""
 
     def __init__(self, root, name="t1"):
-        self.root = root
+        self.root, self.name = root, name
         self.tree = root / ".agent-runs/wt" / name
         self.place = (str(root), str(self.tree), f"csa/{name}")
         self.folder = str(root / ".agent-runs/claude" / name)
@@ -93,16 +99,44 @@ class Task:
         exclude_runs_folder(str(self.root))
         self.base = register_worktree(*self.place)
         populate_worktree(*self.place[:2], self.folder, include_dirty=include_dirty, env=env or {})
+        self.finish()
         return self
 
-    def apply(self, skip=None):
-        return apply_worktree(*self.place[:2], self.folder, skip=skip or {})
+    def finish(self):
+        attempt = run.Attempt(mode=Mode.WRITE, scopes=["."], status=Status.COMPLETE, finished_at=time.time())
+        task = run.Task(run.FORMAT_VERSION, self.name, "claude", [attempt], run.Place.WORKTREE)
+        save_task(TaskFolder(str(self.root), "claude", self.name), task)
 
-    def diff(self, stat=False, skip=None):
-        return worktree_diff(str(self.tree), self.folder, stat=stat, skip=skip or {})
+    def note_call(self, **request):
+        """Logs an allowed tool call, as the gate does."""
+        entry = {"behavior": "allow", "request": {"id": "r", "kind": "other", "title": "", **request}}
+        os.makedirs(f"{self.folder}/a1", exist_ok=True)
+        with open(f"{self.folder}/a1/permissions.jsonl", "a") as log:
+            log.write(json.dumps(entry) + "\n")
 
-    def unsaved(self, skip=None):
-        return unsaved_work(*self.place, self.folder, skip=skip or {})
+    def note_leftovers(self, steps):
+        with open(f"{self.folder}/leftovers.json", "w") as file:
+            json.dump(steps, file)
+
+    def merge(self, three_way=False):
+        return work.apply(str(self.root), self.name, accept_changes=True, three_way=three_way)
+
+    def apply(self):
+        return self.merge().applied
+
+    def diff(self, stat=False):
+        return work.diff(require(str(self.root), self.name), stat=stat)
+
+    def unsaved(self):
+        kept = clean(str(self.root), [self.name], dry_run=True).kept
+        return kept[0].reason if kept else None
+
+    def discard(self):
+        cleaning = clean(str(self.root), [self.name], discard=True)
+        assert (cleaning.removed, cleaning.warnings) == ([self.name], [])
+
+    def undo(self):
+        assert undo(str(self.root), [self.name]).restored == [self.name]
 
 
 def refusal(action, *args, **options):

@@ -9,7 +9,7 @@ from csa.repo import transaction
 from csa.repo.check import fingerprints
 from csa.repo.image import MAX_COPY_BYTES
 from tests.repo.attempts import Attempt, Task, contents, refusal, sh
-from tests.support.repos import commit, write
+from tests.support.repos import commit, git, write
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 EVERY_KIND = (
@@ -67,7 +67,7 @@ def test_one_conflict_among_three_files_changes_nothing(repo, task, worker, user
     assert contents(repo) == before
 
 
-@pytest.mark.parametrize("failing", range(6))
+@pytest.mark.parametrize("failing", range(8))
 def test_a_failed_write_is_rolled_back(repo, task, monkeypatch, failing):
     sh(task.tree, EVERY_KIND)
     before, folders, calls = contents(repo), sorted(os.listdir(repo)), iter(range(100))
@@ -84,18 +84,40 @@ def test_a_failed_write_is_rolled_back(repo, task, monkeypatch, failing):
 
 def test_a_file_saved_during_the_apply_is_not_overwritten(repo, task, monkeypatch):
     sh(task.tree, "echo x >> README.md; echo x >> long")
-    monkeypatch.setattr(transaction.Transaction, "obstructed", lambda _: write(repo, {"long": "saved"}) or [])
+    monkeypatch.setattr(transaction.Transaction, "drop_obstructed", lambda _: write(repo, {"long": "saved"}) or [])
     assert "long was changed by someone else" in refusal(task.apply).message
     assert ((repo / "long").read_text(), (repo / "README.md").read_text()) == ("saved", "read me\n")
 
 
 def test_a_second_apply_brings_only_what_the_worker_did_since(repo, task):
-    sh(task.tree, "echo 'app = 2' > src/app.py; echo x > new; echo x > README.md")
+    sh(task.tree, "echo 'app = 2' > src/app.py; echo x > new; sed -i 2d long")
     task.apply()
-    sh(repo, "echo mine > README.md")
+    sh(repo, "sed -i 's/line 17/mine/' long")
     sh(task.tree, "echo 'app = 3' > src/app.py; rm new")
     assert task.apply() == ["new", "src/app.py"]
-    assert [(repo / name).read_text() for name in ("src/app.py", "README.md")] == ["app = 3\n", "mine\n"]
+    assert (repo / "src/app.py").read_text() == "app = 3\n" and "mine" in (repo / "long").read_text()
+
+
+@pytest.mark.parametrize("user", ["git restore .; git switch -q other", "echo 'app = 4' > src/app.py"])
+def test_a_second_apply_conflicts_wherever_a_first_would(repo, task, user):
+    sh(repo, "git switch -qc other; echo 'app = 3' > src/app.py; git commit -qam other; git switch -q main")
+    sh(task.tree, "echo 'app = 2' > src/app.py")
+    task.apply()
+    sh(repo, user)
+    assert refusal(task.apply).code == "apply_conflict"
+    assert "src/app.py" in task.unsaved()
+
+
+def test_three_way_marks_what_it_can_and_names_the_rest(repo, task):
+    sh(task.tree, "echo task >> long; echo task > new; printf '\\0' > README.md; echo x >> src/app.py; touch docs/in")
+    sh(repo, "echo mine >> long; echo mine > new; echo mine >> README.md; rm -r docs; echo mine > docs")
+    for written in (["long", "new", "src/app.py"], []):
+        outcome = task.merge(three_way=True)
+        assert (outcome.applied, outcome.conflicts) == (written, ["README.md", "docs/in", "long", "new"])
+        assert "README.md, docs/in" in outcome.warnings[0]
+    marked = "<<<<<<< yours\nmine\n=======\ntask\n>>>>>>> task\n"
+    assert ((repo / "long").read_text(), (repo / "new").read_text()) == (LINES + marked, marked)
+    assert task.unsaved().endswith(": README.md, docs/in")
 
 
 def test_a_reverted_apply_can_be_repeated(repo, task):
@@ -130,14 +152,38 @@ def test_leftovers_stay_behind_unless_they_hold_work(repo, task):
         sh(task.tree, "echo formatted >> src/app.py; echo x >> report; echo x >> edited")
         skip = fingerprints(verify.check(), skip)
     sh(task.tree, "echo mine >> edited")
-    assert b"report" not in task.diff(skip=skip)
-    assert task.apply(skip) == ["edited", "src/app.py"]
-    assert task.unsaved(skip) is None
+    task.note_leftovers(skip)
+    assert b"report" not in task.diff()
+    outcome = task.merge()
+    assert (outcome.applied, outcome.left_behind) == (
+        ["edited", "src/app.py"],
+        ["__pycache__/a", "a.log", "pipe", "report"],
+    )
+    assert task.unsaved() is None
+
+
+def test_a_crowded_folder_and_a_staged_version_are_named_too(task):
+    sh(task.tree, "mkdir build; touch $(seq -f build/%g 99); echo x >> long; git add long; git show HEAD:long > long")
+    outcome = task.merge()
+    assert outcome.left_behind == ["build/"] and "another version of long" in outcome.warnings[1]
+
+
+@pytest.mark.parametrize("then", ["", "git worktree prune", "cp -a . ../copy"])
+def test_a_task_follows_its_repository(repo, task, then):
+    sh(task.tree, "echo x >> long")
+    moved = Task(repo.rename(repo.with_name("moved")))
+    sh(moved.root, then)
+    for one in (moved, Task(repo.with_name("copy"))):
+        if one.root.exists():
+            assert one.apply() == ["long"]
+            assert git(one.tree, "status", "--porcelain") == " M long\n"
+            assert str(one.tree) in git(one.root, "worktree", "list")
+    assert not repo.exists()
 
 
 def test_a_missing_worktree_never_means_the_main_tree(task):
     (task.tree / ".git").unlink()
-    assert refusal(task.apply).code == refusal(task.diff).code == "worktree_missing"
+    assert (refusal(task.apply).code, task.diff()) == ("workdir_gone", b"")
 
 
 def test_a_secret_is_applied_but_not_recorded(repo, task):

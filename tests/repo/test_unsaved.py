@@ -2,9 +2,7 @@
 
 import pytest
 
-from csa.repo.worktree import register_worktree
 from tests.repo.attempts import Task, sh
-from tests.support.repos import write
 
 EDIT = "echo 'app = 2' > src/app.py"
 COMMIT = f"{EDIT}; git commit -qam work"
@@ -17,7 +15,7 @@ CASES = {
     "one untracked file": ("echo x > new", False, "", "new"),
     "protected file": ("echo s > .env", False, "", ".env"),
     "deletion": ("rm README.md", False, "", "README.md"),
-    "repository inside": ("git init -q sub", True, "", "sub/.git"),
+    "repository inside": ("git init -q sub; touch sub/a", False, "", "sub/a"),
     "same edit by hand": (EDIT, False, EDIT, None),
     "other edit by hand": (EDIT, False, "echo 'app = 3' > src/app.py", "src/app.py"),
     "commit": (COMMIT, False, "", "1 commit"),
@@ -32,14 +30,14 @@ CASES = {
     "applied to another branch": (EDIT, True, "git switch -qc side; git commit -qam x; git switch -q main", None),
     "applied and stashed": (f"{EDIT}; echo x > new", True, "git stash -qu", None),
     "applied and reverted": (EDIT, True, "git checkout -q .", "src/app.py"),
-    "applied, reverted and edited": (EDIT, True, "git checkout -q .; echo more >> src/app.py", "src/app.py"),
+    "commit applied": (COMMIT, True, "", None),
     "applied and deleted": ("echo x > new", True, "rm new", "new"),
     "changed after the apply": (EDIT, True, "echo later >> .agent-runs/wt/t1/src/app.py", "src/app.py"),
-    "folder gone": (EDIT, False, GONE, None),
+    "folder gone": ("", False, GONE, None),
     "folder gone with a commit": (COMMIT, False, GONE, "1 commit"),
-    "origin gone": ("echo x > new", False, "rm -r .agent-runs/claude", "new"),
+    "origin gone": ("echo x > new", False, "rm .agent-runs/claude/t1/origin.bin", "cannot tell"),
     "origin damaged": ("", False, "echo x > .agent-runs/claude/t1/origin.bin", "cannot tell"),
-    "link to git gone": (EDIT, False, "rm .agent-runs/wt/t1/.git", "src/app.py"),
+    "link to git gone": (EDIT, False, "rm .agent-runs/wt/t1/.git", "cannot tell"),
 }
 
 
@@ -55,37 +53,3 @@ def test_work(repo, worker, applied, user, word):
         task.apply()
     sh(repo, user)
     assert_reason(task.unsaved(), word)
-
-
-@pytest.mark.parametrize(
-    ("user", "word"),
-    [
-        ("", None),
-        ("echo other > notes; echo 'app = 3' > src/app.py; echo t > .env", None),
-        ("git stash -qu", None),
-        ("rm notes", "notes"),
-        ("git checkout -q .", "src/app.py"),
-        ("rm .env", ".env"),
-    ],
-)
-def test_seeded_files(repo, user, word):
-    write(repo, {"notes": "mine\n", "src/app.py": "app = 2\n", ".env": "s", ".worktreeinclude": ".env"})
-    task = Task(repo).create(include_dirty=True)
-    sh(repo, user)
-    assert_reason(task.unsaved(), word)
-
-
-def test_work_on_a_seeded_file_is_kept_when_the_file_is_reset(repo):
-    write(repo, {"src/app.py": "app = 2\n"})
-    task = Task(repo).create(include_dirty=True)
-    write(task.tree, {"src/app.py": "app = 3\n"})
-    task.apply()
-    assert task.unsaved() is None
-    sh(repo, "git checkout -q .")
-    assert_reason(task.unsaved(), "src/app.py")
-
-
-def test_a_worktree_that_was_never_filled_holds_nothing(repo):
-    task = Task(repo)
-    register_worktree(*task.place)
-    assert task.unsaved() is None

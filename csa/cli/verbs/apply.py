@@ -2,24 +2,49 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
-from csa.tasks.work import apply
+from csa.tasks.clean import clean
+from csa.tasks.work import Applied, apply
 from csa.text import count, one_line
 
-EXAMPLES = ("csa apply --task docs",)
+EXAMPLES = ("csa apply --task docs", "csa apply --task docs --3way", "csa apply --task docs --clean")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_task(parser, required=True)
     parser.add_argument("--accept-changes", action="store_true", help="apply even if changes are out of scope")
+    parser.add_argument("--3way", dest="three_way", action="store_true", help="write conflict markers; exit 1 if any")
+    parser.add_argument("--clean", action="store_true", help="then remove the task, unless there are conflicts")
 
 
 def run(arguments: Namespace) -> int:
     root = flags.location_of(arguments).root
-    applied, warnings = apply(root, arguments.task, accept_changes=arguments.accept_changes)
+    outcome = apply(root, arguments.task, accept_changes=arguments.accept_changes, three_way=arguments.three_way)
+    cleaned = False
+    if arguments.clean and not outcome.conflicts:
+        cleaning = clean(root, [arguments.task])
+        cleaned = bool(cleaning.removed)
+        outcome.warnings += cleaning.warnings
+        outcome.warnings += [f"The task was kept: {kept.reason}." for kept in cleaning.kept]
     if arguments.json:
-        print_json({"task": arguments.task, "applied": applied, "warnings": warnings})
-        return 0
-    summary = f"Applied {count(len(applied), 'file')}, uncommitted:" if applied else "There is nothing left to apply."
-    lines = [*(f"Warning: {warning}" for warning in warnings), summary, *(f"  {one_line(path)}" for path in applied)]
-    show_text("\n".join([*lines, f"Next: `csa clean --task {arguments.task}` removes the worktree."]), None, "")
-    return 0
+        print_json({**outcome.to_json(), "cleaned": cleaned})
+    else:
+        show_text("\n".join(map(one_line, _lines(outcome, cleaned=cleaned))), None, "")
+    return 1 if outcome.conflicts else 0
+
+
+def _lines(outcome: Applied, *, cleaned: bool) -> list[str]:
+    lines = [f"Warning: {warning}" for warning in outcome.warnings]
+    merged = sorted(set(outcome.applied) - set(outcome.conflicts))
+    if merged:
+        lines.append(f"Applied {count(len(merged), 'file')}, uncommitted:")
+        lines += [f"  {path}" for path in merged]
+    elif not outcome.conflicts:
+        lines.append("There is nothing left to apply.")
+    if outcome.conflicts:
+        lines.append(f"{count(len(outcome.conflicts), 'conflict')} to resolve:")
+        lines += [f"  {path}" for path in outcome.conflicts]
+    if cleaned:
+        lines.append(f"Removed the task. `csa clean --undo --task {outcome.task}` brings it back.")
+    else:
+        lines.append(f"Next: `csa clean --task {outcome.task}` removes the worktree.")
+    return lines

@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace
 from itertools import islice
 
 from csa.cli import flags
-from csa.cli.listing import task_table
+from csa.cli.invocation import foreign_json
+from csa.cli.listing import foreign_text, task_table
 from csa.cli.output import show_json, show_text
 from csa.store.layout import runs_folder
 from csa.tasks.describe import describe
@@ -24,8 +25,12 @@ def run(arguments: Namespace) -> int:
     states = survey.active if arguments.active else [*survey.open, *islice(survey.finished(), arguments.limit)]
     tasks = [describe(state) for state in sorted(states, key=started_at, reverse=True)[: arguments.limit]]
     if arguments.json:
-        show_json({"tasks": tasks}, arguments.max_bytes, runs_folder(root))
+        show_json({"tasks": tasks, **foreign_json(survey.foreign)}, arguments.max_bytes, runs_folder(root))
     else:
-        show_text(task_table(tasks), arguments.max_bytes, runs_folder(root))
+        show_text(
+            "\n".join([task_table(tasks), *foreign_text(foreign_json(survey.foreign))]),
+            arguments.max_bytes,
+            runs_folder(root),
+        )
     survey.remember()
     return 0

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
-from csa.cli.output import print_json
+from csa.cli.output import print_json, show_text
 from csa.tasks.control import send
 
 EXAMPLES = ("csa send --task fix -m 'Leave the public names as they are.'",)
@@ -17,5 +17,5 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"task": arguments.task, "sent": True})
     else:
-        print(f"Sent. {arguments.task} reads it after its current step.")
+        show_text(f"Sent. {arguments.task} reads it after its current step.", None, "")
     return 0

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.check import exit_code
-from csa.cli.invocation import answerable
+from csa.cli.invocation import answerable, foreign_json
 from csa.cli.output import json_size, show_json, show_text
 from csa.store.layout import runs_folder
 from csa.tasks.describe import describe
@@ -34,6 +34,7 @@ def run(arguments: Namespace) -> int:
         "transitions": overview.transitions(),
         "pending": answerable(overview.active),
         "waited_s": round(overview.waited, 2),
+        **foreign_json(overview.foreign),
     }
     if arguments.json:
         show_json(report, arguments.max_bytes, runs_folder(root))
