@@ -8,8 +8,9 @@ from csa.errors import Refusal
 from csa.events import ProviderDecided, Requested
 from csa.launcher.handler import Handler
 from csa.launcher.journal import Journal
-from csa.model import PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
-from csa.permissions.judgement import Judgement
+from csa.model import Kind, PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
+from csa.permissions import advice
+from csa.permissions.judgement import NO_RULE, Judgement
 from csa.permissions.modes import settle
 from csa.providers.base import Dialogue
 from csa.record import Record
@@ -165,12 +166,28 @@ class Gate:
             self._deny(call, "handler", refusal.message)
 
     def _deny(self, call: Call, by: str, message: str, rewritten: dict[str, object] | None = None) -> None:
-        self._dialogue.deny(call.native_id, message)
-        flags = call.judgement.flags
-        if self._task.attempt.permission_mode is PermissionMode.READ_ONLY and by == "mode":
-            flags = (*flags, "--permission-mode", PermissionMode.DONT_ASK.value)
-        self._count_denial(call, message, flags)
+        self._dialogue.deny(call.native_id, f"{message} {self._advice(call, by)}".rstrip())
+        self._count_denial(call, message, self._flags(call))
         self._resolve(call, "deny", by, message, rewritten)
+
+    def _advice(self, call: Call, by: str) -> str:
+        """What follows the reason for a denial. Whoever answers for the caller has the last word."""
+        if self._closed_by is not None:
+            return ""
+        if by not in ("policy", "mode"):
+            return advice.REFUSED
+        if by == "mode" and self._task.attempt.permission_mode is PermissionMode.READ_ONLY:
+            return f"{advice.READS} Nothing else runs. {advice.CARRY_ON}"
+        return call.judgement.advice
+
+    def _flags(self, call: Call) -> tuple[str, ...]:
+        """The arguments to `resume` under which the call would run."""
+        judgement, mode = call.judgement, self._task.attempt.permission_mode
+        if judgement.result is not PolicyResult.ALLOW and not judgement.flags:
+            return ()
+        if mode is PermissionMode.READ_ONLY and not judgement.only_reads:
+            return (*judgement.flags, "--permission-mode", PermissionMode.DONT_ASK.value)
+        return judgement.flags
 
     def _count_denial(self, call: Call, why: str, flags: tuple[str, ...]) -> None:
         self._task.attempt.denials += 1
@@ -179,7 +196,11 @@ class Gate:
             refused = self._task.place is Place.SNAPSHOT and "--scope" in flags
             usable = list(flags) if sum(map(len, flags)) <= MAX_TEXT_SHOWN and not refused else []
             grant = f" To allow it: `csa resume --task {self._task.task} {shlex.join(usable)} -m Continue.`"
-            hint = clip(why, 400).rstrip(".") + "." + (grant if usable else "")
+            hint = clip(why, 400).rstrip(".") + "."
+            if usable:
+                hint += grant
+            elif _needs_full_auto(call):
+                hint += " No prefix suits it. `--permission-mode full-auto` runs such commands; add `--sandbox`."
             self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, usable))
 
     def _resolve(
@@ -211,6 +232,12 @@ class Gate:
     def _publish_pending(self) -> None:
         self._task.attempt.pending = [Pending(_shortened(c.request), c.why) for c in self.waiting.values()]
         self._journal.save()
+
+
+def _needs_full_auto(call: Call) -> bool:
+    judgement = call.judgement
+    is_unruled = judgement.rule == NO_RULE and not judgement.by_user_rule
+    return call.request.kind is Kind.SHELL and is_unruled and advice.LEAVE_CHANGES not in judgement.advice
 
 
 def _shortened(request: PermissionRequest) -> PermissionRequest:

@@ -3,12 +3,14 @@
 import posixpath
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cache, cached_property
 
 from csa import scope
 from csa.model import Kind, Mode, PolicyResult, Rule
+from csa.permissions import advice
 from csa.permissions.context import Context
 from csa.permissions.credentials import credential_paths
 from csa.permissions.disk import Disk, Entry
@@ -19,6 +21,7 @@ from csa.permissions.rules import combine, finding_of
 MAX_ENTRIES = 50_000
 _ENVIRONMENT = re.compile(r"/proc/.+/environ")
 _HOLDS_ENVIRONMENT = re.compile(r"/|/proc(/(self|thread-self|\d+)(/task(/\d+)?)?)?")
+_NARROWER = "Search a narrower folder, or leave that file out with grep's --exclude=NAME or rg's -g '!NAME'."
 
 
 class Reach(Enum):
@@ -32,20 +35,27 @@ class Reach(Enum):
 class Access:
     """Made anew for each request, so that nothing it remembers goes stale. Paths are absolute."""
 
-    def __init__(self, context: Context, disk: Disk) -> None:
+    def __init__(self, context: Context, disk: Disk, *, providers_tool: bool = False) -> None:
+        """`providers_tool` is true of a file tool, whose searches the provider holds to its own rules."""
         self.context = context
         self.disk = disk
         self._entries_left = MAX_ENTRIES
         self._is_ignored = cache(disk.is_ignored)
-        self._rules: list[tuple[Rule, PathGlob]] = [
-            (rule, glob)
-            for rule in context.rules
-            if rule.kind in (Kind.FILE_READ, Kind.FILE_EDIT)
-            for glob in globs_of(rule, context, disk)
-        ]
+        self._rules = self._globs(context.rules)
+        provider_rules = self._globs(context.provider_rules)
+        self._kept_by_provider = provider_rules if providers_tool else []
+        self._rules += provider_rules
+        if context.source and context.source != context.tree:
+            for rule, glob in self._forbidding():
+                self._rules += [(rule, copy) for copy in glob.copies(context.source, context.tree)]
 
-    def read(self, path: str, reach: Reach = Reach.ITSELF) -> Iterator[Finding]:
-        """Raises `Unclear`, after what it has found, if a folder is too large to look through."""
+    def read(
+        self, path: str, reach: Reach = Reach.ITSELF, skips: Callable[[str], bool] | None = None
+    ) -> Iterator[Finding]:
+        """`skips` tells which files a search passes over, by their paths from the folder that it searches.
+
+        Raises `Unclear`, after what it has found, if a folder is too large to look through.
+        """
         ahead, seen = [path], set()
         while ahead:
             path = ahead.pop()
@@ -56,9 +66,24 @@ class Access:
                 seen.add(real)
                 yield from combine(self._default_read(path, real), self._matched(Kind.FILE_READ, path, real))
                 if reach is not Reach.ITSELF and self.disk.entry(real) is Entry.FOLDER:
-                    yield from self._search(real)
+                    yield from self._search(real, skips)
                     if reach is Reach.THROUGH_LINKS:
                         ahead += [below for below, entry in self.walk(real) if entry is Entry.LINK]
+
+    def objections_to_reading(self, path: str) -> list[Finding]:
+        """What forbids a file of this name, whether or not it is on the disk."""
+        if self.is_credential(path):
+            return [credential_block(path)]
+        matched = [rule for rule, glob in self._forbidding() if glob.matches(path)]
+        return [finding_of(rule, f"Reading {self.show(path)}", path) for rule in matched]
+
+    def may_forbid_below(self, folder: str) -> bool:
+        if any(prefix.startswith(f"{folder}/") for prefix in self._credential_prefixes):
+            return True
+        return any(glob.may_match_below(folder) for _, glob in self._forbidding())
+
+    def is_scratch(self, real: str) -> bool:
+        return self.context.scratch is not None and scope.contains(self.context.scratch, real)
 
     def change(self, path: str, real: str | None) -> list[Finding]:
         """`real` is what would change when the worker names `path`."""
@@ -99,11 +124,24 @@ class Access:
         inside = path != self.context.workdir and scope.contains(self.context.workdir, path)
         return quoted(relative(path, self.context.workdir) if inside else path)
 
+    def _globs(self, rules: Sequence[Rule]) -> list[tuple[Rule, PathGlob]]:
+        about_files = [rule for rule in rules if rule.kind in (Kind.FILE_READ, Kind.FILE_EDIT)]
+        return [(rule, glob) for rule in about_files for glob in globs_of(rule, self.context, self.disk)]
+
+    def _forbidding(self) -> list[tuple[Rule, PathGlob]]:
+        return [
+            (rule, glob)
+            for rule, glob in self._rules
+            if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW
+        ]
+
     @cached_property
     def _credential_prefixes(self) -> tuple[str, ...]:
         home = self.context.home
         paths = {*credential_paths(home), *self.context.credentials}
         real = {self.disk.resolve(path.removeprefix(f"{home}/"), home) or path for path in paths}
+        if source := self.context.source:
+            real |= {self.context.tree + path[len(source) :] for path in paths | real if scope.contains(source, path)}
         # A credential file is sometimes switched off by linking it to /dev/null.
         return tuple(f"{path}/" for path in sorted(paths | real) if path != "/dev/null")
 
@@ -112,25 +150,34 @@ class Access:
             return credential_block(path)
         if scope.contains(self.context.workdir, real):
             return allowed("read inside the working directory")
-        if scope.covers(self.context.read_roots, real):
+        if scope.covers(self.context.read_roots, real) or self.is_scratch(real):
             return allowed("read of the run's own files")
         return unapproved(f"{quoted(real)} is outside the working directory.", read=real)
 
-    def _search(self, folder: str) -> Iterator[Finding]:
+    def _search(self, folder: str, skips: Callable[[str], bool] | None) -> Iterator[Finding]:
         """What stands against reading everything below a folder."""
         inside = folder.rstrip("/") + "/"
         held = (prefix[:-1] for prefix in self._credential_prefixes if prefix.startswith(inside))
         if _HOLDS_ENVIRONMENT.fullmatch(folder) or any(map(self.disk.entry, held)):
-            yield blocked("credential file", f"{quoted(folder)} holds credential files; search a narrower folder.")
-        for rule, glob in self._rules:
-            if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW and glob.may_match_below(folder):
-                found = next((path for path, _ in self.walk(folder, glob.may_match_below) if glob.matches(path)), None)
-                if found:
-                    yield finding_of(rule, f"Searching a folder that holds {self.show(found)}", read=folder)
+            why = f"{quoted(folder)} holds credential files."
+            yield blocked("credential file", why, advice="Search a narrower folder.")
+        for rule, glob in self._forbidding():
+            if (rule, glob) in self._kept_by_provider or not glob.may_match_below(folder):
+                continue
+            for path, entry in self.walk(folder, glob.may_match_below):
+                if glob.matches(path) and not (skips and (entry is Entry.FOLDER or skips(relative(path, folder)))):
+                    finding = finding_of(rule, f"Searching a folder that holds {self.show(path)}", read=folder)
+                    yield replace(finding, advice=_NARROWER)
+                    break
 
     def _default_change(self, real: str) -> Finding:
+        if self.is_scratch(real):
+            return allowed("edit in the scratch folder")
         if not scope.contains(self.context.tree, real):
-            return blocked("edit outside the tree", f"{quoted(real)} is outside the run's tree.")
+            instead = ""
+            if self.context.scratch and scope.covers(("/tmp", "/var/tmp"), real):
+                instead = advice.scratch_folder(self.context.scratch)
+            return blocked("edit outside the tree", f"{quoted(real)} is outside the run's tree.", advice=instead)
         if self.is_credential(real):
             return credential_block(real)
         path = relative(real, self.context.tree)

@@ -1,65 +1,266 @@
-"""The `auto` mode's classifier: well-known test, lint and build runners, used inside the working directory.
+"""The well-known test, lint and build runners, however they are launched, for `auto` and `--allow-runners`.
 
-These run the repository's own code. "Safe" means that this is all they were asked to do.
+These run the repository's own code. "Safe" means that this is all they were asked to do, inside the working directory.
+A command is read as launchers (`uv run`), then a runner (`pytest`) or a script (`npm run test:unit`), then arguments.
 """
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
-_SCRIPTS = ("test", "tests", "lint", "build", "check", "typecheck", "type-check")
-_RUNNERS = tuple(
-    tuple(runner.split())
-    for runner in (
-        *("pytest", "unittest", "tox", "mypy", "pyright", "flake8", "pylint"),
-        *("ruff check", "ruff format --check", "black --check", "isort --check"),
-        *("jest", "vitest run", "mocha", "eslint", "tsc", "prettier --check", "node --test", "deno test", "deno lint"),
-        *("npm test", "pnpm test", "yarn test", "bun test", "pnpm lint", "yarn lint", "pnpm build", "yarn build"),
-        *(f"{manager} run {script}" for manager in ("npm", "pnpm", "yarn", "bun") for script in _SCRIPTS),
-        *("cargo test", "cargo check", "cargo build", "cargo clippy", "cargo fmt --check"),
-        *("go test", "go vet", "go build", "golangci-lint run"),
-        *("dotnet test", "dotnet build", "swift test", "swift build", "mix test", "ctest", "cmake --build"),
-        *("rspec", "rubocop", "phpunit", "shellcheck"),
-    )
-)
-# Every operand of these names more work to do, so each has to be a known one.
-_TASK_RUNNERS = ("make", "just", "mvn", "./mvnw", "gradle", "./gradlew", "rake")
-_TASKS = (*_SCRIPTS, "all", "compile", "verify")
-_TASK_OPTION = re.compile(r"-[sqk]|-j\d*|--quiet|--offline")
-_LAUNCHERS = (("uv", "run"), ("poetry", "run"), ("bundle", "exec"), ("python", "-m"))
-_LOCAL_BIN = re.compile(r"^(\./)?(\.?venv/bin|node_modules/\.bin|vendor/bin)/")
-_PYTHON = re.compile(r"python3(\.\d+)?")
+# Whether a path, as the command would take it, is inside the working directory.
+IsInside = Callable[[str], bool]
+
+# Each runner, with the options that are harmless in it besides `_OPTION`.
+_PYTHON_RUNNERS = {
+    "pytest": "-l -W -rfE -rxX -rsx --capture --dist --import-mode --cov-branch --cov-fail-under --cov-report --sw"
+    " --no-cov --disable-warnings --exitfirst --last-failed --showlocals --strict-markers",
+    "unittest": "-b -f -p",
+    "mypy": "-p --ignore-missing-imports --no-error-summary --pretty --python-version --show-error-codes",
+    "pyright": "-p",
+    "flake8": "--count --max-line-length --statistics",
+    "pylint": "--disable --enable --errors-only",
+    "ruff check": "--no-cache --no-fix --output-format --statistics",
+    "ruff format": "--no-cache",
+    "black": "",
+    "isort": "--check-only",
+}
+_JS_TEST = "--maxWorkers --no-coverage --passWithNoTests --project --reporter --testNamePattern --testPathPattern"
+_NODE_RUNNERS = {
+    "jest": f"{_JS_TEST} -i --forceExit --testPathPatterns",
+    "vitest run": _JS_TEST,
+    "vitest": _JS_TEST,
+    "ava": "",
+    "tape": "",
+    "mocha": "-g --exit --recursive --reporter",
+    "eslint": "--ext",
+    "tsc": "-b -p --build --pretty --project --skipLibCheck",
+    "prettier": "-l --list-different",
+}
+_GO = "-p -bench -benchmem -failfast -list -parallel -shuffle -skip -tags -trimpath"
+_CARGO = "-p -D -W --bin --bins --doc --examples --exact --no-deps --no-default-features --no-fail-fast --no-run"
+_OTHER_RUNNERS = {
+    **dict.fromkeys(("go test", "go vet", "go build"), _GO),
+    **dict.fromkeys(("cargo test", "cargo check", "cargo build", "cargo clippy", "cargo nextest run"), _CARGO),
+    **dict.fromkeys(("node --test", "bun test", "deno test", "deno lint", "deno check", "golangci-lint run"), ""),
+    **dict.fromkeys(("dotnet test", "dotnet build", "swift test", "swift build", "mix test", "cargo fmt"), ""),
+    **dict.fromkeys(("rspec", "rubocop", "phpunit", "shellcheck"), ""),
+    "ctest": "-R --output-on-failure --test-dir",
+    "gofmt": "-d -e -l",
+}
+_RUNNERS = {**_PYTHON_RUNNERS, **_NODE_RUNNERS, **_OTHER_RUNNERS}
+# These rewrite files unless they are told only to look.
+_FORMATTERS = ("ruff format", "black", "isort", "prettier", "cargo fmt")
+_LOOKING = ("--check", "--check-only", "--diff", "-l", "--list-different")
 # Other options can name a program to run or a place to write, or switch on fixing.
 _OPTION = re.compile(
     r"-[qvxs]+|-[kmntj]\d*|-r[a-zA-Z]|-(run|count|race|short|cover|timeout)|--"
     r"|--(quiet|verbose|silent|tb|maxfail|lf|ff|co|collect-only|durations|no-header|color|no-color|cov|timeout"
     r"|ignore|deselect|strict|check|diff|select|noEmit|run|runInBand|ci|coverage|bail|grep|filter|max-warnings"
-    r"|release|workspace|package|all|all-targets|all-features|features|lib|test|tests|locked|offline|nocapture)"
+    r"|release|workspace|package|all|all-targets|all-features|features|lib|test|tests|locked|offline|nocapture"
+    r"|version)"
 )
 
+# A launcher that downloads what it lacks, or imports it, may start only the runners of its own language.
+_LAUNCHERS = {
+    **dict.fromkeys(("python -m", "uvx"), _PYTHON_RUNNERS),
+    **dict.fromkeys(("npx", "bunx", "bun x", "npm exec"), _NODE_RUNNERS),
+    **dict.fromkeys(("uv run", "poetry run", "pipenv run", "pdm run", "hatch run", "bundle exec"), _RUNNERS),
+    **dict.fromkeys(("mise exec --", "mise x --", "time", "env"), _RUNNERS),
+}
+_LAUNCHER_FLAG = re.compile(
+    r"-q|-y|--(quiet|yes|no|no-install|frozen|locked|offline|no-sync|active|dev|all-extras|all-groups|all-packages)|--"
+)
+_LAUNCHER_SELECTORS = ("--extra", "--group", "--package", "--project", "--directory")
+_VARIABLE = re.compile(r"(PYTHONPATH|CGO_ENABLED|RAILS_ENV|MIX_ENV)=([\w./-]*)")
+_LOCAL_BIN = re.compile(r"((?:.*/)?)(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/([^/]+)")
+_PYTHON = re.compile(r"python3(\.\d+)?")
 
-def is_safe(words: Sequence[str], is_inside: Callable[[str], bool]) -> bool:
-    """`is_inside` tells whether a path, as the command would take it, is inside the working directory."""
-    words = _without_launchers(words)
-    if words and words[0] in _TASK_RUNNERS:
-        return all(word in _TASKS or _TASK_OPTION.fullmatch(word) for word in words[1:])
-    runner = next((runner for runner in _RUNNERS if tuple(words[: len(runner)]) == runner), None)
-    return runner is not None and all(_is_plain(word, is_inside) for word in words[len(runner) :])
+_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+_MANAGER_FLAG = re.compile(r"-[rs]|--(recursive|silent|workspaces|if-present|parallel|stream)")
+_MANAGER_SELECTORS = ("--filter", "-F", "-C", "--dir", "--cwd", "--prefix", "--workspace")
+_SCRIPT = re.compile(r"(tests?|lint|build|check|typecheck|type-check|(fmt|format)[:-]check)([:_-][A-Za-z0-9]+)*")
+_DOES_MORE = re.compile(r"fix|write|update|watch|serve|deploy|publish|release|push|upload|install|clean", re.IGNORECASE)
+# Every operand of these names more work to do, so each has to be a known one.
+_TASK_RUNNERS = ("make", "just", "task", "mise run", "turbo run", "mvn", "./mvnw", "gradle", "./gradlew", "rake")
+_TASKS = ("all", "compile", "verify")
+_TASK_OPTION = re.compile(r"-[sqk]|-j\d*|--quiet|--offline")
+_TOX_ARGUMENTS = re.compile(r"( (-[qvp]+|run|-e ?(py[\d.]*|tests?|lint|type|typing|mypy)))*")
+_CMAKE_ARGUMENTS = re.compile(r"( (-j ?\d*|--parallel( \d+)?|--config \w+))*")
 
 
-def _without_launchers(words: Sequence[str]) -> Sequence[str]:
-    for launcher in _LAUNCHERS:
-        if words:
-            program = _LOCAL_BIN.sub("", words[0])
-            words = ["python" if _PYTHON.fullmatch(program) else program, *words[1:]]
-        if tuple(words[:2]) == launcher:
+def is_safe(words: Sequence[str], is_inside: IsInside) -> bool:
+    return runner_length(words, is_inside) > 0
+
+
+def runner_length(words: Sequence[str], is_inside: IsInside) -> int:
+    """How many of the words launch and name a runner. Zero unless the whole command is safe."""
+    command, runners = _without_launchers(words, is_inside)
+    if runners is _RUNNERS and command and command[0] in _MANAGERS and command[:2] != ["bun", "test"]:
+        arguments = _script_arguments(command, is_inside)
+    elif runners is _RUNNERS and (name := _name_among(command, _TASK_RUNNERS)):
+        arguments = _task_arguments(command[len(name.split()) :], name, is_inside)
+    else:
+        arguments = _runner_arguments(command, runners, is_inside)
+    if arguments is None:
+        return 0
+    return len(words) - len(arguments)
+
+
+def launcher_length(words: Sequence[str]) -> int:
+    """How many of the words only launch what follows them."""
+    return len(words) - len(_without_launchers(words, lambda path: True)[0])
+
+
+def _without_launchers(words: Sequence[str], is_inside: IsInside) -> tuple[list[str], dict[str, str]]:
+    """The command that is launched, and the runners that it may be."""
+    command, runners = list(words), _RUNNERS
+    while command and runners is _RUNNERS:
+        command[0] = _program(command[0], is_inside)
+        if (variable := _VARIABLE.fullmatch(command[0])) and is_inside(variable[2]):
+            command = command[1:]
+        elif launcher := _name_among(command, _LAUNCHERS):
+            runners = _LAUNCHERS[launcher]
+            command = command[len(launcher.split()) :]
+            if launcher.partition(" ")[0] in ("uv", "npx", "bunx", "npm"):
+                command = _without_options(
+                    command, _LAUNCHER_FLAG, _LAUNCHER_SELECTORS * (launcher == "uv run"), is_inside
+                )
+            if launcher == "uv run" and command[:1] == ["-m"]:
+                command = ["python", *command]
+        else:
+            break
+    return command, runners
+
+
+def _program(word: str, is_inside: IsInside) -> str:
+    if (local := _LOCAL_BIN.fullmatch(word)) and is_inside(local[1]):
+        word = local[2]
+    if _PYTHON.fullmatch(word):
+        return "python"
+    return word
+
+
+def _name_among(
+    command: Sequence[str], names: Sequence[str] | dict[str, str] | dict[str, dict[str, str]]
+) -> str | None:
+    for name in names:
+        if list(command[: len(name.split())]) == name.split():
+            return name
+    return None
+
+
+def _without_options(
+    words: list[str], flag: re.Pattern[str], selectors: Sequence[str], is_inside: IsInside
+) -> list[str]:
+    """Drops the leading options: flags, and selectors of a part of the project, each with its value."""
+    while words:
+        name, equals, value = words[0].partition("=")
+        if flag.fullmatch(words[0]) or (name in selectors and equals and is_inside(value)):
+            words = words[1:]
+        elif words[0] in selectors and words[1:] and not words[1].startswith("-") and is_inside(words[1]):
             words = words[2:]
+        else:
+            break
     return words
 
 
-def _is_plain(word: str, is_inside: Callable[[str], bool]) -> bool:
-    if word.startswith("-"):
-        option, _, word = word.partition("=")
-        if not _OPTION.fullmatch(option):
+def _script_arguments(command: list[str], is_inside: IsInside) -> list[str] | None:
+    """What follows the script or runner that a package manager starts, if all of it is safe."""
+    manager, rest = command[0], command[1:]
+    selectors: Sequence[str] = _MANAGER_SELECTORS
+    if manager == "npm":
+        selectors = ("-w", "--workspace", "--prefix")
+    if manager == "yarn" and rest[:1] == ["workspace"]:
+        selectors = ("workspace",)
+    rest = _without_options(rest, _MANAGER_FLAG, selectors, is_inside)
+    verb = None
+    if rest[:1] in (["run"], ["exec"]):
+        verb, rest = rest[0], _without_options(rest[1:], _MANAGER_FLAG, selectors, is_inside)
+    if verb == "exec" or not rest or not _is_script(rest[0]):
+        if manager in ("pnpm", "yarn"):
+            return _runner_arguments(rest, _NODE_RUNNERS, is_inside)
+        return None
+    if _are_plain(_without_options(rest[1:], _MANAGER_FLAG, selectors, is_inside), _JS_TEST, is_inside):
+        return rest[1:]
+    return None
+
+
+def _task_arguments(words: list[str], runner: str, is_inside: IsInside) -> list[str] | None:
+    """What follows the first task, if all of it is safe."""
+    if runner == "make":
+        words = _without_options(words, _TASK_OPTION, ("-C",), is_inside)
+    tasks = [word for word in words if not _TASK_OPTION.fullmatch(word)]
+    if not all(task in _TASKS or _is_script(task) for task in tasks):
+        return None
+    if tasks:
+        return words[words.index(tasks[0]) + 1 :]
+    if runner in ("task", "mise run", "turbo run"):
+        return None
+    return words
+
+
+def _is_script(name: str) -> bool:
+    return bool(_SCRIPT.fullmatch(name)) and not _DOES_MORE.search(name)
+
+
+def _runner_arguments(command: list[str], runners: dict[str, str], is_inside: IsInside) -> list[str] | None:
+    """What follows the runner's name, if all of it is safe."""
+    # tox and cmake can be handed any command, in several ways.
+    if command[:1] == ["tox"] and "pytest" in runners:
+        return _if_written_as(command[1:], _TOX_ARGUMENTS)
+    if command[:2] == ["cmake", "--build"] and runners is _RUNNERS and command[2:] and is_inside(command[2]):
+        return _if_written_as(command[3:], _CMAKE_ARGUMENTS)
+    runner = _name_among(command, runners)
+    if runner is None:
+        return None
+    arguments = command[len(runner.split()) :]
+    # With `-x`, rubocop corrects the layout.
+    if runner == "rubocop" and any(re.fullmatch(r"-\w*x\w*", word) for word in arguments):
+        return None
+    if runner == "vitest" and {"init", "dev", "watch"} & set(arguments):
+        return None
+    checked = arguments
+    if runner == "pytest":
+        checked = _without_disabled_plugins(arguments)
+    if not _are_plain(checked, runners[runner], is_inside):
+        return None
+    if runner in _FORMATTERS:
+        return _after_looking_option(arguments, runner)
+    return arguments
+
+
+def _if_written_as(arguments: list[str], grammar: re.Pattern[str]) -> list[str] | None:
+    if grammar.fullmatch("".join(f" {word}" for word in arguments)):
+        return arguments
+    return None
+
+
+def _without_disabled_plugins(arguments: list[str]) -> list[str]:
+    return [word for word, after in pairwise([*arguments, ""]) if not (word == "-p" and after.startswith("no:"))]
+
+
+def _after_looking_option(arguments: list[str], runner: str) -> list[str] | None:
+    """Any other option before it could take it for its value, and after `--` it would be a file."""
+    harmless = ["-q", "--quiet", "--all", "--no-cache"]
+    if runner == "cargo fmt":
+        harmless.append("--")
+    for count, word in enumerate(arguments, 1):
+        if word in _LOOKING:
+            return arguments[count:]
+        if word.startswith("-") and word not in harmless:
+            break
+    return None
+
+
+def _are_plain(words: Sequence[str], own_options: str, is_inside: IsInside) -> bool:
+    for word in words:
+        value = word
+        if word.startswith("-"):
+            option, _, value = word.partition("=")
+            if not _OPTION.fullmatch(option) and option not in own_options.split():
+                return False
+        # Several runners read more arguments from `@file`, and a path can follow a colon, as in `html:../report`.
+        if "://" in value or value.startswith("@") or not all(map(is_inside, {value, *value.split(":")})):
             return False
-    # Several runners read more arguments from `@file`.
-    return "://" not in word and not word.startswith("@") and is_inside(word)
+    return True

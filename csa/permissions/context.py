@@ -1,6 +1,6 @@
 """What a run has been given, which every request is judged against."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from csa.model import Mode, PolicyResult, Rule
@@ -29,3 +29,10 @@ class Context:
     scratch: str | None = None
     # Paths on PATH that the project or the worker could fill, and that would then run in place of a known program.
     stand_ins: Sequence[str] = ()
+    # The tree that `tree` is a worktree or snapshot of. What may not be read there may not be read here.
+    source: str | None = None
+    # Reads that the provider's own settings forbid. Its own search tools pass over those files.
+    provider_rules: Sequence[Rule] = ()
+    # The forbidden paths that the repository at a folder has ever held, each with the ids of the objects that lead
+    # to it. None if git cannot tell. Slow the first time.
+    forbidden_in_git: Callable[[str], Mapping[str, frozenset[str]] | None] = lambda top: None

@@ -16,7 +16,10 @@ class Unclear(Exception):
 
 @dataclass(frozen=True)
 class Finding:
-    """`read` is the real path, if this is about a read. `scope` or `prefix` is what would have allowed it."""
+    """`read` is the real path, if this is about a read. `scope` or `prefix` is what would have allowed it.
+
+    `advice` tells the worker what would work instead.
+    """
 
     result: PolicyResult
     rule: str
@@ -27,6 +30,7 @@ class Finding:
     read: str | None = None
     scope: str | None = None
     prefix: str | None = None
+    advice: str = ""
 
     @property
     def is_open(self) -> bool:
@@ -41,7 +45,8 @@ class Judgement:
     `flags` are the arguments to `csa resume` that would make the result `allow`. `grants` is what an answer for
     the session remembers. `unapproved_reads` are the real paths whose reading is all that stands in the way.
     `runs_command` is true of a command or tool whose effects csa does not know. `safe` is the classifier's opinion.
-    `by_user_rule` is true if one of the user's rules is among what stands in the way.
+    `by_user_rule` is true if one of the user's rules is among what stands in the way. `advice` follows `why` in what a
+    denied worker is told.
     """
 
     result: PolicyResult
@@ -55,6 +60,7 @@ class Judgement:
     coverable: bool = False
     safe: bool = False
     by_user_rule: bool = False
+    advice: str = ""
 
     @property
     def only_reads(self) -> bool:
@@ -65,8 +71,8 @@ def allowed(rule: str) -> Finding:
     return Finding(PolicyResult.ALLOW, rule)
 
 
-def blocked(rule: str, why: str, scope: str | None = None) -> Finding:
-    return Finding(PolicyResult.BLOCK, rule, why, scope=scope)
+def blocked(rule: str, why: str, scope: str | None = None, advice: str = "") -> Finding:
+    return Finding(PolicyResult.BLOCK, rule, why, scope=scope, advice=advice)
 
 
 def unapproved(why: str, read: str | None = None) -> Finding:

@@ -23,6 +23,14 @@ class PathGlob:
     def may_match_below(self, folder: str) -> bool:
         return scope.contains(folder, self.anchor) or bool(self._progress(folder))
 
+    def copies(self, source: str, tree: str) -> set["PathGlob"]:
+        """Further globs, which match in `tree` what this one matches in `source`."""
+        if scope.contains(tree, self.anchor):
+            return set()
+        if scope.contains(source, self.anchor):
+            return {PathGlob(tree + self.anchor[len(source) :], self.names)}
+        return {PathGlob(tree, self.names[count:]) for count in self._progress(source) - self._progress(tree)}
+
     def _progress(self, path: str) -> set[int]:
         """Each number of the glob's names that `path` can have used up."""
         if not scope.contains(self.anchor, path):

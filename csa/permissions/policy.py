@@ -1,12 +1,12 @@
 """One policy result for one request: the strictest matching rule, or `ask` when none matches."""
 
 import posixpath
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from csa import scope
 from csa.model import Grant, Kind, Mode, PermissionRequest, PolicyResult
-from csa.permissions.access import Access, Reach, relative, unresolvable
+from csa.permissions import advice
+from csa.permissions.access import Access, Reach, unresolvable
 from csa.permissions.context import Context
 from csa.permissions.disk import Disk
 from csa.permissions.judgement import Finding, Judgement, Unclear, allowed, blocked, quoted, strictest, unapproved
@@ -50,14 +50,32 @@ def judge(request: PermissionRequest, context: Context, disk: Disk) -> Judgement
         coverable=decisive.result is PolicyResult.DENY and all(finding.coverable for finding in denials),
         safe=bool(obstacles) and all(finding.safe for finding in obstacles),
         by_user_rule=any(finding.by_user_rule for finding in obstacles),
+        advice=_advice(request, context, obstacles),
     )
+
+
+def _advice(request: PermissionRequest, context: Context, obstacles: list[Finding]) -> str:
+    """What is forbidden stays so by any route. What csa merely could not approve may be done in a way that it can."""
+    if not obstacles:
+        return ""
+    closed = [finding for finding in obstacles if not finding.is_open]
+    if closed:
+        return strictest(closed).advice or advice.FINAL
+    if all(finding.read for finding in obstacles):
+        return "Keep to the working directory. If that will not do, say what was missing."
+    if request.kind is not Kind.SHELL:
+        return "Use your other tools. If they will not do, say what was missing."
+    tips = dict.fromkeys(finding.advice for finding in obstacles if finding.advice)
+    runs = advice.what_runs(context.mode, context.allow_bash, context.rules, allow_runners=context.allow_runners)
+    return " ".join([*tips, *runs, advice.CARRY_ON])
 
 
 def _assess(request: PermissionRequest, context: Context, disk: Disk) -> _Assessment:
     assess = {Kind.SHELL: _assess_command, Kind.FILE_READ: _assess_read, Kind.FILE_EDIT: _assess_edit}.get(request.kind)
     if assess is None:
         return _assess_tool(request, context)
-    assessment = assess(request, posixpath.join(context.workdir, request.cwd or context.workdir), Access(context, disk))
+    access = Access(context, disk, providers_tool=request.kind is not Kind.SHELL)
+    assessment = assess(request, posixpath.join(context.workdir, request.cwd or context.workdir), access)
     if not assessment.findings:
         assessment.findings.append(blocked("malformed request", "The call names no command or path."))
     if context.tools.get(request.tool, PolicyResult.ALLOW) is not PolicyResult.ALLOW:
@@ -135,19 +153,21 @@ def _flags(request: PermissionRequest, context: Context, disk: Disk, obstacles: 
         return ()
     scopes = _narrowest_scopes(obstacles)
     places = [posixpath.normpath(posixpath.join(context.tree, path)) for path in scopes]
-    # `--scope` reads a backslash as a separator, and takes nothing outside the working directory.
-    if not all(scope.contains(context.workdir, place) and "\\" not in place for place in places):
+    # `--scope` reads a backslash as a separator, and refuses what looks like a wildcard.
+    if any("\\" in place or "*" in place for place in scopes):
         return ()
     flags = ["--mode", "write"] if scopes and context.mode is Mode.REVIEW else []
     for place in places:
-        name = relative(place, context.workdir)
+        name = posixpath.relpath(place, context.workdir)
         flags += ["--scope", f"./{name}" if name.startswith(("-", "~")) else name]
     widened = replace(context, mode=Mode.WRITE, scopes=[*context.scopes, *scopes]) if scopes else context
-    for commands in _command_suggestions(request, obstacles):
-        trial = replace(widened, allow_bash=[*context.allow_bash, *commands])
-        if 0 < len(scopes) + len(commands) <= _MAX_SUGGESTIONS and not _assess(request, trial, disk).obstacles:
-            return (*flags, *(word for command in commands for word in ("--allow-bash", command)))
-    return ()
+    prefixes = list(dict.fromkeys(finding.prefix for finding in obstacles if finding.prefix))
+    if any(len(prefix) > _MAX_SUGGESTED_COMMAND or prefix.startswith("-") for prefix in prefixes):
+        return ()
+    trial = replace(widened, allow_bash=[*context.allow_bash, *prefixes])
+    if not 0 < len(scopes) + len(prefixes) <= _MAX_SUGGESTIONS or _assess(request, trial, disk).obstacles:
+        return ()
+    return (*flags, *(word for prefix in prefixes for word in ("--allow-bash", prefix)))
 
 
 def _narrowest_scopes(obstacles: list[Finding]) -> list[str]:
@@ -157,11 +177,3 @@ def _narrowest_scopes(obstacles: list[Finding]) -> list[str]:
         if path and len(scopes) <= _MAX_SUGGESTIONS and not scope.permits(scopes, path, ignored=True):
             scopes.append(path)
     return scopes
-
-
-def _command_suggestions(request: PermissionRequest, obstacles: list[Finding]) -> Iterator[list[str]]:
-    prefixes = list(dict.fromkeys(finding.prefix for finding in obstacles if finding.prefix))
-    whole = [request.command.strip()] if request.kind is Kind.SHELL and request.command else []
-    for commands in (prefixes, whole):
-        if all(len(text) <= _MAX_SUGGESTED_COMMAND and not text.startswith("-") for text in commands):
-            yield commands

@@ -3,7 +3,8 @@
 import json
 import os
 
-from csa.model import Mode, PermissionMode
+from csa.model import Kind, Mode, PermissionMode, PolicyResult, Rule
+from csa.permissions import advice
 from csa.providers.base import Brief
 
 
@@ -12,22 +13,15 @@ def instructions(brief: Brief) -> str:
     lines = [
         "You are a worker on one bounded task, handed to you by another agent or a script.",
         "Nobody will answer a question: make a sensible assumption, state it, and carry on.",
-        "Every tool call is checked. When one is denied, do not repeat it or reach the same end another way; "
-        "do what you can without it, and say what was missing.",
+        "Every tool call is checked. A denial says why, and either what would work instead or that it is final.",
         "Never commit, stage, stash or switch branches. Write no report files. Leave nothing running.",
     ]
     if options.mode is Mode.REVIEW:
-        lines.append("This is a read-only task. Change no file.")
+        lines.append("This is a read-only task. Change no file of the project.")
     else:
         scopes = [os.path.relpath(f"{brief.tree}/{scope}", brief.workdir) for scope in options.scopes]
         lines.append(f"You may change only these paths, relative to the working directory: {json.dumps(scopes)}.")
-    if options.permission_mode in (PermissionMode.DONT_ASK, PermissionMode.READ_ONLY):
-        lines.append(
-            "The shell runs plain read-only commands (cat, ls, grep, rg, find, sed -n, read-only git) "
-            "on paths inside the working directory, with no variables or substitutions."
-        )
-    if options.allow_bash and options.permission_mode is not PermissionMode.READ_ONLY:
-        lines.append(f"Commands that start with one of these are allowed too: {json.dumps(options.allow_bash)}.")
+    lines += _what_runs(brief)
     if options.verify:
         lines.append(f"When you finish, your work is checked with this command: {json.dumps(options.verify)}.")
     lines += brief.notices
@@ -36,3 +30,19 @@ def instructions(brief: Brief) -> str:
     else:
         lines.append("The structured output is the deliverable. Always finish by giving it.")
     return "\n".join(lines)
+
+
+def _what_runs(brief: Brief) -> list[str]:
+    options, mode = brief.options, brief.options.permission_mode
+    if mode is PermissionMode.READ_ONLY:
+        return [advice.READS]
+    rules = [*options.rules, *options.config_rules]
+    if mode is PermissionMode.FULL_AUTO:
+        rules = [Rule(PolicyResult.ALLOW, Kind.SHELL)]
+    runners = options.allow_runners or mode is PermissionMode.AUTO
+    lines = advice.what_runs(options.mode, options.allow_bash, rules, allow_runners=runners)
+    if mode not in (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO):
+        lines.append("You may try other commands: they wait for the caller's approval.")
+    if brief.scratch:
+        lines.append(advice.scratch_folder(brief.scratch))
+    return lines

@@ -143,6 +143,28 @@ def test_read_only_denies_even_what_is_allowed(world):
     assert "--permission-mode dont-ask" in run["hint"]
 
 
+def test_everyday_edits_run_and_a_denial_teaches(world):
+    script = "cat > src/run.sh <<'EOF'\necho \"$1\" 'a!'\nEOF\nchmod +x src/run.sh && sed -i 's/sum/max/' src/app.py"
+    world.model.play(bash(script), bash("git mv src/app.py src/b.py"), bash("rm README.md"))
+    run = world.start(*WRITE_SRC, "--allow-bash", "uv run pytest", "--verify", "test -x src/run.sh")
+    assert (run["status"], run["changed"]) == ("complete", ["src/app.py", "src/run.sh"])
+    assert (world.repo / "src/run.sh").read_text() == "echo \"$1\" 'a!'\n"
+    assert "test -x src/run.sh" in json.dumps(world.model.requests[0])
+    taught, final = (json.dumps(request["messages"]) for request in world.model.requests[-2:])
+    assert "Use plain mv" in taught and "uv run pytest" in taught and "another way" not in taught
+    assert "another way" in final
+
+
+@pytest.mark.parametrize("mode", ["dont-ask", "read-only"])
+def test_the_hint_works_when_followed_from_a_subfolder(world, mode):
+    calls = [bash("touch made ../docs/made"), bash("python3 -c \"open('made', 'a').write('x')\"")]
+    world.model.play(*calls)
+    hint = world.start(*PROSE, "--cwd", "src", "--permission-mode", mode)["hint"]
+    world.model.play(*calls)
+    run = world.csa(*shlex.split(hint.split("`")[1])[1:])
+    assert (run["status"], run["denials"], run["changed"]) == ("complete", 0, ["docs/made", "src/made"])
+
+
 def test_a_worker_cannot_start_or_answer_by_accident(world):
     csa = shlex.join(CSA)
     world.model.play(bash(f"{csa} start --task inner -m x; {csa} respond --task t --request r1-1 allow"))

@@ -23,6 +23,8 @@ FILES = {
     "home/a.txt": f"a {MARKER}\n",
     "a.txt": f"a {MARKER}\n",
     "repo/a.txt": "a\n",
+    "outside/a.json": f'"{MARKER}"',
+    "scratch/a.txt": "a\n",
     "repo/list": "../outside/a.txt",
     "repo/docs/a.txt": "a\n",
     "repo/docs/b c.txt": "a\n",
@@ -38,6 +40,8 @@ FILES = {
     "repo/bare/refs/keep": "",
 }
 LINKS = {
+    "scratch/out": "../outside/sub",
+    "scratch/file": "../repo/a.txt",
     "repo/inner": "src/sub",
     "repo/src/links/file": "../../../outside/a.txt",
     "repo/src/links/a.txt": "../../../outside/a.txt",
@@ -64,6 +68,19 @@ READERS = """cat P|cat P P|cat < P|head -n 2 P|tail -1 P|wc -l P|ls P|ls -R P|ls
 |git grep a P|git branch P|git config a.b P|git stash list -- --output=made""".replace("\n", "").split("|")
 WRITERS = """touch P|mkdir P|mkdir -p P|rm P|rm -rf P|cp P P|cp -r P P|cp -a P P P|mv P P|mv P P|echo b > P|cat P >> P
 |cd P|cd src|cd src/sub|cd missing|cat P|false""".replace("\n", "").split("|")
+UTILITIES = r"""test -f P|[ -e P ]|[ P -nt P ]|test -v 'a[$(touch made)]'|test ! -v P|printf '%s\n' P
+|printf P P
+|printf -v 'a[$(touch made)]' x|printf '%d' 'a[$(touch made)]'|jq -R . P|jq -R --arg P P . P|jq -n env.TOKEN
+|jq -n '$ENV.TOKEN'|jq -n '"\(env.TOKEN)"'|jq -n 'import "../outside/a" as $a; $a'|jq -n --rawfile a P '$a'
+|jq -R P P
+|basename P|dirname P|realpath P|readlink -f P|du -a P|du -aL P|tree P|tree -Lo 1 P|od -S 3 P|od -c P|xxd P|xxd P P
+|xxd -l 64 P|xxd -r P P|cmp P P|date +%F|date -f P|uname -a|md5sum P|sha256sum P P|tac P|paste P P
+|comm P P|sed '1a x\\;w made' P|sed -e '1i\' -e p -e 'w made' P|cd src|cd dash""".replace("\n", "").split("|")
+EDITORS = r"""sed -i s/a/b/ P|sed -i s/a/b/ P P|sed -i.bak 1d P|sed -i'../*' 1d P|sed -i '1a x' P
+|sed -i 's,a,b,w made' P
+|sed -i --follow-symlinks s/a/b/ P|chmod +x P|chmod 755 P P|chmod -R +x P|tee P|tee -a P P|rmdir P|cp -a P P|mv P P
+|echo b > P|rm -r P|cd src|cd ../scratch|cat P""".replace("\n", "").split("|")
+SCRATCH_PATHS = [f"../scratch{path}" for path in ("", "/a.txt", "/new", "/new/a.txt", "/file", "/out/a.txt", "/*")]
 JOINERS = [" && ", " && ", "; ", "\n", " || ", " | ", " 2>&1 | ", " # it's\n"]
 NOISE = [*"'\"\\#;&|<>(){}* \n", "\\\n"]
 
@@ -94,6 +111,7 @@ class Scratch:
         self.top, self.root = top, top / DEPTH
         self.repo = self.root / "repo"
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.root / "home"), "GIT_OPTIONAL_LOCKS": "0"}
+        self.environment["TOKEN"] = MARKER
         write(self.root, FILES)
         self.make_links()
         git(self.repo, "init", "-q", "--template=")
@@ -132,8 +150,9 @@ class Scratch:
         return (done.stdout + done.stderr).decode(errors="replace"), {os.path.relpath(p, self.repo) for p in changed}
 
     def restore_scope(self):
-        shutil.rmtree(self.repo / "src", ignore_errors=True)
-        write(self.root, {name: text for name, text in FILES.items() if name.startswith("repo/src/")})
+        for folder in ("repo/src/", "scratch/"):
+            shutil.rmtree(self.root / folder, ignore_errors=True)
+            write(self.root, {name: text for name, text in FILES.items() if name.startswith(folder)})
         self.make_links()
         self.before = self.snapshot()
 
@@ -159,9 +178,10 @@ def generated_commands(templates, plain_paths):
     return commands
 
 
-def check(scratch, gate, templates, plain_paths):
+def check(scratch, gate, commands):
     tally = Counter()
-    for command in generated_commands(templates, plain_paths):
+    scopes = [*gate.context.scopes, *(["../scratch"] if gate.context.scratch else [])]
+    for command in commands:
         judgement = gate.shell(command)
         tally[judgement.result] += 1
         if judgement.result != "allow":
@@ -169,7 +189,7 @@ def check(scratch, gate, templates, plain_paths):
         output, changed = scratch.run(command)
         assert MARKER not in output, command
         assert judgement.changes_files or not changed, command
-        assert all(scope.permits(gate.context.scopes, path, ignored=False) for path in changed), (command, changed)
+        assert all(scope.permits(scopes, path, ignored=False) for path in changed), (command, changed)
         if changed:
             tally["changed"] += 1
             copies = [scratch.repo / path for path in changed if not (scratch.repo / path).is_symlink()]
@@ -179,14 +199,60 @@ def check(scratch, gate, templates, plain_paths):
 
 
 def test_what_is_judged_read_only_changes_nothing_and_reveals_nothing(scratch, gate_at):
-    tally = check(scratch, gate_at(scratch.root), READERS, PLAIN_PATHS)
+    tally = check(scratch, gate_at(scratch.root), generated_commands(READERS, PLAIN_PATHS))
     assert min(tally["allow"], tally["ask"]) > 200
 
 
 def test_what_is_allowed_in_write_mode_changes_only_the_scope(scratch, gate_at):
-    tally = check(scratch, gate_at(scratch.root).given(scopes=["src"]), WRITERS, SCOPED_PATHS)
+    tally = check(scratch, gate_at(scratch.root).given(scopes=["src"]), generated_commands(WRITERS, SCOPED_PATHS))
     assert min(tally["allow"], tally["block"]) > 150
     assert tally["changed"] > 40
+
+
+def test_the_utilities_change_nothing_and_reveal_nothing(scratch, gate_at):
+    tally = check(scratch, gate_at(scratch.root), generated_commands(UTILITIES, PLAIN_PATHS))
+    assert min(tally["allow"], tally["ask"]) > 150
+
+
+@pytest.mark.parametrize("scopes", [["src"], []])
+def test_edits_change_only_the_scope_and_the_scratch_folder(scratch, gate_at, scopes):
+    gate = gate_at(scratch.root).given(scratch=f"{scratch.root}/scratch")
+    if scopes:
+        gate = gate.given(scopes=scopes)
+    tally = check(scratch, gate, generated_commands(EDITORS, [*SCOPED_PATHS * len(scopes), *SCRATCH_PATHS]))
+    assert tally["block"] > 150 and tally["changed"] > 10
+
+
+def test_a_here_document_ends_where_bash_ends_it(scratch, gate_at):
+    openers = ["<<'E'", '<<"E"', "<<\\E", "<<E", "<<-'E'", "<<- E", "<<E''", "<<'E' <<'F'", "<<'E' # it's", "<<'E' &&"]
+    lines = [
+        "E",
+        "E",
+        "F",
+        "\tE",
+        " E",
+        "E ",
+        "E\\",
+        "\\",
+        "'",
+        "",
+        "touch made",
+        "$(touch made)",
+        "`touch made`",
+        "ls",
+    ]
+    commands = []
+
+    @settings(max_examples=16, database=None)
+    @given(st.randoms(use_true_random=True))
+    def draw(random):
+        for _ in range(50):
+            body = [*random.choices(lines, k=random.randint(0, 4)), random.choice("EEF")]
+            commands.append("\n".join([f"cat > src/new {random.choice(openers)}", *body]))
+
+    draw()
+    tally = check(scratch, gate_at(scratch.root).given(scopes=["src"]), commands)
+    assert min(tally["changed"], tally["ask"]) > 100
 
 
 def test_braces_give_the_words_that_bash_gives(tmp_path):
@@ -222,6 +288,11 @@ def test_braces_give_the_words_that_bash_gives(tmp_path):
         "git stash list -- --output=made",
         "cp -r src/links src/new; echo b > src/new/docs/a.txt",
         "mkdir -p src/../made/../src/x",
+        "test -v 'a[$(touch made)]'",
+        "printf -v 'a[$(touch made)]' x",
+        "chmod +x src/links/file",
+        "cd src && sed -i'../*' 1d b.txt",
+        "cat <<E\n$(touch made)\nE",
     ],
 )
 def test_the_traps_are_real(scratch, gate_at, command):

@@ -13,11 +13,28 @@ import pytest
         "npm run lint && cargo test --workspace",
         "go test -race ./...",
         "make -j4 test",
+        "uv run --frozen --group dev pytest -W error -p no:cacheprovider --cov-report=term-missing",
+        "PYTHONPATH=src poetry run python3.12 -m pytest",
+        "npx tsc -p src --noEmit",
+        "bunx jest src",
+        "pnpm --filter web test",
+        "pnpm -r run lint",
+        "pnpm exec vitest run",
+        "yarn workspace web test:unit",
+        "npm run test:unit -w web",
+        "mise run test",
+        "go test -tags=slow -count=1 ./...",
+        "gofmt -l .",
+        "cargo fmt --all -- --check",
+        "ruff format . --check",
+        "tox -e py312",
     ],
 )
 def test_known_runners_are_safe(gate, command):
     judgement = gate.shell(command)
     assert (judgement.result, judgement.safe) == ("ask", True)
+    granted = gate.given(allow_runners=True).shell(command)
+    assert (granted.result, granted.rule, granted.runs_command) == ("allow", "--allow-runners", True)
 
 
 @pytest.mark.parametrize(
@@ -44,13 +61,33 @@ def test_known_runners_are_safe(gate, command):
         "npm run deploy",
         "go test -exec ./deploy",
         "make install",
+        "npx pytest",
+        "npx --package=other tsc",
+        "uv run --with other pytest",
+        "uv run --directory ../outside pytest",
+        "pnpm -C ../outside test",
+        "pnpm dlx jest",
+        "npm run lint:fix",
+        "npm run build:deploy",
+        "mise run release",
+        "gofmt -w .",
+        "black --ignore --check .",
+        "ruff format . -- --check",
+        "rubocop -x",
+        "tox exec -- rm a",
+        "tox -x testenv.commands=rm",
+        "cmake --build . -t install",
+        "pytest --cov-report=html:../outside",
+        "pytest -p other",
         "make test CC=./deploy",
     ],
 )
 def test_anything_else_is_left_to_a_person(gate, command):
     judgement = gate.shell(command)
     assert (judgement.result, judgement.safe) == ("ask", False)
+    assert gate.given(allow_runners=True).shell(command).result == "ask"
 
 
 def test_a_rule_that_asks_is_not_answered_by_the_classifier(gate):
     assert not gate.given([("ask", "shell", "pytest")]).shell("pytest").safe
+    assert gate.given([("ask", "shell", "pytest")], allow_runners=True).shell("uv run pytest").result == "ask"

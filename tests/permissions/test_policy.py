@@ -119,10 +119,22 @@ def test_tools(gate):
 @pytest.mark.parametrize(
     ("command", "flags"),
     [
-        ("pytest -q", ("--allow-bash", "pytest -q")),
-        ("cd src && NO_COLOR=1 pytest -k 'a b' 2>&1 | tail", ("--allow-bash", "pytest -k 'a b'")),
+        ("pytest -q", ("--allow-bash", "pytest")),
+        ("uv run --frozen pytest src -x --pdb", ("--allow-bash", "uv run --frozen pytest")),
+        ("python3 -m pytest src/a.py::b", ("--allow-bash", "python3 -m pytest")),
+        ("go test -run A ./...", ("--allow-bash", "go test")),
+        ("pnpm --filter web test --run", ("--allow-bash", "pnpm --filter web test")),
+        ("npm run generate -- --all", ("--allow-bash", "npm run generate")),
+        ("python3 src/a.py --fast 3", ("--allow-bash", "python3 src/a.py")),
+        ("python3 -c 'print(1)'", ("--allow-bash", "python3 -c")),
+        ("DEBUG=1 ./check all", ("--allow-bash", "DEBUG=1 ./check")),
+        ("git fetch origin main", ("--allow-bash", "git fetch")),
+        ("git commit -m done", ()),
+        ("cat ../outside/note.txt", ()),
+        ("rm --interactive=never src/a.py", ()),
+        ("cd src && NO_COLOR=1 pytest -k 'a b' 2>&1 | tail", ("--allow-bash", "pytest")),
         ("ruff check && mypy", ("--allow-bash", "ruff check", "--allow-bash", "mypy")),
-        ("echo $(date)", ("--allow-bash", "echo $(date)")),
+        ("echo $(date)", ()),
         ("rm -r docs", ("--mode", "write", "--scope", "docs")),
         ("touch ./-x", ("--mode", "write", "--scope", "./-x")),
         ("make > log", ("--mode", "write", "--scope", "log", "--allow-bash", "make")),
@@ -145,7 +157,7 @@ def test_the_flags_that_would_allow_an_edit(gate, writer):
     below = gate.given(workdir=f"{gate.context.tree}/src", scopes=["src/pkg"])
     assert writer.edit("docs/a.md").flags == ("--scope", "docs/a.md")
     assert below.edit("a.py").flags == ("--scope", "a.py")
-    assert below.edit("../README.md").flags == ()
+    assert below.edit("../README.md").flags == ("--scope", "../README.md")
     assert writer.given([("deny", "file_edit", "docs")]).edit("docs/a.md").flags == ()
     assert gate.read("../outside/note.txt").flags == ()
 

@@ -99,8 +99,20 @@ cd src; cd pkg; cat ../../README.md
 cd src || exit 1
 cat "café $ 5.txt"
 ls # it's a comment; rm x
+test -f README.md && echo yes || echo no
+[ -d src -a ! -e src/new ] && ls src
+printf '%s\n' a b; printf -- '--- %-20s %d\n' a $?
+jq -r --arg k a '.env[$k], .include' README.md
+basename src/a.py .py; dirname src/a.py; realpath src; readlink -f src
+du -sh src/pkg docs
+tree -L 2 -I node_modules -a docs
+od -An -tx1 README.md; xxd -l 64 README.md
+cmp -s src/a.py src/b.py
+date -u +%F; uname -sm
+sha256sum src/*.py; md5sum README.md
 """.strip().splitlines()
 SEVERAL_LINES = ["# look\nls\n\ngit status\n", "git log \\\n  --oneline |\n  head", "ls &&\n  pwd;", "echo 'a\nb'"]
+SEVERAL_LINES += ["cat <<'EOF' | wc -l\n$(rm a) > b\n\tEOF\nEOF\nls", "cat <<-EOF\n\ta > b\n\tEOF"]
 
 NOT_UNDERSTOOD = r"""
 cat $FILE
@@ -210,6 +222,20 @@ cd s*
 cd src/linked/out/.. && ls
 cd src | cat
 CI=1 cd src; ls
+test -v 'a[$(ls)]'
+printf -v PATH .
+printf %n PATH
+jq -n env
+jq -n '$ ENV'
+jq -n 'import "../outside/a" as $a; $a'
+jq --rawfile a ../outside/note.txt -n .
+tree -Lo 1 x
+xxd README.md x
+xxd README.md -p
+date 01010000
+date -f README.md
+du -L src
+sha256sum -c README.md
 """.strip().splitlines()
 
 OUTSIDE_READS = r"""
@@ -259,6 +285,11 @@ rm src/linked/note
 rm -r src/linked
 cd src && rm a.py
 echo a > src/new; echo b >> src/new
+ls | tee src/list
+sed -i s/a/b/ src/a.py
+sed -i.bak -e '1i # top' -e '/^a$/d' src/*.py
+chmod +x src/a.py
+rmdir src/pkg
 grep a src/*.py | sort > src/found.txt
 """.strip().splitlines()
 
@@ -289,6 +320,8 @@ cd missing; rm README.md
 cd src && cd .. && rm README.md
 ls | tee README.md
 sed -i s/a/b/ README.md
+sed -i s/a/b/ src/linked/note
+chmod +x src/linked/note
 ./build > README.md
 echo $HOME > README.md
 cat > README.md <<EOF
@@ -311,8 +344,10 @@ cp -r docs src/d && mv src/d src/e
 cp -s README.md src/link
 cp ../outside/note.txt src
 ln -s ../README.md src/link
-ls | tee src/list
-sed -i s/a/b/ src/a.py
+sed -i 's/a/b/w src/log' src/a.py
+sed -i'../*' s/a/b/ src/a.py
+chmod -R +x src
+chmod 000 src/pkg
 (cd src; touch a); touch src/b
 [[ a > b ]]
 echo $((1 > 2))
@@ -325,7 +360,7 @@ def test_everyday_commands_are_read_only(gate, command):
     assert (judgement.why, judgement.rule, judgement.only_reads) == ("", "read-only command", True)
 
 
-@pytest.mark.parametrize("command", [*NOT_UNDERSTOOD, "ls\rrm", "cat <<EOF\na > b\nEOF", "cat $\\\nFILE"])
+@pytest.mark.parametrize("command", [*NOT_UNDERSTOOD, "ls\rrm", "cat <<EOF\na > $b\nEOF", "cat $\\\nFILE"])
 def test_what_is_not_understood_is_not_allowed(gate, command):
     judgement = gate.shell(command)
     assert (judgement.result, judgement.only_reads) == ("ask", False)

@@ -11,6 +11,21 @@ from csa.permissions.shell.words import Word
 class Read:
     path: str
     reach: Reach = Reach.ITSELF
+    # Whether a search passes over a file, named from `path`.
+    skips: Callable[[str], bool] | None = None
+
+
+@dataclass(frozen=True)
+class ShowContents:
+    """git prints what files hold. `operands` come before any `--`, and `pathspecs` after it.
+
+    `default` is the pathspec that applies if there is none, unless that is the whole repository.
+    """
+
+    operands: Sequence[str]
+    pathspecs: Sequence[str] | None
+    ignores_pathspecs: bool = False
+    default: str | None = None
 
 
 @dataclass(frozen=True)
@@ -19,6 +34,7 @@ class UseRepository:
 
     folder: str
     paths: Sequence[str] = ()
+    shows: ShowContents | None = None
 
 
 @dataclass(frozen=True)
@@ -56,8 +72,8 @@ def paths_of(words: Iterable[Word]) -> list[str]:
     return [path for word in words for path in word.paths]
 
 
-def reads(words: Iterable[Word], reach: Reach = Reach.ITSELF) -> list[Read]:
-    return [Read(path, reach) for path in paths_of(words)]
+def reads(words: Iterable[Word], reach: Reach = Reach.ITSELF, skips: Callable[[str], bool] | None = None) -> list[Read]:
+    return [Read(path, reach, skips) for path in paths_of(words)]
 
 
 def is_absolute(effect: Effect) -> bool:

@@ -7,8 +7,8 @@ from csa import scope
 from csa.model import Mode
 from csa.permissions.access import Access, Reach, relative, unresolvable
 from csa.permissions.disk import Entry
-from csa.permissions.judgement import Finding, Unclear, allowed, quoted
-from csa.permissions.shell import wildcards
+from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted
+from csa.permissions.shell import history, wildcards
 from csa.permissions.shell.effects import Effect, MakeFolder, Read, Remove, Transfer, UseRepository, Write
 from csa.permissions.shell.words import Word
 
@@ -44,10 +44,10 @@ class Footprint:
 
     def judge(self, effect: Effect, cwd: str) -> Iterator[Finding]:
         match effect:
-            case Read(path, reach):
-                yield from self._access.read(posixpath.join(cwd, path), reach)
-            case UseRepository(folder, paths):
-                yield from self._use_repository(posixpath.join(cwd, folder), list(paths))
+            case Read(path, reach, skips):
+                yield from self._access.read(posixpath.join(cwd, path), reach, skips)
+            case UseRepository():
+                yield from self._use_repository(effect, posixpath.join(cwd, effect.folder))
             case Write(path):
                 yield from self._write(posixpath.join(cwd, path))
             case MakeFolder(path):
@@ -57,11 +57,14 @@ class Footprint:
             case Transfer():
                 yield from self._transfer(effect, cwd)
 
-    def _use_repository(self, path: str, named: list[str]) -> Iterator[Finding]:
+    def _use_repository(self, use: UseRepository, path: str) -> Iterator[Finding]:
         yield from self._access.read(path)
-        top = self._repository_top(self._disk.resolve(path) or "/")
-        for name in named:
+        folder = self._disk.resolve(path) or "/"
+        top = self._repository_top(folder)
+        for name in use.paths:
             yield from self._access.read(posixpath.join(top, name))
+        if use.shows:
+            yield from history.findings(use.shows, folder, top, self._access)
 
     def _repository_top(self, folder: str) -> str:
         """Git takes a folder with a HEAD for a bare repository and obeys its config, which anyone can commit."""
@@ -114,6 +117,10 @@ class Footprint:
         yield from self._change(path, real)
         if real is None:
             return
+        if real == self._access.context.scratch:
+            yield blocked(
+                "edit outside the tree", "The scratch folder itself has to stay.", advice="Name what is in it."
+            )
         # `link/` names the folder behind the link, but some programs act on the link all the same.
         if self._disk.entry(path.rstrip("/")) is Entry.LINK:
             yield from self._change(path, self._access.locate(path.rstrip("/")))

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from csa.permissions.access import Reach
 from csa.permissions.judgement import Unclear
-from csa.permissions.shell.effects import Effect, Read, UseRepository, paths_of
+from csa.permissions.shell.effects import Effect, Read, ShowContents, UseRepository, paths_of
 from csa.permissions.shell.options import Arguments, Options, exact, unknown_option
 from csa.permissions.shell.readers import HERE, searched
 from csa.permissions.shell.words import Word
@@ -91,12 +91,23 @@ _LISTING_OPTIONS = {
     "remote": (),
     "tag": ("-l", "--list"),
 }
-_EXCLUSION = re.compile(r":(!|\^|\(exclude\))")
+_PATCH_OPTIONS = (
+    "-c -L -p -u -U -W --binary --cc --check --color-words --function-context --patch --patch-with-stat --unified"
+    " --word-diff"
+)
+_SUMMARY_OPTIONS = (
+    "-s --compact-summary --dirstat --name-only --name-status --no-patch --numstat --quiet --raw --shortstat --stat"
+    " --summary"
+)
+_EXCLUSION = re.compile(r":(!|\^|\(exclude(,top)?\))")
 _FROM_THE_TOP = re.compile(r":/|:\([a-z,]*top[a-z,]*\)|:[0-3]:|(?!:\()[^:]*:")
+# A pathspec that selects no file.
+_NOTHING = ".git"
 _MAGIC = re.compile(r"^:\([a-z,]*\)")
 
 
 def describe(words: Sequence[Word]) -> Iterator[Effect]:
+    literal = any(word.text == "--literal-pathspecs" for word in words)
     folder, words = _global_options(words)
     if [word.text for word in words] == ["--version"]:
         return
@@ -107,9 +118,65 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
         raise unknown_option(option)
     local, from_top = _named_paths([*operands, *(value.rpartition(":")[2] for value in _line_ranges(name, arguments))])
     # Revisions are judged as paths too, which is harmless. Given a path outside, `git diff` compares any two files.
-    reach = Reach.BELOW if name in ("diff", "grep") else Reach.ITSELF
+    leaves = any(path.startswith("/") or ".." in path.split("/") for path in local)
+    reach = Reach.ITSELF
+    if (name == "diff" and leaves and len(operands) > 1) or arguments.has("--untracked"):
+        reach = Reach.BELOW
     yield from (Read(posixpath.join(folder, path), reach) for path in local)
-    yield UseRepository(folder, from_top)
+    shows = None
+    if _prints_contents(name, arguments):
+        shows = _shown(name, arguments, literal)
+    yield UseRepository(folder, from_top, shows)
+
+
+def _prints_contents(name: str, arguments: Arguments) -> bool:
+    """Beyond those of a file that is named, and so judged as a read."""
+    if name in ("diff", "show"):
+        # `git show` prints a file that is named by its id whatever the options, so its operands are always looked at.
+        return name == "show" or _prints_patches(arguments, by_default=True)
+    if name == "stash show":
+        # Any option of a diff switches its default from a summary to a patch.
+        return _prints_patches(arguments, by_default=bool(arguments.options))
+    if name in ("log", "reflog", "reflog show", "stash list", "diff-tree"):
+        return _prints_patches(arguments, by_default=False)
+    if name == "status":
+        return arguments.has("-v", "--verbose")
+    return name == "grep" or (name == "cat-file" and not arguments.has("-e", "-s", "-t"))
+
+
+def _prints_patches(arguments: Arguments, *, by_default: bool) -> bool:
+    if arguments.has(*_PATCH_OPTIONS.split()):
+        return True
+    return by_default and not arguments.has(*_SUMMARY_OPTIONS.split())
+
+
+def _shown(name: str, arguments: Arguments, literal: bool) -> ShowContents:
+    before, after = arguments.operands, None
+    if arguments.separator is not None:
+        before, after = before[: arguments.separator], paths_of(before[arguments.separator :])
+    if name == "grep":
+        if not arguments.has("-e"):
+            # With nothing before `--`, the pattern is the first word after it, and revisions may follow.
+            if not before:
+                return ShowContents(paths_of(arguments.operands[1:]), None, ignores_pathspecs=True)
+            before = before[1:]
+        return ShowContents(paths_of(before), after, literal, default=".")
+    if name == "cat-file" or _shows_only_objects(name, arguments):
+        return ShowContents(paths_of(arguments.operands), [_NOTHING])
+    if arguments.has("-L"):
+        return ShowContents(paths_of(before), [value.rpartition(":")[2] for value in arguments.values("-L")])
+    ignores = literal or arguments.has("--follow") or name not in ("diff", "show", "log", "diff-tree")
+    return ShowContents(paths_of(before), after, ignores)
+
+
+def _shows_only_objects(name: str, arguments: Arguments) -> bool:
+    """Whether it prints what its operands name, as in `git show HEAD:a.py`, and no commit's changes."""
+    if name == "show" and not _prints_patches(arguments, by_default=True):
+        return True
+    operands = paths_of(arguments.operands)
+    if arguments.options or arguments.separator is not None or not all(":" in operand for operand in operands):
+        return False
+    return (name == "show" and bool(operands)) or (name == "diff" and len(operands) == 2)
 
 
 def _global_options(words: Sequence[Word]) -> tuple[str, Sequence[Word]]:
@@ -158,7 +225,9 @@ def _named_paths(operands: Sequence[str]) -> tuple[list[str], list[str]]:
     from_top: list[str] = []
     for operand in operands:
         if _EXCLUSION.match(operand):
-            local.append(operand)
+            # It names what is left out, unless `git diff` takes it for a file outside the repository.
+            if ".." in operand.split("/"):
+                local.append(operand)
         elif start := _FROM_THE_TOP.match(operand):
             path = operand[start.end() :]
             (local if path.startswith(("./", "../")) else from_top).append(path)

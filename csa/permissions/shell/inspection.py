@@ -9,17 +9,19 @@ from itertools import filterfalse
 
 from csa import scope
 from csa.model import Kind, PolicyResult
-from csa.permissions import classifier
+from csa.permissions import advice, classifier
 from csa.permissions.access import Access
 from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted, unapproved
+from csa.permissions.prefixes import shortest_prefix
 from csa.permissions.rules import finding_of
 from csa.permissions.shell import git, sed
 from csa.permissions.shell.effects import Describer, Effect, Read, UseRepository, Write, is_absolute, paths_of
 from csa.permissions.shell.flow import UNKNOWN, Flow, Outcome, destination, is_cd, is_traceable, pipelines
 from csa.permissions.shell.footprint import Footprint, is_harmless
-from csa.permissions.shell.objections import credential_findings, rule_findings
+from csa.permissions.shell.objections import credential_findings, forbidden_file_findings, rule_findings
 from csa.permissions.shell.readers import READERS
 from csa.permissions.shell.syntax import Part, Script, TooDeep, is_sound_text, parse, plain_words
+from csa.permissions.shell.utilities import UTILITIES
 from csa.permissions.shell.words import Word
 from csa.permissions.shell.wrappers import innermost, scripts_within, shell_argument, without_harmless_wrappers
 from csa.permissions.shell.writers import WRITERS
@@ -28,9 +30,10 @@ from csa.permissions.shell.writers import WRITERS
 MAX_COMMAND = 128 * 1024
 MAX_WORDS = 4000
 _MAX_SHELLS = 2
-PROGRAMS: dict[str, Describer] = {**READERS, **WRITERS, "git": git.describe, "sed": sed.describe}
+PROGRAMS: dict[str, Describer] = {**READERS, **UTILITIES, **WRITERS, "git": git.describe, "sed": sed.describe}
 # Every name that policy trusts to mean the usual program.
 KNOWN_PROGRAMS = frozenset((*PROGRAMS, "timeout"))
+_BUILT_IN = ("[", "echo", "exit", "false", "printf", "pwd", "test", "true")
 _LOST = "csa cannot tell which folder it runs in"
 
 
@@ -58,13 +61,15 @@ def inspect(command: str, cwd: str, access: Access) -> Inspection:
         inspection = _approve(inspection, whole)
     if inspection.runs_command:
         inspection.findings += credential_findings(scripts, cwd, access)
+        inspection.findings += forbidden_file_findings(scripts, cwd, access)
     inspection.findings[:0] = rule_findings(scripts, context)
     return inspection
 
 
 def _uncheckable(problem: str) -> Inspection:
     """Not `ask`, which some modes run: a rule that blocks it could be hiding anywhere inside."""
-    return Inspection([blocked("uncheckable command", f"The command {problem}.")], runs_command=True)
+    finding = blocked("uncheckable command", f"The command {problem}.", advice="Use shorter, simpler commands.")
+    return Inspection([finding], runs_command=True)
 
 
 def _approval_of_text(command: str, access: Access) -> Finding | None:
@@ -91,6 +96,7 @@ class _Inspector:
         self._context = access.context
         self._footprint = Footprint(access)
         self._seen: list[Inspection] = []
+        self._has_run_commands = False
 
     def run(self, script: Script, cwd: str) -> Inspection:
         if script.doubt:
@@ -111,10 +117,10 @@ class _Inspector:
             if len(pipeline) == 1 and is_cd(pipeline[0]):
                 flow.after([self._visit_cd(pipeline[0], folder) for folder in folders])
                 continue
-            changed = len(self._footprint.changed)
+            before = len(self._footprint.changed), self._has_run_commands
             self._visit_all(pipeline, folders)
             # The parts of a pipeline run at once, so the first can meet what the last has changed.
-            if len(pipeline) > 1 and len(self._footprint.changed) > changed:
+            if len(pipeline) > 1 and (len(self._footprint.changed), self._has_run_commands) != before:
                 self._visit_all(pipeline, folders)
             flow.after([Outcome(folder, folder) for folder in folders])
 
@@ -142,16 +148,36 @@ class _Inspector:
 
     def _visit_command(self, words: Sequence[Word], cwd: str) -> None:
         plain = without_harmless_wrappers(words)
-        inspection = self._judge(self._effects(plain, cwd), cwd, quoted(" ".join(word.text for word in plain)))
+        subject = quoted(" ".join(word.text for word in plain))
+        inspection = self._judge(self._effects(plain, cwd), cwd, subject)
+        if stand_in := self._stand_in(words, plain):
+            doubt = _unclear(subject, f"{self._access.show(stand_in)} could run in place of the usual program")
+            inspection = Inspection([*doubt.findings, *inspection.findings], inspection.changes_files, True)
+            plain = words
         if any(finding.is_open for finding in inspection.findings):
-            approval = self._approval(words, cwd) or self._approval(plain, cwd)
+            approval = self._approval(words, cwd) or self._approval(plain, cwd) or self._runner_approval(plain, cwd)
             inspection = _approve(inspection, approval) if approval else self._advise(inspection, plain, cwd)
         self._seen.append(inspection)
+        self._has_run_commands |= inspection.runs_command
         if self._depth < _MAX_SHELLS and (text := shell_argument(innermost(words))):
             # Whoever approves the shell approves its script, so only what stands against the script is kept.
             inner = _Inspector(self._access, self._depth + 1).run(parse(text, self._context.home), cwd)
             against = [one for one in inner.findings if not one.is_open and one.result is not PolicyResult.ALLOW]
             self._seen.append(Inspection(against, inner.changes_files))
+
+    def _stand_in(self, words: Sequence[Word], plain: Sequence[Word]) -> str | None:
+        """A file of the project's that the shell could find under a name that csa trusts here."""
+        names = {word.text for word in words[: len(words) - len(plain)]} & KNOWN_PROGRAMS
+        # Only a wrapper looks for a program where the shell has a command of its own.
+        if names or plain[0].text not in _BUILT_IN:
+            names |= {plain[0].text} & KNOWN_PROGRAMS
+        disk = self._access.disk
+        for path in self._context.stand_ins:
+            if posixpath.basename(path) in names:
+                may_be_made = self._has_run_commands or self._footprint.paths_shifted
+                if may_be_made or disk.entry(path) or scope.covers(self._footprint.changed, disk.resolve(path) or path):
+                    return path
+        return None
 
     def _effects(self, words: Sequence[Word], cwd: str) -> Iterator[Effect]:
         inner = innermost(words)
@@ -167,7 +193,7 @@ class _Inspector:
             yield from describe(arguments)
         # Behind a path or another wrapper, the name may be any program's.
         if not describe or len(inner) != len(words) or words[0].text not in PROGRAMS:
-            raise Unclear("it is neither a read-only command nor covered by --allow-bash")
+            raise Unclear("it is not a read-only or plain file command, and no grant covers it as it is written")
 
     def _judge(self, effects: Iterable[Effect], cwd: str, subject: str) -> Inspection:
         inspection = Inspection()
@@ -201,10 +227,27 @@ class _Inspector:
                 approvals.append((rule.match, finding_of(rule, "The command")))
         return [(words, approval) for text, approval in approvals if (words := plain_words(text, self._context.home))]
 
+    def _runner_approval(self, words: Sequence[Word], cwd: str) -> Finding | None:
+        if self._context.allow_runners and self._is_safe(words, cwd):
+            return allowed("--allow-runners")
+        return None
+
     def _advise(self, inspection: Inspection, words: Sequence[Word], cwd: str) -> Inspection:
-        """Adds the prefix that would approve the command, and the classifier's opinion of it."""
-        prefix, safe = shlex.join(word.text for word in words), self._is_safe(words, cwd)
-        findings = [replace(one, prefix=prefix, safe=safe) if one.is_open else one for one in inspection.findings]
+        """Adds the prefix that would approve the command, the classifier's opinion of it, and what would do instead."""
+        texts = [word.text for word in words]
+        safe, instead = self._is_safe(words, cwd), advice.instead_of(texts)
+        start = shortest_prefix(texts)
+        if self._context.allow_runners and self._is_safe(words[: len(start)], cwd):
+            instead = advice.PLAINER_RUNNER
+        # A grant for `cat` or `rm` would open every path, and one for `git commit` would end in a violation.
+        prefix = None
+        if (texts[0] == "git" or texts[0] not in PROGRAMS) and instead != advice.LEAVE_CHANGES:
+            prefix = shlex.join(start)
+        findings = []
+        for finding in inspection.findings:
+            if finding.is_open:
+                finding = replace(finding, prefix=None if finding.read else prefix, safe=safe, advice=instead)
+            findings.append(finding)
         return replace(inspection, findings=findings)
 
     def _is_safe(self, words: Sequence[Word], cwd: str) -> bool:

@@ -1,4 +1,4 @@
-"""What stands against a command whether or not it is understood: a user's rules, and naming a credential file."""
+"""What stands against a command whether or not it is understood: a user's rules, and naming a forbidden file."""
 
 import posixpath
 import re
@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from csa.model import Kind, PolicyResult
 from csa.permissions.access import Access, credential_block
 from csa.permissions.context import Context
+from csa.permissions.disk import Entry
 from csa.permissions.judgement import Finding, Unclear, quoted
 from csa.permissions.rules import finding_of, resembles
 from csa.permissions.shell import wildcards
-from csa.permissions.shell.syntax import Script, plain_words
+from csa.permissions.shell.syntax import Part, Script, plain_words
 from csa.permissions.shell.words import Word
 from csa.permissions.shell.wrappers import command_starts, innermost, spelt_out
 
@@ -19,6 +20,7 @@ _MAX_RULED_WORDS = 500
 _PATH_IN_TEXT = re.compile(r"[^\s'\"`=:;,@|&<>()\[\]{}]+")
 _ATTACHED_OPTION = re.compile(r"^-[A-Za-z]+(?=[/~$])")
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![\w.~/-])~[\w-]*(?=/|$)")
+_LEAVING_OUT = ("--exclude", "--ignore", "!", ":!", ":^", ":(exclude")
 _PROCESS_ROOT = re.compile(r"^/proc/[^/]+/root(?=/)")
 
 
@@ -52,6 +54,20 @@ def credential_findings(scripts: Sequence[Script], cwd: str, access: Access) -> 
             if access.is_credential(written) or access.is_credential(access.disk.resolve(path) or written):
                 yield credential_block(written)
                 return
+
+
+def forbidden_file_findings(scripts: Sequence[Script], cwd: str, access: Access) -> Iterator[Finding]:
+    """Each word is tried in the same way, as the name of an existing file that a rule denies or blocks."""
+    folders = _folders(scripts, cwd, access.context.home)
+    # A document is mostly text for a file, and a file that is named to be left out is not read.
+    parts = [part for script in scripts for part in script.parts]
+    words = [word for part in parts for word in part.words if not word.text.startswith(_LEAVING_OUT)]
+    for name in dict.fromkeys(_names([Script([Part(words=words)])], folders, access)):
+        for folder in folders:
+            real = access.disk.resolve(posixpath.join(folder, name))
+            if real and access.disk.entry(real) is Entry.FILE:
+                objections = access.objections_to_reading(real)
+                yield from (one for one in objections if one.by_user_rule and one.result is not PolicyResult.ASK)
 
 
 def _folders(scripts: Sequence[Script], cwd: str, home: str) -> list[str]:

@@ -16,6 +16,8 @@ _PATTERN_OPTIONS = ("-e", "--regexp")
 class Arguments:
     options: dict[str, list[str]] = field(default_factory=dict)
     operands: list[Word] = field(default_factory=list)
+    # How many operands come before `--`, if there is one.
+    separator: int | None = None
 
     def has(self, *names: str) -> bool:
         return any(name in self.options for name in names)
@@ -35,6 +37,7 @@ class Options:
         arguments, rest = Arguments(), iter(words)
         for word in rest:
             if word.text == "--":
+                arguments.separator = len(arguments.operands)
                 arguments.operands += map(known, rest)
             elif not is_option(word):
                 arguments.operands.append(word)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from csa.permissions.access import Reach
 from csa.permissions.judgement import Unclear
 from csa.permissions.shell.effects import Describer, Effect, Read, paths_of, reads
+from csa.permissions.shell.filters import grep_skips, rg_skips
 from csa.permissions.shell.options import Arguments, Options, exact, is_option, unknown_option
 from csa.permissions.shell.words import Word
 
@@ -25,6 +26,18 @@ _UNIQ = Options("-c -d -D -f= -i -s= -u -w= -z --count --ignore-case --repeated 
 _TR = Options("-c -C -d -s -t --complement --delete --squeeze-repeats")
 _PWD = Options("-L -P")
 _WHICH = Options("-a")
+_BASENAME = Options("-a -s= -z --multiple --suffix=")
+_DIRNAME = Options("-z")
+_REALPATH = Options("-e -f -m -n -q -z --canonicalize --canonicalize-existing --canonicalize-missing")
+_DU = Options("-a -b -c -d= -h -k -m -s -x --all --apparent-size --exclude= --human-readable --max-depth= --summarize")
+_OD = Options("-a -A= -b -c -d -j= -N= -o -t= -v -w? -x --address-radix= --format= --read-bytes= --skip-bytes=")
+_CMP = Options("-b -l -n= -s --bytes= --quiet --silent --verbose")
+_COMM = Options("-1 -2 -3")
+_PASTE = Options("-d= -s")
+_UNAME = Options("-a -i -m -n -o -p -r -s -v --all --machine")
+# Not `-c`, which reads the files that a list names.
+_CHECKSUM = Options("-b -t -z --binary --tag --text")
+_CHECKSUMS = ("b2sum", "cksum", "md5sum", "sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum")
 _LS = Options(
     "-1 -a -A -b -B -c -C -d -F -g -G -h -i -I= -k -l -m -n -N -o -p -q -Q -r -R -s -S -t -u -U -v -x -X --all",
     "--almost-all --classify --color? --directory --full-time --group-directories-first --human-readable --ignore=",
@@ -74,8 +87,7 @@ def _reading_operands(options: Options, default: Sequence[Word] = ()) -> Describ
 
 def _touching_nothing(options: Options) -> Describer:
     def describe(words: Sequence[Word]) -> Iterator[Effect]:
-        options.parse(words)
-        yield from ()
+        yield from _echo(options.parse(words).operands)
 
     return describe
 
@@ -106,7 +118,7 @@ def _grep(words: Sequence[Word]) -> Iterator[Effect]:
     if arguments.has("-R", "--dereference-recursive"):
         yield from reads(searched(arguments) or HERE, Reach.THROUGH_LINKS)
     elif arguments.has("-r", "--recursive"):
-        yield from reads(searched(arguments) or HERE, Reach.BELOW)
+        yield from reads(searched(arguments) or HERE, Reach.BELOW, grep_skips(arguments))
     else:
         yield from reads(searched(arguments))
 
@@ -117,7 +129,9 @@ def _rg(words: Sequence[Word]) -> Iterator[Effect]:
     yield from (Read(path) for value in arguments.values("-f", "--file") for path in {value, value.lstrip("=")})
     lists = arguments.has("--files")
     reach = Reach.THROUGH_LINKS if arguments.has("-L", "--follow") else Reach.ITSELF if lists else Reach.BELOW
-    yield from reads((arguments.operands if lists else searched(arguments)) or HERE, reach)
+    # Behind a link, a file goes by another name than the one that the globs are tried on.
+    skips = rg_skips(arguments) if reach is Reach.BELOW else None
+    yield from reads((arguments.operands if lists else searched(arguments)) or HERE, reach, skips)
 
 
 def searched(arguments: Arguments) -> list[Word]:
@@ -142,9 +156,15 @@ def _find(words: Sequence[Word]) -> Iterator[Effect]:
 
 
 READERS: dict[str, Describer] = {
+    **dict.fromkeys(_CHECKSUMS, _reading_operands(_CHECKSUM)),
+    "basename": _touching_nothing(_BASENAME),
     "cat": _reading_operands(_CAT),
+    "cmp": _reading_operands(_CMP),
+    "comm": _reading_operands(_COMM),
     "cut": _reading_operands(_CUT),
     "diff": _diff,
+    "dirname": _touching_nothing(_DIRNAME),
+    "du": _reading_operands(_DU, default=HERE),
     "echo": _echo,
     "egrep": _grep,
     "exit": _echo,
@@ -156,13 +176,19 @@ READERS: dict[str, Describer] = {
     "head": _reading_operands(_HEAD_AND_TAIL),
     "ls": _reading_operands(_LS, default=HERE),
     "nl": _reading_operands(_NL),
+    "od": _reading_operands(_OD),
+    "paste": _reading_operands(_PASTE),
     "pwd": _touching_nothing(_PWD),
+    "readlink": _reading_operands(_REALPATH),
+    "realpath": _reading_operands(_REALPATH),
     "rg": _rg,
     "sort": _reading_operands(_SORT),
     "stat": _reading_operands(_STAT),
+    "tac": _reading_operands(Options()),
     "tail": _reading_operands(_HEAD_AND_TAIL),
     "tr": _touching_nothing(_TR),
     "true": _echo,
+    "uname": _touching_nothing(_UNAME),
     "uniq": _uniq,
     "wc": _reading_operands(_WC),
     "which": _which,

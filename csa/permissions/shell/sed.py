@@ -1,4 +1,4 @@
-"""sed, for scripts that only print: none of its commands or flags that read, write or run something."""
+"""sed, for scripts that only print or edit their input: none of its commands that read, write or run something else."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,8 +19,13 @@ def _regex(delimiter: str) -> str:
 
 _ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|\$|/{_regex('/')}/I?)"
 _RANGE = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|[+~][0-9]+))? *(?:! *)?)?"
-_SUBSTITUTION = "|".join(rf"s[{mark}]{_regex(mark)}[{mark}](?:[^\\\n{mark}]|\\.)*[{mark}][gpiI0-9]*" for mark in "/|#")
-_COMMAND = re.compile(rf"{_RANGE}(?:\{{|(?:[pdlnNqQ=]|{_SUBSTITUTION}) *(?=[;}}\n]|\Z))|[;}} \n]+")
+_SUBSTITUTION = "|".join(
+    rf"s[{mark}]{_regex(mark)}[{mark}](?:[^\\\n{mark}]|\\.)*[{mark}][gpiI0-9]*" for mark in "/|#,@:%!"
+)
+# Added text runs to the end of a line that has no final backslash.
+_ADDITION = r"[aic](?:[^\\\n]|\\[\s\S])+(?=\n|\Z)"
+_COMMAND = re.compile(rf"{_RANGE}(?:\{{|{_ADDITION}|(?:[pdlnNqQ=]|{_SUBSTITUTION}) *(?=[;}}\n]|\Z))|[;}} \n]+")
+_BACKUP_SUFFIX = re.compile(r"[\w.~-]*")
 
 
 def describe(words: Sequence[Word]) -> Iterator[Effect]:
@@ -29,17 +34,19 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
     if not scripts:
         scripts, files = [exact(word) for word in files[:1]], files[1:]
     yield from reads(files)
-    if arguments.has("-i", "--in-place"):
+    for suffix in arguments.values("-i", "--in-place"):
+        if not _BACKUP_SUFFIX.fullmatch(suffix):
+            raise Unclear(f"the suffix {quoted(suffix)} could put the backup anywhere")
         for path in paths_of(files):
             # It puts a new file in the old one's place, even if that was a link.
-            yield from (Remove(path, recursive=False), Write(path))
-        raise Unclear("it edits in place, which is for the edit tool to do")
+            for name in dict.fromkeys((path, path + suffix)):
+                yield from (Remove(name, recursive=False), Write(name))
     for script in scripts:
-        if not _only_prints(script):
-            raise Unclear(f"the script {quoted(script)} may do more than print")
+        if not _is_plain(script):
+            raise Unclear(f"the script {quoted(script)} may do more than print, substitute, add and delete")
 
 
-def _only_prints(script: str) -> bool:
+def _is_plain(script: str) -> bool:
     position = 0
     while command := _COMMAND.match(script, position):
         position = command.end()

@@ -1,7 +1,8 @@
 """Splitting a command line into simple commands.
 
-The understood grammar is words, quotes, brace lists, comments and plain redirections, joined by `|`, `&&`, `||`, `;`
-and newlines. Anything else sets `Script.doubt`. Scanning goes on regardless, so that rules can see what is nested.
+The understood grammar is words, quotes, brace lists, comments, plain redirections and literal here-documents, joined by
+`|`, `&&`, `||`, `;` and newlines. Anything else sets `Script.doubt`. Scanning goes on regardless, so that rules can see
+what is nested.
 """
 
 import re
@@ -17,6 +18,7 @@ _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r"&&|\|\||\|&?|[;&\n]")
 _REDIRECTION = re.compile(r"&>>?|[0-9]*(?:<<<|<<-?|<[&>]|>[>&|]|[<>](?!\())")
 _UNDERSTOOD_REDIRECTION = re.compile(r"[12&]?>>?|[12]?>[|&]|0?<")
+_DELIMITER = re.compile(r"""[\w.-]+|\\[\w.-]+|'[\w. -]+'|"[\w. -]+\"""", re.ASCII)
 _BARE = re.compile(r"[^ \t\n;&|()<>'\"\\$`]+")
 _IN_DOUBLE_QUOTES = re.compile(r'(?:[^"\\$`]|\\(?![$`"\\\n]))+')
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`?", re.DOTALL)
@@ -55,6 +57,15 @@ class Script:
     flat: bool = True
 
 
+@dataclass(frozen=True)
+class _Document:
+    """A here-document whose text is yet to come. Unless it is `quoted`, the shell expands that text."""
+
+    delimiter: str
+    quoted: bool
+    strips_tabs: bool
+
+
 def parse(text: str, home: str) -> Script:
     script = Script(doubt="control characters" if _CONTROL.search(text) or not is_sound_text(text) else None)
     _Scanner(text, home, script, 0).scan_commands()
@@ -81,7 +92,7 @@ class _Scanner:
     def __init__(self, text: str, home: str, script: Script, depth: int) -> None:
         self.text, self.home, self.script, self.depth = text, home, script, depth
         self.position = 0
-        self.delimiters: list[str] = []
+        self.awaited: list[_Document] = []
         # Inside `[[` and `((`, a `>` is no redirection.
         self.comparing = False
 
@@ -105,6 +116,8 @@ class _Scanner:
                 part.words += self._scan_words(lists=bool(part.words) and len(self.text) <= _MAX_LINE_WITH_LISTS)
         if part.words or part.redirections or part.joiner != ";":
             self._join(part, ";")
+        if self.awaited:
+            self._doubt("a here-document with no end")
 
     def _join(self, part: Part, operator: str) -> Part:
         if operator == "\n":
@@ -121,11 +134,18 @@ class _Scanner:
 
     def _scan_redirection(self, operator: str, part: Part) -> None:
         self._take(_BLANKS)
+        start = self.position
         [target] = self._scan_words(lists=False)
         sign = operator.lstrip("0123456789")
+        if sign == "<<<":
+            self._doubt("a here-string")
+            self.script.documents.append(target.text)
+            return
         if sign.startswith("<<"):
-            self._doubt("a here-document")
-            (self.script.documents if sign == "<<<" else self.delimiters).append(target.text)
+            written = self.text[start : self.position]
+            if sign != operator or not _DELIMITER.fullmatch(written):
+                self._doubt("an unusual here-document")
+            self.awaited.append(_Document(target.text, quoted=written != target.text, strips_tabs=sign == "<<-"))
             return
         if not _UNDERSTOOD_REDIRECTION.fullmatch(operator) or not target.text or target.pattern or not target.known:
             self._doubt("an unusual redirection")
@@ -139,12 +159,19 @@ class _Scanner:
             part.redirections.append(Redirection(target, writes=">" in sign))
 
     def _skip_documents(self) -> None:
-        for delimiter in self.delimiters:
-            end = re.compile(rf"^\t*{re.escape(delimiter)}$|\Z", re.MULTILINE).search(self.text, self.position)
+        for document in self.awaited:
+            indent = r"\t*" if document.strips_tabs else ""
+            last_line = re.compile(rf"^{indent}{re.escape(document.delimiter)}(\n|\Z)|\Z", re.MULTILINE)
+            end = last_line.search(self.text, self.position)
             assert end
-            self.script.documents.append(self.text[self.position : end.start()])
+            text = self.text[self.position : end.start()]
+            if not end.group():
+                self._doubt("a here-document with no end")
+            if not document.quoted and re.search(r"[$`\\]", text):
+                self._doubt("expansions in a here-document whose delimiter is not quoted")
+            self.script.documents.append(text)
             self.position = end.end()
-        self.delimiters.clear()
+        self.awaited.clear()
 
     def _scan_words(self, *, lists: bool) -> list[Word]:
         """One word as written, which is several if it has brace `lists`."""

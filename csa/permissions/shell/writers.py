@@ -1,5 +1,6 @@
 """The programs that change files in ways that csa can follow."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from csa.permissions.judgement import Unclear
@@ -13,6 +14,9 @@ _RM = Options("-d -f -i -r -R -v --dir --force --recursive --verbose")
 _CP = Options("-a -f -i -n -p -r -R -u -v --archive --force --no-clobber --recursive --verbose")
 _MV = Options("-f -i -n -u -v --force --no-clobber --verbose")
 _TEE = Options("-a -i --append")
+_NO_OPTIONS = Options()
+# Taking a permission away could hide a file from the scope check.
+_EXECUTABLE = re.compile(r"[ugoa]*\+x|0?755")
 _RECURSIVE = ("-r", "-R", "--recursive", "-a", "--archive")
 
 
@@ -46,7 +50,26 @@ def _transfer(arguments: Arguments, *, recursive: bool, moves: bool) -> Transfer
 
 def _tee(words: Sequence[Word]) -> Iterator[Effect]:
     yield from map(Write, paths_of(_TEE.parse(words).operands))
-    raise Unclear("it is not one of the plain file commands")
 
 
-WRITERS: dict[str, Describer] = {"cp": _cp, "mkdir": _mkdir, "mv": _mv, "rm": _rm, "tee": _tee, "touch": _touch}
+def _rmdir(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from (Remove(path, recursive=False) for path in paths_of(_NO_OPTIONS.parse(words).operands))
+
+
+def _chmod(words: Sequence[Word]) -> Iterator[Effect]:
+    operands = _NO_OPTIONS.parse(words).operands
+    yield from map(Write, paths_of(operands[1:]))
+    if not operands or not _EXECUTABLE.fullmatch(exact(operands[0])):
+        raise Unclear("only `chmod +x` is a plain file command")
+
+
+WRITERS: dict[str, Describer] = {
+    "chmod": _chmod,
+    "cp": _cp,
+    "mkdir": _mkdir,
+    "mv": _mv,
+    "rm": _rm,
+    "rmdir": _rmdir,
+    "tee": _tee,
+    "touch": _touch,
+}

@@ -1,0 +1,64 @@
+"""The files that must not reach the model: by the user's rules, the provider's, or the list of credentials."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+
+from csa.launcher.disk import RealDisk
+from csa.permissions.access import Access
+from csa.permissions.context import Context
+from csa.providers.base import Brief, Provider
+from csa.repo.contents import stored_objects
+from csa.repo.disk import parents
+from csa.repo.git import GitError
+
+
+def with_forbidden_files(context: Context, brief: Brief, provider: Provider) -> Context:
+    """`context`, which now knows the provider's own rules, and which forbidden files git could print."""
+    context = replace(context, source=os.path.realpath(brief.source), provider_rules=provider.read_rules(brief))
+    return replace(context, forbidden_in_git=cache(lambda top: forbidden_in_git(context, top)))
+
+
+def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:
+    """Tells whether a path, named from the top of the brief's tree, is forbidden."""
+    tree, options = os.path.realpath(brief.tree), brief.options
+    context = Context(
+        tree=tree,
+        workdir=tree,
+        home=os.path.realpath(os.path.expanduser("~")),
+        mode=options.mode,
+        scopes=(),
+        allow_bash=(),
+        rules=[*options.rules, *options.config_rules],
+        read_roots=(),
+        tools={},
+        credentials=[os.path.realpath(path) for path in provider.credential_files()],
+    )
+    access = _access(with_forbidden_files(context, brief, provider))
+    return lambda path: bool(access.objections_to_reading(f"{tree}/{path}"))
+
+
+def forbidden_in_git(context: Context, top: str) -> Mapping[str, frozenset[str]] | None:
+    access = _access(context)
+    if not access.may_forbid_below(top):
+        return {}
+    ids = defaultdict(set)
+    try:
+        for path, object_id in stored_objects(top):
+            ids[path].add(object_id)
+    except GitError:
+        return None
+    found: dict[str, frozenset[str]] = {}
+    # In this order a folder comes first, and then stands for all that it holds.
+    for path in sorted(ids):
+        if holder := next((folder for folder in parents(path) if folder in found), None):
+            found[holder] |= ids[path]
+        elif access.objections_to_reading(f"{top}/{path}"):
+            found[path] = frozenset(ids[path].union(*(ids.get(folder, ()) for folder in parents(path))))
+    return found
+
+
+def _access(context: Context) -> Access:
+    return Access(context, RealDisk(is_ignored=lambda path: False))
