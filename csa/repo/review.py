@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable, Iterator
 
 from csa.descriptors import write_all
 from csa.errors import Refusal
@@ -17,6 +18,7 @@ from csa.repo.private import RAW_ATTRIBUTES, create_git_dir
 from csa.repo.queries import ask
 from csa.repo.revisions import Span, choose_span
 from csa.repo.uncommitted import mirror, read_status
+from csa.text import some
 
 DIFF_NAME = "diff.patch"
 _RECIPE_NAME = "snapshot.json"
@@ -25,7 +27,10 @@ _DIFF = ("-c", f"core.bigFileThreshold={MAX_COPY_BYTES}", "diff-tree", "-r")
 
 
 class Target(Record):
-    """`base` is the commit that the diff starts from, if any. `not_copied` are the `files` that are only named."""
+    """`base` is the commit that the diff starts from, if any. `not_copied` are the `files` that are only named.
+
+    `withheld` are the changed paths that may not be read. The diff and the snapshot have them as they were at `base`.
+    """
 
     description: str
     base: str | None
@@ -33,6 +38,7 @@ class Target(Record):
     summary: str
     diff_path: str = DIFF_NAME
     not_copied: list[str] = []
+    withheld: list[str] = []
 
 
 class Recipe(Record):
@@ -44,7 +50,15 @@ class Recipe(Record):
     shallow: str
 
 
-def capture_target(root: str, scratch: str, *, base: str | None, commit: str | None, include_dirty: bool) -> Target:
+def capture_target(
+    root: str,
+    scratch: str,
+    *,
+    base: str | None,
+    commit: str | None,
+    include_dirty: bool,
+    is_forbidden: Callable[[str], bool] = lambda path: False,
+) -> Target:
     """Fills the empty folder `scratch`, which may be moved afterwards, with the diff and what `make_snapshot` needs."""
     hint = "See whether `git diff` shows these changes. In a partial clone, that also fetches the files they need."
     with refusing("review_failed", "collect the changes to review", hint):
@@ -52,7 +66,9 @@ def capture_target(root: str, scratch: str, *, base: str | None, commit: str | N
         os.makedirs(scratch, 0o700, exist_ok=True)
         with mirror(root, scratch) as private:
             tree, not_copied = _store_files(private) if span.dirty else (f"{span.head}^{{tree}}", [])
-            target = _write_diff(private, span, tree, not_copied, scratch)
+            start = span.base or private.run("hash-object", "-t", "tree", "--stdin").decode().strip()
+            tree, withheld = _withhold(private, start, tree, is_forbidden)
+            target = _write_diff(private, span, (start, tree, "--"), not_copied, withheld, scratch)
             remove_tree(f"{private.git_dir}/objects/info")
             os.rename(f"{private.git_dir}/objects", f"{scratch}/objects")
         refs = ask(root, "for-each-ref", "--format=%(objectname) %(refname)").split("\n")
@@ -97,9 +113,40 @@ def _is_readable(path: str, info: os.stat_result) -> bool:
     return git_mode(info.st_mode) == LINK or os.access(path, os.R_OK)
 
 
-def _write_diff(private: PrivateGit, span: Span, tree: str, not_copied: list[str], scratch: str) -> Target:
-    trees = (span.base or private.run("hash-object", "-t", "tree", "--stdin").decode().strip(), tree, "--")
+def _withhold(private: PrivateGit, start: str, tree: str, is_forbidden: Callable[[str], bool]) -> tuple[str, list[str]]:
+    """`tree` with its changes to forbidden files undone, and their paths. A rename is undone under both its names."""
+    if not any(map(is_forbidden, split_paths(private.run(*_DIFF, "-z", "--name-only", start, tree, "--")))):
+        return tree, []
+    withheld: list[str] = []
+    entries = []
+    for mode, object_id, paths in _changes(private, start, tree):
+        if any(map(is_forbidden, paths)):
+            withheld += paths
+            # An added file has the mode 0, which removes it.
+            entries += [f"0 {object_id}\t{paths[-1]}", f"{mode} {object_id}\t{paths[0]}"]
+    private.run("read-tree", tree)
+    private.run("update-index", "-z", "--index-info", stdin=join_paths(entries))
+    return private.run("write-tree", "--missing-ok").decode().strip(), sorted(withheld)
+
+
+def _changes(private: PrivateGit, start: str, tree: str) -> Iterator[tuple[str, str, list[str]]]:
+    """Each changed file's former mode and id, and its path; or its two paths, if it was renamed."""
+    fields = iter(split_paths(private.run(*_DIFF, "-z", "--raw", "--no-abbrev", "-M", start, tree, "--")))
+    for details in fields:
+        mode, _, object_id, _, status = details.removeprefix(":").split()
+        paths = [next(fields)]
+        if status.startswith("R"):
+            paths.append(next(fields))
+        yield mode, object_id, paths
+
+
+def _write_diff(
+    private: PrivateGit, span: Span, trees: tuple[str, ...], not_copied: list[str], withheld: list[str], scratch: str
+) -> Target:
     files = sorted({*split_paths(private.run(*_DIFF, "-z", "--name-only", *trees)), *not_copied})
+    if withheld and not files:
+        message = f"All that changed in {span.description} is in files that may not be read: {some(withheld)}."
+        raise Refusal("empty_diff", message, "Review them yourself, or lift the rule that forbids reading them.")
     if not files:
         hint = "Choose what to review: the uncommitted changes (no flag), a branch (--base REF) or --commit REV."
         raise Refusal("empty_diff", f"There is nothing to review in {span.description}.", hint)
@@ -109,7 +156,7 @@ def _write_diff(private: PrivateGit, span: Span, tree: str, not_copied: list[str
             statistics = private.run(*_DIFF, "-M", "--stat=120", f"--stat-count={_SUMMARY_FILES}", *trees)
             job.finish()
     summary = left_out(path[-200:] for path in not_copied[:_SUMMARY_FILES]) + statistics
-    return Target(span.description, span.base, files, summary.decode(errors="replace"), DIFF_NAME, not_copied)
+    return Target(span.description, span.base, files, summary.decode(errors="replace"), DIFF_NAME, not_copied, withheld)
 
 
 def make_snapshot(root: str, review_folder: str, path: str) -> None:

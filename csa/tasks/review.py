@@ -1,12 +1,17 @@
 """`review`: a review task whose subject, prompt and snapshot csa supplies."""
 
+import json
 import os
 import shutil
 import tempfile
 
+from csa.launcher.forbidden import forbidden_test
+from csa.launcher.job import brief_for
+from csa.providers import load_provider
 from csa.record import Record
 from csa.repo.review import Target, capture_target
 from csa.repo.worktree import uncommitted_paths
+from csa.run import Place
 from csa.store.files import make_runs_folder
 from csa.store.layout import Location, TaskFolder, runs_folder
 from csa.tasks.admission import Launched, refusing_unwritable
@@ -15,6 +20,7 @@ from csa.tasks.start import NewTask, admit, plan_task
 from csa.text import count, encodable, some
 
 MAX_INLINE_DIFF_BYTES = 60_000
+MAX_WITHHELD_NAMED = 20
 PROMPT = """\
 Review {description}. You did not write this change, and its author will act on what you report.
 
@@ -56,20 +62,33 @@ def start_review(location: Location, new: NewTask, subject: Subject, *, attached
     # A change is reviewed whole, from whichever folder the caller is in.
     location = location.copy(cwd=location.tree)
     task, program = plan_task(location, new)
+    folder = TaskFolder(location.root, task.provider, task.task)
+    # The snapshot is yet to be made, so paths are judged in the tree that it will be made from.
+    brief = brief_for(folder, task.copy(place=Place.SHARED), task.attempt.number)
+    is_forbidden = forbidden_test(brief, load_provider(task.provider))
     with refusing_unwritable(location.root):
         make_runs_folder(location.root)
         scratch = tempfile.mkdtemp(prefix=".review-", dir=runs_folder(location.root))
     try:
         target = capture_target(
-            location.tree, scratch, base=subject.base, commit=subject.commit, include_dirty=subject.include_dirty
+            location.tree,
+            scratch,
+            base=subject.base,
+            commit=subject.commit,
+            include_dirty=subject.include_dirty,
+            is_forbidden=is_forbidden,
         )
+        if target.withheld:
+            task.attempt.warnings.append(
+                f"The review leaves out {count(len(target.withheld), 'changed file')} that the worker may not read "
+                f"({some(target.withheld, limit=MAX_WITHHELD_NAMED)})."
+            )
         if subject.base and not subject.include_dirty and (left := uncommitted_paths(location.tree)):
             task.attempt.warnings.append(
                 f"The review leaves out your {count(len(left), 'uncommitted change')} ({some(left)}). "
                 "--include-dirty adds them."
             )
-        home = TaskFolder(location.root, task.provider, task.task).review
-        prompt = checked_prompt(_prompt(target, subject.focus, scratch, home))
+        prompt = checked_prompt(_prompt(target, subject.focus, scratch, folder.review))
         return admit(location, task, program, prompt, attached=attached, review_folder=scratch)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -83,4 +102,8 @@ def _prompt(target: Target, focus: str | None, scratch: str, home: str) -> str:
         with open(f"{scratch}/{target.diff_path}", errors="replace", encoding="utf-8") as file:
             diff = f"The diff runs from here to the end of this message:\n\n{file.read()}"
     asked = f"\nThe caller asks you to look hardest at this:\n{focus}\n" if focus else ""
-    return encodable(PROMPT.format(description=target.description, focus=asked, summary=target.summary, diff=diff))
+    summary = target.summary
+    if target.withheld:
+        names = some([json.dumps(path) for path in target.withheld], limit=MAX_WITHHELD_NAMED)
+        summary += f"These changed too, but you may not read them, so their changes are left out: {names}.\n"
+    return encodable(PROMPT.format(description=target.description, focus=asked, summary=summary, diff=diff))

@@ -62,6 +62,37 @@ def test_a_huge_change_is_a_summary_and_a_file_to_read(world):
     assert [entry["behavior"] for entry in world.decisions("big")] == ["allow", "deny", "allow"]
 
 
+def test_a_forbidden_file_is_left_out_and_named(world):
+    def denying(rule):
+        return json.dumps({"permissions": {"deny": [rule]}})
+
+    write(world.home, {".claude/settings.json": denying("Read(*.pem)")})
+    rules = json.dumps({"rules": [{"result": "block", "kind": "file_read", "match": "vault"}]})
+    kept = "".join(f"hidden-{number}\n" for number in range(20))
+    commit(world.repo, {".csa/config.json": rules, ".claude/settings.json": denying("Read(/keys/**)")})
+    commit(world.repo, {"vault/moved": kept, "keys/edited": "hidden-a\n", "keys/gone": "hidden-b\n"})
+    (world.repo / "vault/moved").unlink()
+    (world.repo / "keys/gone").unlink()
+    changes = {
+        "plain.txt": kept + "more\n",
+        "keys/edited": "hidden-c\n",
+        "src/a.pem": "hidden-d\n",
+        "own": "hidden-e\n",
+    }
+    write(world.repo, {**changes, ".claude/settings.local.json": denying("Read(./own)"), "src/app.py": "in-view\n"})
+    patch = world.runs / "t/review/diff.patch"
+    commands = [f"cat {patch}", "cat plain.txt", "git diff HEAD", "git show", "git log -p", "grep -r hid ."]
+    world.model.play(*map(bash, commands), review("approve"))
+    run = world.csa("review", "--task", "t")
+    assert run["status"] == "complete" and "+in-view" in world.heard()
+    assert "hidden-" not in patch.read_text() + (world.runs / "t/a1/prompt.md").read_text()
+    assert not any(f"hidden-{mark}" in world.heard() for mark in ("0", "c", "d", "e"))
+    assert "(keys/edited, keys/gone, own, plain.txt, src/a.pem, vault/moved)" in run["warnings"][0]
+    git(world.repo, "reset", "-q", "--hard")
+    git(world.repo, "clean", "-qfd")
+    assert "keys/edited" in world.refusal("review", "--commit", "HEAD")["error"]
+
+
 def test_nothing_is_spent_on_nothing(world):
     assert world.refusal("review")["code"] == "empty_diff"
     world.refusal("review", "--base", "nonesuch")
