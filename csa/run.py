@@ -1,6 +1,17 @@
 """What csa records about a task: `run.json`, and each attempt's `result.json`."""
 
-from csa.model import Confinement, Grant, Mode, PermissionMode, PermissionRequest, Reason, Rule, Status
+from csa.model import (
+    Confinement,
+    Grant,
+    Kind,
+    Mode,
+    PermissionMode,
+    PermissionRequest,
+    PolicyResult,
+    Reason,
+    Rule,
+    Status,
+)
 from csa.record import Record, Word
 
 FORMAT_VERSION = 1
@@ -40,6 +51,11 @@ class Options(Record):
     allow_write: list[str] = []
     allow_network: bool = False
     byproducts: list[str] = []
+    setup: str | None = None
+    borrowing: bool = True
+    # Globs for more folders to borrow.
+    borrow: list[str] = []
+    worktree_root: str | None = None
     # The task's own rules last across attempts; those from config files are read anew for each.
     rules: list[Rule] = []
     config_rules: list[Rule] = []
@@ -65,6 +81,14 @@ class Pending(Record):
     why: str
 
 
+class Environment(Record):
+    """Where an attempt's dependencies came from: `how` is `borrowed`, `setup` or `none`."""
+
+    how: str = "none"
+    # Relative to the top of the tree, or absolute for an environment outside it.
+    folders: list[str] = []
+
+
 class Attempt(Options):
     number: int = 1
     nonce: str = ""
@@ -80,6 +104,7 @@ class Attempt(Options):
     launcher_lost: bool = False
     caps_not_in_force: list[str] = []
     confinement: Confinement | None = None
+    environment: Environment = Environment()
     accepts_changes: bool = False
     # How far the attempt got: the worker may have the prompt, the model has replied, the tree has been examined.
     prompted: bool = False
@@ -120,6 +145,8 @@ class Task(Record):
     schema: dict[str, object] | None = None
     grants: list[Grant] = []
     applied: bool = False
+    # The `--setup` command that has succeeded in the task's worktree.
+    setup_done: str | None = None
 
     @property
     def attempt(self) -> Attempt:
@@ -128,6 +155,17 @@ class Task(Record):
     @property
     def branch(self) -> str:
         return f"csa/{self.task}"
+
+    @property
+    def runs_commands(self) -> bool:
+        """Whether the latest attempt may run anything but csa's own list of plain commands."""
+        attempt = self.attempt
+        if attempt.verify or attempt.allow_bash or attempt.allow_runners or attempt.inherit_settings or self.grants:
+            return True
+        if attempt.permission_mode not in (PermissionMode.READ_ONLY, PermissionMode.DONT_ASK):
+            return True
+        rules = (*attempt.rules, *attempt.config_rules)
+        return any(rule.kind is Kind.SHELL and rule.result is PolicyResult.ALLOW for rule in rules)
 
 
 class Denial(Record):
@@ -145,6 +183,8 @@ class Verification(Record):
     exit_code: int | None
     output: str
     hint: str | None = None
+    # A digest of the worktree's work when the command ended.
+    work: str | None = None
 
 
 class Answer(Record):

@@ -26,7 +26,7 @@ def is_internal(path: str) -> bool:
 
 def is_git_itself(violation: str) -> bool:
     """Whether a violation names the checked-out commit, a hook or the config, which no scope covers."""
-    return violation == "HEAD" or is_internal(violation)
+    return violation == "HEAD" or violation.startswith("/") or is_internal(violation)
 
 
 def is_env_file(path: str) -> bool:

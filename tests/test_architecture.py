@@ -14,6 +14,7 @@ LAYERS = [
     {"setup"},
     {"tasks"},
     {"launcher"},
+    {"borrowing"},
     {"sandbox"},
     {"providers", "repo", "store", "rehearsal"},
     {"permissions", "verdict", "hints", "review", "responses", "identity"},

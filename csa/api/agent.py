@@ -46,6 +46,9 @@ def create_agent(
     timeout_min: float | None = None,
     idle_min: float | None = None,
     allow_windows_fs: bool = False,
+    allow_runners: bool = False,
+    setup: str | None = None,
+    borrow: bool | None = None,
 ) -> Session:
     """Checks the arguments and returns a session. Nothing is recorded until its first prompt.
 
@@ -76,6 +79,9 @@ def create_agent(
         sandbox=sandbox,
         allow_write=_texts("allow_write", allow_write),
         allow_network=allow_network,
+        allow_runners=allow_runners,
+        setup=setup,
+        borrowing=borrow,
     )
     new = NewTask(
         task_id=fresh_id("agent") if task is None else task,

@@ -28,6 +28,7 @@ def add_work(parser: ArgumentParser) -> None:
 def add_worker(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("permissions").add_argument
     add("--allow-bash", action="append", metavar="PREFIX", help="allow commands that start so; repeatable")
+    add("--allow-runners", action="store_true", help="allow the well-known test, lint and build runners")
     add("--browser", action="store_true", help="give the worker a headless browser")
     add("--permission-mode", choices=MODE_NAMES, metavar="MODE", help=f"{', '.join(MODE_NAMES)} (default: dont-ask)")
     add("--policy", metavar="FILE", help="a JSON file of rules and defaults")
@@ -36,6 +37,9 @@ def add_worker(parser: ArgumentParser) -> None:
     add("--sandbox", action=BooleanOptionalAction, help="have the kernel confine shell commands")
     add("--allow-write", action="append", metavar="PATH", help="let sandboxed commands write here too; repeatable")
     add("--allow-network", action="store_true", help="let sandboxed commands use the network")
+    add = parser.add_argument_group("dependencies").add_argument
+    add("--borrow", dest="borrowing", action=BooleanOptionalAction, help="lend the task's tree your dependencies")
+    add("--setup", metavar="CMD", help="instead of borrowing, run CMD once in the task's new tree")
     add = parser.add_argument_group("model and caps").add_argument
     add("--model", help="an alias such as sonnet, or a full model id")
     add("--effort", choices=EFFORTS)

@@ -1,4 +1,4 @@
-"""A supervised child: the worker, or the `--verify` command."""
+"""A supervised child: the worker, or the `--setup` or `--verify` command."""
 
 import math
 import os
@@ -25,7 +25,14 @@ class Child:
     on_errors: Callable[[bytes], None]
 
     def __init__(
-        self, loop: Loop, argv: Sequence[str], cwd: str, environment: Mapping[str, str], *, merge_errors: bool = False
+        self,
+        loop: Loop,
+        argv: Sequence[str],
+        cwd: str,
+        environment: Mapping[str, str],
+        *,
+        merge_errors: bool,
+        join: Callable[[str], None] | None,
     ) -> None:
         self.signalled = False
         self._loop = loop
@@ -39,7 +46,7 @@ class Child:
         stdout = self._pipe_to(lambda chunk: self.on_output(chunk))
         stderr = stdout if merge_errors else self._pipe_to(lambda chunk: self.on_errors(chunk))
         try:
-            self._process = loop.spawn(argv, cwd, environment, (stdin, stdout, stderr))
+            self._process = loop.spawn(argv, cwd, environment, (stdin, stdout, stderr), join=join)
         finally:
             for descriptor in {stdin, stdout, stderr}:
                 os.close(descriptor)

@@ -12,28 +12,31 @@ _OWN_PROCESS = ("/proc/self", "/proc/thread-self")
 
 
 class RealDisk:
-    def __init__(self, is_ignored: Callable[[str], bool]) -> None:
+    """`window` goes before every path, so that the gate judges the files that the worker would find."""
+
+    def __init__(self, is_ignored: Callable[[str], bool], window: str = "") -> None:
         self._is_ignored = is_ignored
+        self._window = window
 
     def resolve(self, path: str, start: str = "/") -> str | None:
         # Not os.path.realpath: on a loop or an overlong name it returns the rest of the path unresolved.
         if len(path) > _MAX_PATH:
             return None
         try:
-            return _follow(path, start)
+            return _follow(path, start, self._window)
         except (OSError, ValueError):
             return None
 
     def entry(self, path: str) -> Entry | None:
         try:
-            mode = os.lstat(path).st_mode
+            mode = os.lstat(self._window + path).st_mode
         except (OSError, ValueError):
             return None
         return Entry.LINK if stat.S_ISLNK(mode) else Entry.FOLDER if stat.S_ISDIR(mode) else Entry.FILE
 
     def entries(self, folder: str) -> dict[str, Entry]:
         try:
-            with os.scandir(folder) as listing:
+            with os.scandir(self._window + folder) as listing:
                 return {
                     item.name: Entry.LINK if item.is_symlink() else Entry.FOLDER if item.is_dir() else Entry.FILE
                     for item in listing
@@ -42,13 +45,13 @@ class RealDisk:
             return {}
 
     def can_enter(self, folder: str) -> bool:
-        return os.path.isdir(folder) and os.access(folder, os.X_OK)
+        return os.path.isdir(self._window + folder) and os.access(self._window + folder, os.X_OK)
 
     def is_ignored(self, path: str) -> bool:
         return self._is_ignored(path)
 
 
-def _follow(path: str, start: str) -> str | None:
+def _follow(path: str, start: str, window: str) -> str | None:
     reached = "" if path.startswith("/") else start.rstrip("/")
     ahead = path.split("/")[::-1]
     links = 0
@@ -60,14 +63,14 @@ def _follow(path: str, start: str) -> str | None:
             reached = reached.rpartition("/")[0]
         elif name not in ("", "."):
             step = f"{reached}/{name}"
-            if step in _OWN_PROCESS or not _is_link(step):
+            if step in _OWN_PROCESS or not _is_link(window + step):
                 reached = step
                 continue
             links += 1
             # A link under /proc, such as self/cwd, leads elsewhere for the worker than it does for csa.
             if links > _MAX_LINKS or reached.startswith("/proc/"):
                 return None
-            target = os.readlink(step)
+            target = os.readlink(window + step)
             ahead.extend(target.split("/")[::-1])
             reached = "" if target.startswith("/") else reached
     return reached or "/"

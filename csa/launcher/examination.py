@@ -7,11 +7,15 @@ from contextlib import contextmanager
 
 from csa.events import Fault
 from csa.model import Reason
+from csa.providers import load_provider
 from csa.record import MalformedRecord
 from csa.repo.baseline import Baseline, ScopeCheckError, load_baseline, take_baseline
-from csa.repo.check import Outcome, Violation, check_scope, fingerprints
+from csa.repo.check import check_scope
+from csa.repo.git_check import GitCheck, Violation
+from csa.repo.harmless import harmless_among
 from csa.repo.patch import write_changes
 from csa.run import Place, Task
+from csa.scope import is_internal
 from csa.store.files import FULL_DISK, json_bytes, write_atomically
 from csa.store.layout import TaskFolder
 from csa.store.records import Changes, load_changes, load_leftovers, save_changes
@@ -25,6 +29,9 @@ class Examination:
 
     def __init__(self, folder: TaskFolder, task: Task, facts: Facts) -> None:
         self.baseline: Baseline | None = None
+        # Of the worktree's work, as the latest `--verify` left it.
+        self.work_digest: str | None = None
+        self._git_check: GitCheck | None = None
         self._folder = folder
         self._task = task
         self._facts = facts
@@ -38,7 +45,27 @@ class Examination:
             self.baseline = take_baseline(self._folder.tree(self._task), self._path)
         except (ScopeCheckError, OSError) as error:
             return _fault(error)
+        has_gate = load_provider(self._task.provider).capabilities.permission_callback != "none"
+        self._watch_git(self.baseline, watched=has_gate)
         return None
+
+    def command_starts(self) -> None:
+        """A program of the task's is about to run, and could change the files that git's worktrees share."""
+        if self._git_check is not None and not self._is_kept_from_git():
+            self._git_check.begin_stretch()
+
+    def commands_ended(self) -> None:
+        if self._git_check is not None:
+            self._git_check.end_stretch()
+
+    def harmless_among(self, paths: set[str]) -> set[str]:
+        """Those that the check would take for neither work nor a violation."""
+        assert self.baseline is not None
+        attempt = self._task.attempt
+        paths = {path for path in paths if not is_internal(path)}
+        return harmless_among(
+            self.baseline, paths, self.baseline.ignored_among(paths), attempt.byproducts, attempt.borrow
+        )
 
     def recover(self) -> None:
         """Stands in for a launcher that died."""
@@ -49,6 +76,7 @@ class Examination:
         elif self._task.attempt.prompted:
             try:
                 self.baseline = load_baseline(self._folder.tree(self._task), self._path)
+                self._watch_git(self.baseline, watched=self._is_kept_from_git())
             except (ScopeCheckError, OSError) as error:
                 self._facts.unexamined = _fault(error)
             self.conclude()
@@ -60,8 +88,18 @@ class Examination:
         if self.baseline is None:
             self._note(sorted(self._standing))
             return
+        attempt = self._task.attempt
         try:
-            outcome = self._check(self.baseline)
+            outcome = check_scope(
+                self.baseline,
+                scopes=attempt.scopes,
+                mode=attempt.mode,
+                byproducts=attempt.byproducts,
+                standing=self._standing,
+                borrow=attempt.borrow,
+                git_check=self._git_check,
+            )
+            attempt.warnings += outcome.warnings
             self._note(outcome.out_of_scope)
             self._facts.git_changes = {name: found.why for name, found in outcome.standing.items() if found.in_git}
             self._task.attempt.changed_total = len(outcome.changed)
@@ -75,26 +113,53 @@ class Examination:
         except (ScopeCheckError, OSError) as error:
             self._facts.unexamined = _fault(error)
 
-    def rewrite(self) -> None:
-        """Puts `changes.json` back if --verify removed it."""
-        if self._changes is not None and not os.path.exists(f"{self._path}/changes.json"):
+    def conclude_verify(self) -> None:
+        """What `--verify` writes in the tree is let be. A hook or a config key would outlast the task, and counts."""
+        assert self._git_check is not None and self._changes is not None
+        attempt = self._task.attempt
+        found = self._git_check.violations({}, with_head=False)
+        attempt.warnings += [warning for warning in self._git_check.warnings() if warning not in attempt.warnings]
+        self._note(sorted(found))
+        self._facts.git_changes = {name: f"{violation.why}, by --verify" for name, violation in found.items()}
+        self._changes.out_of_scope = sorted(found)
+        self._changes.standing = {name: violation.to_json() for name, violation in found.items()}
+        if found or not os.path.exists(f"{self._path}/changes.json"):
             save_changes(self._path, self._changes)
 
     @contextmanager
     def noting_leftovers(self) -> Iterator[None]:
-        """Remembers what --verify writes in a worktree, so that `diff` and `apply` leave it out."""
+        """Remembers what a command of the caller's writes in a worktree, so that `diff` and `apply` leave it out."""
         if self._task.place is not Place.WORKTREE:
             yield
             return
-        before = take_baseline(self._folder.own_tree, self._path, name="baseline.verify")
-        yield
-        write_atomically(self._folder.leftovers, json_bytes(fingerprints(self._check(before), self._leftovers)))
+        from csa.repo.leftovers import leftovers_after, read_steps, work_digest
 
-    def _check(self, baseline: Baseline) -> Outcome:
-        attempt = self._task.attempt
-        return check_scope(
-            baseline, scopes=attempt.scopes, mode=attempt.mode, byproducts=attempt.byproducts, standing=self._standing
-        )
+        place = (self._folder.own_tree, self._folder.path, self._task.attempt.byproducts)
+        before = read_steps(*place)
+        yield
+        after = read_steps(*place)
+        self._leftovers = leftovers_after(before, after, self._leftovers)
+        write_atomically(self._folder.leftovers, json_bytes(self._leftovers))
+        self.work_digest = work_digest(after, self._leftovers)
+
+    @contextmanager
+    def disregarding_changes(self) -> Iterator[None]:
+        """For `--setup`. In a new worktree, what it makes becomes part of the origin that the work is measured from."""
+        if self._task.place is not Place.WORKTREE or self._task.attempt.number > 1:
+            with self.noting_leftovers():
+                yield
+            return
+        from csa.repo.worktree import record_origin
+
+        yield
+        record_origin(self._folder.own_tree, self._folder.path)
+
+    def _watch_git(self, baseline: Baseline, *, watched: bool) -> None:
+        own_tree = self._task.place is not Place.SHARED
+        self._git_check = GitCheck(baseline, self._task.attempt.mode, own_tree=own_tree, watched=watched)
+
+    def _is_kept_from_git(self) -> bool:
+        return self._task.attempt.sandbox and not self._task.attempt.allow_write
 
     def _note(self, out_of_scope: list[str]) -> None:
         self._facts.out_of_scope = out_of_scope

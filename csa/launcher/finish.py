@@ -15,6 +15,7 @@ from csa.model import PermissionRequest
 from csa.providers import load_provider
 from csa.record import MalformedRecord
 from csa.repo.baseline import discard_baseline
+from csa.repo.disk import remove_tree
 from csa.repo.git import require_own_runs
 from csa.review import mark_located
 from csa.run import Answer, Denial, Place, Task
@@ -23,7 +24,7 @@ from csa.store.files import FULL_DISK, json_bytes, make_private_folder, remove
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
-from csa.text import clip, clip_all
+from csa.text import clip, clip_all, some
 from csa.verdict import decide
 
 MAX_ERROR_LENGTH = 1200
@@ -41,6 +42,9 @@ def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial]
         from csa.repo.review import remove_snapshot
 
         remove_snapshot(folder.own_tree)
+        remove_tree(folder.layers)
+    elif attempt.environment.folders:
+        _end_borrowing(folder, task)
     try:
         make_private_folder(path)
         save_answer(path, answer)
@@ -57,6 +61,16 @@ def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial]
     attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint, advice)
 
 
+def _end_borrowing(folder: TaskFolder, task: Task) -> None:
+    from csa.borrowing.plan import put_layers_away
+
+    if changed := put_layers_away(folder, task):
+        task.attempt.warnings.append(
+            f"The task changed its own layer of {some(changed)}. Its commands and --verify saw that, but `apply` "
+            "leaves your dependencies as they are."
+        )
+
+
 def finish_lost(folder: TaskFolder, task: Task) -> None:
     """Call with the task's folder locked."""
     require_own_runs(folder.root)
@@ -70,10 +84,11 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
         facts.stop = Fault(attempt.reason, attempt.error or "")
     for event in _replay(folder, task):
         tally.add(event)
-    if attempt.sandbox:
-        from csa.sandbox.session import sweep as sweep_sandbox
+    from csa.sandbox.session import sweep as sweep_private_folders
 
-        sweep_sandbox(attempt.nonce, folder.tree(task))
+    sweep_private_folders(attempt.nonce, folder.tree(task))
+    for name in ("bin", "layer"):
+        remove_tree(f"{path}/{name}")
     make_private_folder(path)
     Examination(folder, task, facts).recover()
     _resolve_pending(path)

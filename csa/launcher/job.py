@@ -4,6 +4,7 @@ import os
 import subprocess
 from contextlib import suppress
 
+from csa.borrowing.view import View
 from csa.descriptors import write_all
 from csa.interpreter import python_main
 from csa.providers.base import Brief
@@ -27,6 +28,13 @@ class Job(Record):
     lock: int
     inbox: int
     attached: bool
+    # On the monotonic clock, which all processes share. It is set before the task's tree is made.
+    deadline: float = 0.0
+    view: View | None = None
+
+    @property
+    def descriptors(self) -> tuple[int, ...]:
+        return self.lock, self.inbox, *(self.view.descriptors if self.view else ())
 
 
 def brief_for(folder: TaskFolder, task: Task, number: int) -> Brief:
@@ -43,7 +51,7 @@ def brief_for(folder: TaskFolder, task: Task, number: int) -> Brief:
 
 
 def start_launcher(folder: TaskFolder, job: Job) -> subprocess.Popen[bytes]:
-    """Returns once the worker has been spawned, or the attempt has ended without one."""
+    """Returns once `--setup` or the worker has been spawned, or the attempt has ended without either."""
     try:
         with open(f"{folder.attempt(job.task.attempt.number)}/launcher.log", "ab") as log:
             launcher = subprocess.Popen(
@@ -52,12 +60,12 @@ def start_launcher(folder: TaskFolder, job: Job) -> subprocess.Popen[bytes]:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                pass_fds=(job.lock, job.inbox),
+                pass_fds=job.descriptors,
                 start_new_session=True,
             )
     finally:
-        os.close(job.lock)
-        os.close(job.inbox)
+        for descriptor in job.descriptors:
+            os.close(descriptor)
     assert launcher.stdin is not None and launcher.stdout is not None
     with suppress(BrokenPipeError):
         write_all(launcher.stdin.fileno(), json_bytes(job.to_json()))

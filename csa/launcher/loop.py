@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
-from csa.launcher.processes import die_with, exited_child
+from csa.launcher.processes import die_with, exited_child, own_children
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -44,9 +44,16 @@ class Loop:
         environment: Mapping[str, str],
         streams: tuple[int, int, int],
         on_exit: Callable[[], None] | None = None,
+        join: Callable[[str], None] | None = None,
     ) -> subprocess.Popen[bytes]:
-        """Starts a child in its own session, which is told when the launcher dies."""
+        """Starts a child in its own session, which is told when the launcher dies. `join` takes it into a view."""
         launcher = os.getpid()
+
+        def prepare() -> None:
+            if join is not None:
+                join(cwd)
+            die_with(launcher)
+
         stdin, stdout, stderr = streams
         process = subprocess.Popen(
             argv,
@@ -56,10 +63,14 @@ class Loop:
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
-            preexec_fn=lambda: die_with(launcher),
+            preexec_fn=prepare,
         )
         self._children[process.pid] = (process, on_exit)
         return process
+
+    def has_orphans(self) -> bool:
+        """Whether a process that a command left running has passed to the launcher."""
+        return any(pid not in self._children for pid in own_children())
 
     def reap(self) -> None:
         while (pid := exited_child()) is not None:

@@ -1,9 +1,10 @@
-"""The launcher process. It reads its job from stdin, and closes stdout once the worker has been spawned."""
+"""The launcher process. It reads its job from stdin, and closes stdout once the task's first program is running."""
 
 import json
 import os
 import sys
 
+from csa.launcher.attempt import Run
 from csa.launcher.job import Job
 from csa.launcher.journal import Displaced
 from csa.launcher.spawn import Spawn
@@ -11,16 +12,10 @@ from csa.launcher.spawn import Spawn
 
 def main() -> None:
     job = Job.from_json(json.loads(sys.stdin.buffer.readline()))
-    for descriptor in (job.lock, job.inbox):
+    for descriptor in job.descriptors:
         os.set_inheritable(descriptor, False)
     try:
-        spawn = Spawn(job)
-        if spawn.worker is not None:
-            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        # The gate and the scope check are most of the launcher's code, and load while the worker starts up.
-        from csa.launcher.attempt import Run
-
-        Run(spawn).run()
+        Run(Spawn(job)).run()
         # Tearing the interpreter down would only compete with the callers that have just been woken.
         os._exit(0)
     except Displaced:

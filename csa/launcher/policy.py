@@ -1,20 +1,21 @@
 """What the pure policy needs to know of this attempt and this machine."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 from csa.launcher.disk import RealDisk
-from csa.launcher.examination import Examination
+from csa.launcher.spawn import Spawn
 from csa.model import PermissionRequest
 from csa.permissions.policy import Context, Judgement, judge
-from csa.providers.base import Brief, Provider
+from csa.repo.baseline import Baseline
 
 
 class Policy:
-    def __init__(self, brief: Brief, provider: Provider, examination: Examination) -> None:
+    def __init__(self, spawn: Spawn, baseline: Baseline, stand_ins: Sequence[str]) -> None:
+        brief, provider = spawn.brief, spawn.provider
         options = brief.options
-        self._examination = examination
-        self._disk = RealDisk(self._is_ignored)
+        self._disk = RealDisk(baseline.is_ignored, spawn.window)
         self._context = Context(
             tree=os.path.realpath(brief.tree),
             workdir=os.path.realpath(brief.workdir),
@@ -22,10 +23,13 @@ class Policy:
             mode=options.mode,
             scopes=options.scopes,
             allow_bash=options.allow_bash,
-            rules=[*options.rules, *options.config_rules],
+            allow_runners=options.allow_runners,
+            rules=[*options.rules, *options.config_rules, *provider.read_rules(brief)],
             read_roots=(),
             tools=provider.tools,
             credentials=[os.path.realpath(path) for path in provider.credential_files()],
+            scratch=brief.scratch,
+            stand_ins=stand_ins,
         )
         self.let_read(f"{brief.attempt_folder}/browser")
         self.let_read(f"{brief.task_folder}/review")
@@ -35,10 +39,6 @@ class Policy:
 
     def judge(self, request: PermissionRequest) -> Judgement:
         return judge(request, self._context, self._disk)
-
-    def _is_ignored(self, path: str) -> bool:
-        baseline = self._examination.baseline
-        return baseline is None or baseline.is_ignored(path)
 
 
 def home_folder() -> str:

@@ -43,6 +43,10 @@ def exited_child() -> int | None:
     return found.si_pid if found else None
 
 
+def own_children() -> list[int]:
+    return [pid for pid, (parent, _) in _table().items() if parent == os.getpid()]
+
+
 def end_descendants(reap: Callable[[], None]) -> list[int]:
     """For the launcher. Returns the processes that could not be ended."""
 

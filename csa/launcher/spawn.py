@@ -1,8 +1,8 @@
-"""The first half of an attempt: only what it takes to get the worker starting up."""
+"""What every step of an attempt shares, and the one way in which it starts the task's programs."""
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 from csa.errors import Refusal
@@ -15,18 +15,15 @@ from csa.launcher.loop import Loop
 from csa.launcher.processes import adopt_orphans
 from csa.model import Reason
 from csa.providers import load_provider
-from csa.providers.base import Confined
-from csa.providers.programs import path_for
+from csa.repo.disk import is_in_a_repository
 from csa.repo.git import clean_environment
 from csa.store.layout import TaskFolder
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from csa.launcher.confinement import Confiner
+TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
 
 class Spawn:
-    """`worker` is None if it could not be started. `cleanup` undoes the sandbox."""
+    """`cleanup` undoes what the steps have set up."""
 
     def __init__(self, job: Job) -> None:
         adopt_orphans()
@@ -37,15 +34,10 @@ class Spawn:
         self.loop = Loop()
         self.journal = Journal(self.folder, self.task, job.prompt, job.lock, job.inbox)
         self.provider = load_provider(self.task.provider)
-        self.dialogue = self.provider.dialogue(brief_for(self.folder, self.task, self.task.attempt.number))
+        self.brief = brief_for(self.folder, self.task, self.task.attempt.number)
         self.cleanup = ExitStack()
-        self.confiner: Confiner | None = None
-        self.worker: Child | None = None
-        self.fault = self.guarded(self._start)
-
-    @property
-    def confined(self) -> Confined | None:
-        return self.confiner.confined if self.confiner else None
+        # Put before an absolute path, this gives the file that the task's programs find there.
+        self.window = job.view.window if job.view else ""
 
     def guarded(self, step: Callable[[], None]) -> Fault | None:
         """Whatever goes wrong in a step, the attempt still gets its scope check and a verdict."""
@@ -57,29 +49,35 @@ class Spawn:
         except Exception as error:
             sys.excepthook(type(error), error, error.__traceback__)
             cause = f"{error} {error.hint}" if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
-            if self.worker is None:
+            if self.task.attempt.worker is None:
                 return Fault(Reason.SPAWN_FAILED, f"The worker could not be started: {cause}")
             return Fault(Reason.WORKER_ERROR, f"csa failed while supervising: {cause}")
         return None
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """The caller's environment, made fit for one of the task's programs."""
+        environment = clean_environment(os.environ)
+        # With CDPATH, `cd` could lead somewhere other than where the gate thinks.
+        environment.pop("CDPATH", None)
+        for name in TEMP_VARIABLES:
+            # There, temporary files would count as changes.
+            if name in environment and is_in_a_repository(environment[name]):
+                environment[name] = self.brief.scratch or "/tmp"
         return {
-            # With CDPATH, `cd` could lead somewhere other than where the gate thinks.
-            **{name: value for name, value in clean_environment(os.environ).items() if name != "CDPATH"},
-            "PATH": path_for(self.job.program),
-            "PWD": self.folder.workdir(self.task),
+            **environment,
+            **variables,
+            "PWD": self.brief.workdir,
             # A worker's `git status` must not rewrite the user's index, or hold its lock.
             "GIT_OPTIONAL_LOCKS": "0",
             RUN_VARIABLE: self.task.attempt.nonce,
         }
 
-    def _start(self) -> None:
-        self.provider.check_project(self.dialogue.brief)
-        if self.task.attempt.sandbox:
-            from csa.launcher.confinement import Confiner
+    def start(self, argv: Sequence[str], environment: Mapping[str, str], *, merge_errors: bool = False) -> Child:
+        """Starts a program in the working directory, inside the view if there is one."""
+        join = self.job.view.join if self.job.view else None
+        return Child(self.loop, argv, self.brief.workdir, environment, merge_errors=merge_errors, join=join)
 
-            self.confiner = self.cleanup.enter_context(Confiner(self.folder, self.task, self.provider))
-        launch = self.dialogue.launch(self.job.program, self.environment(), self.confined)
-        self.worker = Child(self.loop, launch.argv, self.folder.workdir(self.task), launch.environment)
-        self.task.attempt.worker = identify(self.worker.pid)
+    def release_caller(self) -> None:
+        """Saves the record and closes stdout, for which the process that started the launcher is waiting."""
         self.journal.save()
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

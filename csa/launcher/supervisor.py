@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from csa.errors import Refusal
@@ -45,12 +44,12 @@ class Occupant:
 
 
 class Supervisor:
-    def __init__(self, loop: Loop, journal: Journal, facts: Facts, *, attached: bool) -> None:
+    def __init__(self, loop: Loop, journal: Journal, facts: Facts, *, deadline: float, attached: bool) -> None:
         self._loop = loop
         self._journal = journal
         self._facts = facts
         self._attempt = journal.task.attempt
-        self._deadline = time.monotonic() + self._attempt.caps.timeout_min * 60
+        self._deadline = deadline
         self._occupant: Occupant | None = None
         self._letters = JsonLines(MAX_ENTRY_BYTES)
         loop.watch(journal.inbox, self._read_inbox)
@@ -68,12 +67,16 @@ class Supervisor:
             self._occupant.child.climb(STOP)
         self._journal.save()
 
-    def run(self, occupant: Occupant, prepare: Callable[[], None] | None = None) -> None:
+    def may_go_on(self) -> bool:
+        """Between two children: whether nothing has ended the attempt."""
+        if fault := self._overrun(Occupant(), time.monotonic()):
+            self.stop(fault)
+        return self._facts.stop is None
+
+    def run(self, occupant: Occupant) -> None:
         """Returns when the child and all of its descendants have ended."""
         self._occupant = occupant
         try:
-            if prepare is not None:
-                prepare()
             self._wait(occupant)
         finally:
             self._facts.survivors += end_descendants(self._loop.reap)
@@ -98,8 +101,20 @@ class Supervisor:
         if self._journal.disk_full:
             return DISK_FULL
         if now >= self._deadline and not occupant.is_done():
-            return Fault(Reason.DEADLINE, f"The attempt ran for its limit of {self._attempt.caps.timeout_min:g} min.")
+            return self._out_of_time()
         return None
+
+    def _out_of_time(self) -> Fault:
+        attempt = self._attempt
+        error = f"The attempt ran for its limit of {attempt.caps.timeout_min:g} min"
+        if attempt.pending:
+            hint = "Run `{resume} -m Continue.` and answer with `csa respond`, or grant the call up front."
+            return Fault(
+                Reason.DEADLINE, f"{error}, waiting for an answer to {attempt.pending[0].request.title}.", hint
+            )
+        if not attempt.prompted:
+            return Fault(Reason.DEADLINE, f"{error} while its tree was being set up.")
+        return Fault(Reason.DEADLINE, f"{error}.")
 
     def _caller_gone(self) -> None:
         self._loop.forget(sys.stdin.fileno())

@@ -12,6 +12,7 @@ from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import TICK_SECONDS, Occupant
 from csa.launcher.tally import Tally
 from csa.model import Reason
+from csa.providers.base import Dialogue
 from csa.store.files import json_bytes
 from csa.store.inbox import Letter, Topic
 
@@ -25,6 +26,7 @@ class Worker(Occupant):
         self,
         child: Child,
         spawn: Spawn,
+        dialogue: Dialogue,
         gate: Gate,
         tally: Tally,
         stop: Callable[[events.Fault], None],
@@ -33,7 +35,7 @@ class Worker(Occupant):
         self.child = child
         child.on_output, child.on_errors = self._on_output, self._on_errors
         self._journal = spawn.journal
-        self._dialogue = spawn.dialogue
+        self._dialogue = dialogue
         self._capabilities = spawn.provider.capabilities
         self._gate = gate
         self._tally = tally

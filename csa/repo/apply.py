@@ -14,11 +14,9 @@ from csa.repo.ledger import APPLIED, Ledger
 from csa.repo.merge import Version, merge, read_version, with_markers
 from csa.repo.transaction import Transaction
 from csa.repo.vault import Vault
-from csa.repo.work import Work, find_work
+from csa.repo.work import Work
 from csa.scope import is_internal
 from csa.text import some
-
-__all__ = ["find_work", "merge_again", "planning"]
 
 _MAX_NAMED = 20
 

@@ -139,8 +139,18 @@ def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int
     baseline.vouched, baseline.clean, baseline.dirty = survey.vouched, survey.clean, set(survey.dirty)
     baseline.signatures, baseline.images, baseline.walker = signatures, images, survey.walker
     baseline.wholly_vouched = wholly_vouched
+    with examining("take the baseline"):
+        _require_visible(baseline)
     baseline.save(folder, name)
     return baseline
+
+
+def _require_visible(baseline: Baseline) -> None:
+    """In a folder that can be entered but not listed, a file could change with no sign of it."""
+    blind = [f"{path}/file" for path in baseline.walker.unlisted if os.access(f"{baseline.tree}/{path}", os.X_OK)]
+    for path in sorted(set(blind) - baseline.ignored_among(blind)):
+        folder = os.path.dirname(path)
+        raise OSError(f"the folder {folder} can be entered but not listed; make it readable, or have git ignore it")
 
 
 def _in_other_folders(by_folder: ByFolder, wholly_vouched: ByFolder) -> Iterator[str]:

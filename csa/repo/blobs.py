@@ -21,6 +21,23 @@ def blob_id(content: bytes, algorithm: str) -> str:
     return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
+def is_checkout_of(before: Image | None, after: Image | None, content: bytes | None) -> bool:
+    """Whether a file is still what its blob was made from, where git's conversion of mixed line endings hid that."""
+    if before is None or after is None or content is None or before.is_exact:
+        return False
+    normalised = content.replace(b"\r\n", b"\n")
+    return any(
+        before == unread_image(after.mode, after.size, blob_id(normalised, algorithm))
+        for algorithm in ("sha1", "sha256")
+    )
+
+
+def is_in_lfs(pointer: bytes, image: Image) -> bool:
+    """Whether a blob is Git LFS's pointer to this content."""
+    found = re.fullmatch(_LFS_POINTER, pointer)
+    return found is not None and (found[1].decode(), int(found[2])) == (image.digest, image.size)
+
+
 def read_checked_out(private: PrivateGit, paths: list[str]) -> Iterator[tuple[str, tuple[Image, bytes | None]]]:
     """What each of these files held when it last matched the index."""
     entries = _index_entries(private, paths)

@@ -29,16 +29,27 @@ WELL_KNOWN = (
     ".gradle",
     ".phpunit.result.cache",
     ".DS_Store",
+    "**/.husky/_",
+    "**/node_modules/.vite-temp",
+    "**/node_modules/.tmp",
 )
+# What marks a folder of dependencies: its name, or this file in it.
+DEPENDENCY_NAMES = ("node_modules", "vendor")
+VENV_MARKER = "pyvenv.cfg"
+_NOTHING = "(?!)"
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 def byproduct_test(extra: Sequence[str]) -> Callable[[str], object]:
+    return pattern_test([*WELL_KNOWN, *extra])
+
+
+def pattern_test(globs: Sequence[str]) -> Callable[[str], object]:
     """A test for paths. As in `.gitignore`, a pattern with a slash before its end starts at the top of the tree."""
-    patterns = [pattern.rstrip("/") for pattern in (*WELL_KNOWN, *extra) if pattern.strip("/")]
+    patterns = [pattern.rstrip("/") for pattern in globs if pattern.strip("/")]
     names = "|".join(_translate(pattern) for pattern in patterns if "/" not in pattern)
     paths = "|".join(_translate(pattern.removeprefix("./").lstrip("/")) for pattern in patterns if "/" in pattern)
-    return re.compile(rf"(?s)(?:(?:.*/)?(?:{names})|{paths})(?:/|\Z)").match
+    return re.compile(rf"(?s)(?:(?:.*/)?(?:{names or _NOTHING})|{paths or _NOTHING})(?:/|\Z)").match
 
 
 def _translate(pattern: str) -> str:

@@ -8,15 +8,16 @@ from itertools import compress
 
 from csa.record import Record
 from csa.repo.baseline import Baseline
-from csa.repo.byproducts import byproduct_test
+from csa.repo.blobs import is_checkout_of
 from csa.repo.checkout import PrivateGit, private_git
 from csa.repo.disk import parents
 from csa.repo.git import split_paths
+from csa.repo.harmless import harmless_among
 from csa.repo.image import MAX_DIGEST_BYTES, OTHER, Image, fingerprint, read_image, unread_image
 from csa.repo.originals import Original, read_originals
 from csa.repo.vault import Vault
 from csa.repo.walk import SIGNATURE, take_signatures
-from csa.scope import is_internal, protector
+from csa.scope import is_internal
 
 MAX_PATCH_BYTES = 512 << 20
 
@@ -52,7 +53,9 @@ class Comparison:
     Paths in `watched` count even if they are ignored.
     """
 
-    def __init__(self, baseline: Baseline, byproducts: Sequence[str], watched: Collection[str] = ()) -> None:
+    def __init__(
+        self, baseline: Baseline, byproducts: Sequence[str], watched: Collection[str] = (), borrow: Sequence[str] = ()
+    ) -> None:
         self._baseline = baseline
         self._signatures: dict[str, bytes] = {}
         self._gone: set[str] = set()
@@ -61,7 +64,7 @@ class Comparison:
         with ExitStack() as self._stack:
             suspects = self._find_suspects()
             ignored = self._ignored_among(suspects)
-            harmless = self._harmless_among(suspects, ignored, byproducts).difference(watched)
+            harmless = harmless_among(baseline, suspects, ignored, byproducts, borrow).difference(watched)
             for path, original in read_originals(baseline, suspects - harmless, self._git_for):
                 self._confirm(path, original, ignored=path in ignored)
         self.changes.files.sort(key=lambda change: change.path)
@@ -108,16 +111,11 @@ class Comparison:
         markers = {f"{prefix}.git" for prefix in self._baseline.checkouts}
         return {asked[path] for path in self._baseline.ignored_among(asked)} - markers
 
-    def _harmless_among(self, paths: set[str], ignored: set[str], byproducts: Sequence[str]) -> set[str]:
-        untracked = [path for path in paths - ignored if not self._baseline.is_tracked(path)]
-        candidates = ignored.union(filter(byproduct_test(byproducts), untracked)) if untracked else ignored
-        return {path for path in candidates if not protector(path, ignored=path in ignored)}
-
     def _confirm(self, path: str, original: Original, *, ignored: bool) -> None:
         before, old = original
         before = before or _if_hidden(path, self._baseline.signatures)
         after, new = self._read(path, before)
-        if fingerprint(before) == fingerprint(after):
+        if fingerprint(before) == fingerprint(after) or is_checkout_of(before, after, new):
             return
         available = (before is None or old is not None) and (after is None or new is not None)
         copy = available and not ignored and not is_internal(path) and self.changes.vault.size < MAX_PATCH_BYTES

@@ -10,6 +10,7 @@ from csa.repo.git import RUNS_PATTERN, GitError, Job, find_git_dirs
 from csa.repo.image import MAX_COPY_BYTES, fingerprint, read_image
 from csa.repo.settings import Settings
 from csa.repo.walk import Walker, sign
+from csa.scope import contains, is_internal
 
 HEAD, CONFIG, EXCLUDE, HOOKS = "HEAD", ".git/config", ".git/info/exclude", ".git/hooks/"
 
@@ -38,12 +39,40 @@ _HOOK_NAME = r"""(?x)
 """
 
 
-class Controls(Record):
-    """`files` has a fingerprint for HEAD, each hook and `info/exclude`, and `config` a digest for each watched key."""
+# The hooks that Git LFS and husky write. Each only hands over to its tool; the quoted message cannot run anything.
+LFS_HOOK, HUSKY_HOOK = "lfs", "husky"
+_STANDARD_HOOKS = {
+    LFS_HOOK: rb"#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| "
+    rb"""\{ (echo|printf) >&2( "([^"$`\\]|\\n)*")+; exit 2; \}\n"""
+    rb"""git lfs [a-z-]+ "\$@"\n?""",
+    HUSKY_HOOK: rb"""#!/usr/bin/env sh\n\. "(\$\(dirname "\$0"\)|\$\{0%/\*\})/h"\n?""",
+}
+_MAX_STANDARD_HOOK_BYTES = 1000
+HUSKY_FOLDER = ".husky/_"
 
+
+class Controls(Record):
+    """The state of one repository's controls."""
+
+    # A fingerprint for HEAD, each hook and `info/exclude`.
     files: dict[str, str] = {}
+    # A digest for each watched key.
     config: dict[str, str] = {}
+    # The extra hooks folder that was looked in.
     hooks_path: str = ""
+    # The hooks that Git LFS or husky wrote, and which of the two.
+    standard: dict[str, str] = {}
+    # The hooks, and CONFIG, that an edit to a file of the working tree can change.
+    editable: list[str] = []
+
+    def differences(self, other: "Controls") -> set[str]:
+        """The names of the files and config keys that differ, HEAD aside."""
+        own, others = {**self.files, **self.config}, {**other.files, **other.config}
+        return {name for name in {*own, *others} if own.get(name) != others.get(name)} - {HEAD}
+
+
+def config_digest(key: str, value: str, earlier: str = "") -> str:
+    return sha256(os.fsencode(f"{earlier}\0{key}\0{value}")).hexdigest()
 
 
 def read_controls(tree: str, own: str, common: str, settings: Settings, *, hooks_path: str, nested: bool) -> Controls:
@@ -52,16 +81,15 @@ def read_controls(tree: str, own: str, common: str, settings: Settings, *, hooks
         Job(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD") as branch,
         Job(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD") as commit,
     ):
-        files = {**_hooks(tree, common, hooks_path), **_exclude(common)}
-        config = _watched_config(settings, nested=nested)
+        controls = _read_shared(tree, common, settings, hooks_path, nested)
         try:
-            files[HEAD] = os.fsdecode(b"@".join(job.finish(ok=(0, 1)).strip() for job in (branch, commit)))
+            controls.files[HEAD] = os.fsdecode(b"@".join(job.finish(ok=(0, 1)).strip() for job in (branch, commit)))
         except GitError:
-            files[HEAD] = "unreadable"
-    return Controls(files, config, hooks_path)
+            controls.files[HEAD] = "unreadable"
+    return controls
 
 
-def reread_controls(tree: str, before: Controls, *, nested: bool) -> Controls:
+def reread_controls(tree: str, before: Controls, *, nested: bool, with_head: bool = True) -> Controls:
     if not (folders := find_git_dirs(tree)):
         return Controls()
     try:
@@ -69,19 +97,44 @@ def reread_controls(tree: str, before: Controls, *, nested: bool) -> Controls:
     except GitError:
         # Every other git command would stumble, or hang, on the same config.
         return before.copy(config={"(unreadable)": ""})
-    return read_controls(tree, *folders, settings, hooks_path=before.hooks_path, nested=nested)
+    hooks_path = before.hooks_path
+    # husky is allowed to set this, so the hooks that it brings into play have to be looked at.
+    if not hooks_path and settings.get("core.hookspath") == HUSKY_FOLDER:
+        hooks_path = HUSKY_FOLDER
+    if not with_head:
+        return _read_shared(tree, folders[1], settings, hooks_path, nested)
+    return read_controls(tree, *folders, settings, hooks_path=hooks_path, nested=nested)
 
 
-def _hooks(tree: str, common: str, hooks_path: str) -> dict[str, str]:
+def _read_shared(tree: str, common: str, settings: Settings, hooks_path: str, nested: bool) -> Controls:
+    """All but HEAD: what every worktree of the repository has in common."""
+    controls = Controls(_exclude(common), _watched_config(settings, nested=nested), hooks_path)
+    if any(scope in ("local", "worktree") and key.startswith("include") for scope, key, _ in settings.entries):
+        controls.editable.append(CONFIG)
+    top = os.path.realpath(tree)
+    for name, path in _find_hooks(top, common, hooks_path).items():
+        controls.files[name] = _hook_fingerprint(path)
+        real = os.path.realpath(path)
+        if contains(top, real) and not is_internal(os.path.relpath(real, top)):
+            controls.editable.append(name)
+        text = read_regular(path, _MAX_STANDARD_HOOK_BYTES)
+        for tool, pattern in _STANDARD_HOOKS.items():
+            if len(text) < _MAX_STANDARD_HOOK_BYTES and re.fullmatch(pattern, text):
+                controls.standard[name] = tool
+    return controls
+
+
+def _find_hooks(top: str, common: str, hooks_path: str) -> dict[str, str]:
+    """Each hook's path, by the name that a report gives it."""
     default = f"{common}/hooks"
-    found = [(name, f"{default}/{name}") for name in _files_in(default) if not name.endswith(".sample")]
-    if hooks_path:
-        folder = os.path.join(tree, os.path.expanduser(hooks_path))
-        names = os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
-        found += [(name, f"{folder}/{name}") for name in names if re.fullmatch(_HOOK_NAME, name)]
-    hooks: dict[str, str] = {}
-    for name, path in found:
-        hooks[HOOKS + name] = hooks.get(HOOKS + name, "") + _hook_fingerprint(path)
+    hooks = {HOOKS + name: f"{default}/{name}" for name in _files_in(default) if not name.endswith(".sample")}
+    folder = os.path.normpath(os.path.join(top, os.path.expanduser(hooks_path)))
+    if not hooks_path or os.path.realpath(folder) == os.path.realpath(default):
+        return hooks
+    if os.path.isdir(folder) and os.access(folder, os.R_OK):
+        for name in os.listdir(folder):
+            if re.fullmatch(_HOOK_NAME, name):
+                hooks[f"{folder}/{name}".removeprefix(f"{top}/")] = f"{folder}/{name}"
     return hooks
 
 
@@ -116,7 +169,7 @@ def _watched_config(settings: Settings, *, nested: bool) -> dict[str, str]:
         if _is_watched(key, value) and not (nested and scope in ("system", "global")):
             # A URL in a key may hold a password, so only the digest keeps it.
             name = re.sub(r"(?s)\..*[:@].*\.", ".*.", key)
-            digests[name] = sha256(os.fsencode(f"{digests.get(name, '')}\0{key}\0{value}")).hexdigest()
+            digests[name] = config_digest(key, value, digests.get(name, ""))
     return digests
 
 

@@ -78,9 +78,18 @@ def remove_tree(path: str) -> None:
         os.rmdir(folder)
 
 
+def is_in_a_repository(path: str) -> bool:
+    real = os.path.realpath(path)
+    return any(os.path.lexists(f"{folder}/.git") for folder in (*parents(real), real))
+
+
 def _make_private_folder(preferred: str | None) -> str:
     failures = []
-    for parent in filter(None, (preferred, os.environ.get("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm")):
+    chosen = os.environ.get("TMPDIR")
+    # There, csa's own files would count as changes.
+    if chosen and is_in_a_repository(chosen):
+        chosen = None
+    for parent in filter(None, (preferred, chosen, "/tmp", "/var/tmp", "/dev/shm")):
         folder = os.path.join(os.path.abspath(parent), f"csa-{os.urandom(8).hex()}")
         try:
             os.mkdir(folder, 0o700)

@@ -28,6 +28,7 @@ class Walker:
 
     def __init__(self, tree: str) -> None:
         self._tree = tree
+        self.unlisted: set[str] = set()
         self._trusted = _trusted_devices()
         self._known: dict[str, tuple[tuple[int, int, int], list[str], list[str]]] = {}
 
@@ -44,6 +45,7 @@ class Walker:
                 if not prefix:
                     raise
                 files[prefix], below = [prefix[:-1]], []
+                self.unlisted.add(prefix[:-1])
             folders += below
         return files
 

@@ -60,7 +60,7 @@ class Work(Changes):
 def find_work(
     path: str, folder: str, skip: Mapping[str, str], byproducts: Sequence[str], written: Collection[str] = ()
 ) -> Work:
-    """`skip` comes from `check.fingerprints`, and names what `--verify` did. `written` is as for `Comparison`."""
+    """`skip` comes from `leftovers`, and names what `--verify` did. `written` is as for `Comparison`."""
     origin = load_baseline(path, folder, name=ORIGIN)
     with examining("examine the worktree"):
         comparison = Comparison(origin, byproducts)

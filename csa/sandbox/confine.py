@@ -8,7 +8,7 @@ from csa.sandbox import landlock, namespaces
 from csa.sandbox.environment import confined_environment
 from csa.sandbox.mounts import View
 from csa.sandbox.placeholders import Placeholders
-from csa.sandbox.policy import NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
+from csa.sandbox.policy import LAYER_SOCKET, NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
 from csa.sandbox.sockets import bound_sockets
 
 TYPE_CHECKING = False
@@ -52,8 +52,12 @@ def main(folder: str, arguments: list[str]) -> None:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
         placeholders = Placeholders(f"{folder}/placeholders", policy.tree)
         standing = placeholders.hold([*policy.writable, *policy.reserved])
-        if standing and (child := os.fork()):
-            _clean_up_after(child, placeholders)
+        if (standing or policy.layer) and (child := os.fork()):
+            code = _wait_for(child)
+            # The last command to end tidies up for all, and keeps new ones waiting meanwhile.
+            if placeholders.release() and policy.layer:
+                _have_layer_sorted(policy.layer, f"{folder}/{LAYER_SOCKET}")
+            os._exit(code)
         placeholders.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     _confine(policy)
@@ -61,7 +65,7 @@ def main(folder: str, arguments: list[str]) -> None:
         _exec_shell(policy, _tolerate_mkdir(standing) + command)
 
 
-def _clean_up_after(child: int, placeholders: Placeholders) -> None:
+def _wait_for(child: int) -> int:
     for number in FORWARDED_SIGNALS:
         signal.signal(number, lambda received, _frame: os.kill(child, received))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED_SIGNALS)
@@ -69,8 +73,22 @@ def _clean_up_after(child: int, placeholders: Placeholders) -> None:
     os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    placeholders.release()
-    os._exit(code if code >= 0 else 128 - code)
+    return code if code >= 0 else 128 - code
+
+
+def _have_layer_sorted(layer: str, address: str) -> None:
+    """Only the launcher knows which writes may stay. What it says of the others ends the command's output."""
+    import _socket  # `socket` takes several times as long to import.
+
+    try:
+        if not os.listdir(f"{layer}/upper"):
+            return
+        connection = _socket.socket(_socket.AF_UNIX)
+        connection.connect(address)
+        while notice := connection.recv(4096):
+            os.write(2, notice)
+    except OSError:
+        pass  # There is no layer or no launcher. One that lives sorts the layer again before --verify.
 
 
 def _confine(policy: Policy) -> None:

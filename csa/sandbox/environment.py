@@ -17,8 +17,6 @@ CACHES = {
     "npm_config_cache": ".npm",
     "GOCACHE": ".cache/go-build",
     "UV_CACHE_DIR": ".cache/uv",
-    "RUFF_CACHE_DIR": None,
-    "MYPY_CACHE_DIR": None,
 }
 
 
@@ -38,11 +36,15 @@ def confined_environment(inherited: dict[str, str], policy: Policy) -> dict[str,
     }
     environment["TMPDIR"] = policy.temp
     for name, usual in CACHES.items():
-        chosen = environment.get(name) or (usual and f"{policy.home}/{usual}")
-        if not (chosen and policy.opens(chosen)):
+        if not policy.opens(environment.get(name) or f"{policy.home}/{usual}"):
             environment[name] = f"{policy.temp}/cache/{name.lower()}"
-    # pytest only warns about a read-only cache, but many projects make warnings errors.
+    if not policy.network:
+        # `uv run` would rebuild the project for its new path, and could not fetch what that takes.
+        environment.setdefault("UV_NO_SYNC", "1")
     if not policy.opens(policy.tree):
+        # With no layer, the caches that usually lie in the tree have to go elsewhere.
+        environment["RUFF_CACHE_DIR"] = f"{policy.temp}/cache/ruff"
+        environment["MYPY_CACHE_DIR"] = f"{policy.temp}/cache/mypy"
         options = environment.get("PYTEST_ADDOPTS", "")
         environment["PYTEST_ADDOPTS"] = f"-o cache_dir={policy.temp}/cache/pytest {options}".rstrip()
     return environment

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from csa.model import Confinement
 from csa.sandbox.policy import within
 from csa.scope import contains, is_internal, protector
+from csa.text import one_line, some
 
 LONGEST_LINE = 1000
+MAX_SCOPES_NAMED = 5
 READ_ONLY = re.compile(r"read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b", re.IGNORECASE)
 DENIED = re.compile(r"permission denied|\bEACCES\b", re.IGNORECASE)
 NO_ROUTE = re.compile(
@@ -22,6 +24,8 @@ QUOTED = re.compile(r"""(?<!\w)['"`\u2018]([^'"`\u2018\u2019]+)['"`\u2019]""")
 BEFORE_ERROR = re.compile(r"(?:^|: )(?:[^:/]*(?:file|create|open|mkdir|remove) )?([^:]+): $")
 # One that starts the line is the name of the program.
 ABSOLUTE = re.compile(r"(?!^)(?:(?<![\w/.:])|(?<=unix://))/[^\s:'\"`,)\u2019]+")
+# Node prints an error's code and message in quotes.
+NOT_A_PATH = re.compile(r"E[A-Z]+|(?i:read-only file system|permission denied)")
 # Tools carry on without these, so naming one would mislead.
 CACHES = re.compile(r"__pycache__|\.pytest_cache|pytest-cache-files-")
 
@@ -61,7 +65,8 @@ def _path_hint(line: str, confinement: Confinement, cwd: str) -> str | None:
 
 def _paths(line: str, error_at: int, cwd: str) -> Iterator[str]:
     """The paths that an error message may be about. Of two, the later is the destination."""
-    names = QUOTED.findall(line)[::-1] or [*BEFORE_ERROR.findall(line[:error_at]), *ABSOLUTE.findall(line)[::-1]]
+    quoted = [name for name in QUOTED.findall(line) if not NOT_A_PATH.fullmatch(name)]
+    names = quoted[::-1] or [*BEFORE_ERROR.findall(line[:error_at]), *ABSOLUTE.findall(line)[::-1]]
     for name in names:
         inner = ABSOLUTE.search(name) if " /" in name or "unix://" in name else None
         yield os.path.normpath(os.path.join(cwd, inner.group() if inner else name))
@@ -74,21 +79,40 @@ def _write_hint(path: str, confinement: Confinement, cwd: str, *, busy: bool) ->
     guard = relative and not is_internal(relative) and protector(relative, ignored=True)
     closed = _is_closed(path, [*confinement.read_only, *confinement.hidden], confinement)
     if guard and (closed or not within(confinement.writable, path)):
-        return f"{blocked}, which is protected; --scope {_quote(guard)} would allow it."
+        return f"{blocked}, which is protected; --scope {scope_flag(f'{tree}/{guard}', cwd)} would allow it."
     if (relative and is_internal(relative)) or (closed and not relative):
         return f"{blocked}; no flag opens .git, the run records, settings or credentials."
     if path in confinement.writable:
         parent = os.path.dirname(path)
-        flag = f"--scope {_quote(os.path.dirname(relative) or '.')}" if relative else f"--allow-write {_quote(parent)}"
+        flag = f"--scope {scope_flag(parent, cwd)}" if relative else f"--allow-write {_quote(parent)}"
         return f"The sandbox lets {_quote(path)} be changed in place, not removed or replaced; {flag} would allow that."
     if busy or within(confinement.writable, path):
         return None
     if relative:
-        scope = _quote(os.path.dirname(relative) or "." if _is_scratch_file(path) else relative)
+        scope = scope_flag(os.path.dirname(path) if _is_scratch_file(path) else path, cwd)
         return f"{blocked}; --scope {scope} would allow it, or --allow-write for output that git ignores."
     return (
         f"{blocked}; --allow-write {_quote(os.path.dirname(path) if _is_scratch_file(path) else path)} would allow it."
     )
+
+
+def scope_flag(path: str, cwd: str) -> str:
+    """An absolute path as `--scope` takes it, which is from the working directory."""
+    relative = os.path.relpath(path, cwd)
+    return _quote(f"./{relative}" if relative.startswith(("-", "~")) else relative)
+
+
+def discard_hint(paths: list[str], tree: str, cwd: str) -> str:
+    """`paths` are relative to `tree`."""
+    lead = f"The sandbox discarded writes outside the scopes, to {some([one_line(path) for path in paths])}"
+    needed = [protector(path, ignored=True) or path for path in paths if not is_internal(path)]
+    if not needed:
+        return f"{lead}; no flag opens .git or the run records."
+    scopes = list(dict.fromkeys(needed))
+    if len(scopes) > MAX_SCOPES_NAMED:
+        scopes = sorted({protector(path, ignored=True) or path.partition("/")[0] for path in scopes})
+    flags = " ".join(f"--scope {scope_flag(f'{tree}/{scope}', cwd)}" for scope in scopes[:MAX_SCOPES_NAMED])
+    return f"{lead}; {flags} would keep them."
 
 
 def _is_scratch_file(path: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import stat
 
 from csa.sandbox import kernel, landlock
+from csa.sandbox.overlay import mount_layer, show_at
 from csa.sandbox.policy import Policy, below, within
 
 DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"]
@@ -25,12 +26,15 @@ class View:
         self.grants: list[tuple[int, int]] = []
         self._needed = [*policy.visible, *policy.writable]
         self._copies: dict[str, int] = {}
+        self._sealed_copies: dict[str, int] = {}
 
     def build(self) -> None:
         policy = self.policy
         kernel.restrict_mount("/", 0)
         for path in (*DEVICES, *policy.writable, *filter(None, [policy.private_tmp])):
             self._copy_while_writable(path)
+        if policy.layer is not None and not policy.opens(policy.tree):
+            self._prepare_layer(policy.layer)
         kernel.restrict_mount("/", SEALED)
         # A mount point cannot be renamed even when another mount covers it. So the writable copies, which lack
         # these mounts, are pinned without gaining a boundary that renames could not cross.
@@ -48,6 +52,24 @@ class View:
         for path, add_layer in sorted(layers, key=lambda layer: layer[0].count("/")):
             if self._exists(path):
                 add_layer(path)
+        if policy.mirror is not None:
+            show_at(policy.mirror, policy.tree)
+
+    def _prepare_layer(self, layer: str) -> None:
+        """Makes the whole tree writable in appearance. Where the kernel cannot, it stays read-only."""
+        policy = self.policy
+        work = f"{layer}/work/{os.urandom(8).hex()}"
+        try:
+            mount_layer(work, [policy.bare_tree], f"{layer}/upper", work)
+        except OSError:
+            return
+        self._copies[policy.tree] = kernel.clone_mount(work)
+        kernel.restrict_mount("", kernel.NO_DEVICES, self._copies[policy.tree])
+        policy.writable.insert(0, policy.tree)
+        # The layer has none of the mounts in the tree, such as a view's way to the git folder.
+        for path in policy.read_only:
+            if below(policy.tree, path) and self._exists(path):
+                self._sealed_copies[path] = kernel.clone_mount(path)
 
     def _exists(self, path: str) -> bool:
         try:
@@ -78,7 +100,9 @@ class View:
         self.grants.append((self._copies[path], landlock.WRITE | landlock.CONNECT))
 
     def _seal(self, path: str) -> None:
-        if self.policy.opens(path):
+        if path in self._sealed_copies:
+            _attach_read_only(self._sealed_copies[path], path)
+        elif self.policy.opens(path):
             _bind_read_only(path, path)
 
     def _freeze(self, folder: str) -> None:

@@ -47,13 +47,14 @@ class Placeholders:
                     pass  # Another command made it, or the user has no right to; then neither has this command.
         return self._listed()
 
-    def release(self) -> None:
-        """Drops the placeholders, unless another command is still using them."""
+    def release(self) -> bool:
+        """Drops the placeholders, unless another command is still running. Returns whether it did."""
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return
+            return False
         self.drop()
+        return True
 
     def drop(self) -> None:
         for path in sorted(self._listed(), reverse=True):

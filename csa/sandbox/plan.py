@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from csa.record import Record
 from csa.sandbox.policy import Policy, below, within
 from csa.sandbox.protected import git_folders, protected_paths
 from csa.scope import RUNS_FOLDER, contains, is_internal
@@ -18,6 +19,16 @@ RESERVED_IN_HOME = (".claude", ".claude.json", ".bashrc")
 # Through the sockets in this folder a Windows program is started, outside any Linux confinement.
 WSL_INTEROP = "/run/WSL"
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
+
+
+class Layering(Record):
+    """The layers on a tree: the sandbox's own, and those of the view that it runs in. See `Policy` for the rest."""
+
+    layer: str | None = None
+    # The folders that a view has put a layer on.
+    borrowed: list[str] = []
+    bare_tree: str | None = None
+    mirror: str | None = None
 
 
 def interpreter() -> str:
@@ -40,6 +51,7 @@ def make_policy(
     home: str,
     folder: str,
     landlock_abi: int,
+    layering: Layering,
 ) -> Policy:
     """`folder` is the attempt's private folder. `root`, `tree` and `home` are free of links."""
     temp, runs = f"{folder}/tmp", os.path.join(root, RUNS_FOLDER)
@@ -54,6 +66,7 @@ def make_policy(
     curtained = [runs, os.path.dirname(folder), *(path for path in found if path.endswith("/" + RUNS_FOLDER))]
     closed = _real([*fixed, *secret, *curtained])
     opened = [path for path in asked if not _is_forbidden(path, closed, tree) and path not in found]
+    opened += layering.borrowed
     read_only = [*fixed, *found, *_interpreter_paths(), f"{temp}/claude-{os.getuid()}"]
     guarded = [*read_only, *secret, *curtained]
     writable = _outermost([*opened, temp], _real(guarded))
@@ -74,6 +87,9 @@ def make_policy(
         visible=_real([root, tree, home, f"{runs}/.gitignore", *readable, *_needed_programs(), *fixed]),
         frozen=_frozen(hidden, home, claude_folders, writable),
         reserved=[path for path in _real(reserved) if within(writable, path)],
+        layer=layering.layer,
+        bare_tree=layering.bare_tree or tree,
+        mirror=layering.mirror,
     )
 
 

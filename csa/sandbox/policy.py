@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 from csa.scope import contains
 
+# In the attempt's private folder. The launcher answers a connection once it has sorted out the layer.
+LAYER_SOCKET = "layer.sock"
 NOT_CONFINED = 125
 NOT_CONFINED_MESSAGE = "csa sandbox: the command did not run: cannot "
 
@@ -32,6 +34,12 @@ class Policy(SimpleNamespace):
     frozen: list[str]
     # Guarded paths that a command could create, and so needs to find taken.
     reserved: list[str]
+    # Holds the layer that takes the writes to the rest of the tree. Without one, they fail.
+    layer: str | None
+    # The tree with nothing mounted in it, for the layer to lie on.
+    bare_tree: str
+    # A path that shows the tree too, in a view.
+    mirror: str | None
 
     def opens(self, path: str) -> bool:
         return within(self.writable, path)

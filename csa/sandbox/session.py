@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from csa.model import Confinement
 from csa.sandbox import storage
 from csa.sandbox.placeholders import Placeholders
-from csa.sandbox.plan import interpreter, make_policy
+from csa.sandbox.plan import Layering, interpreter, make_policy
+from csa.sandbox.policy import LAYER_SOCKET
 
 EXEMPT_VARIABLE = "CSA_SANDBOX_EXEMPT"
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SANDBOX_MODULES = ("confine", "environment", "kernel", "landlock", "mounts", "namespaces", "placeholders", "policy")
-PROGRAM_MODULES = ("scope", "sandbox/sockets", *(f"sandbox/{name}" for name in SANDBOX_MODULES))
+PROGRAM_MODULES = ("scope", "sandbox/overlay", "sandbox/sockets", *(f"sandbox/{name}" for name in SANDBOX_MODULES))
 BOOTSTRAP = (
     "import sys; sys.path.append(sys.argv[1]); from csa.sandbox.confine import main; main(sys.argv[1], sys.argv[2:])"
 )
@@ -38,6 +39,7 @@ class Sandbox:
         home: str,
         nonce: str,
         readable: Sequence[str] = (),
+        layering: Layering | None = None,
     ) -> None:
         # Imported here so that `sweep`, and the check for support, work on a Python without ctypes.
         from csa.sandbox.landlock import abi_version
@@ -55,8 +57,10 @@ class Sandbox:
             home=os.path.realpath(home),
             folder=self._folder,
             landlock_abi=abi_version(),
+            layering=layering or Layering(),
         )
         self.program = f"{self._folder}/confine"
+        self.layer_socket = f"{self._folder}/{LAYER_SOCKET}"
         self.shell = policy.shell
         self.temp = policy.temp
         self.confinement = Confinement(
@@ -73,7 +77,7 @@ class Sandbox:
         return {EXEMPT_VARIABLE: self._nonce}
 
     def __enter__(self) -> "Sandbox":
-        os.mkdir(self._folder, 0o700)
+        os.makedirs(self._folder, 0o700, exist_ok=True)
         try:
             self._install()
         except BaseException:
@@ -90,7 +94,7 @@ class Sandbox:
 
     def _install(self) -> None:
         for folder in filter(None, (self.temp, self._policy.private_tmp, f"{self._folder}/csa/sandbox")):
-            os.makedirs(folder, 0o700)
+            os.makedirs(folder, 0o700, exist_ok=True)
         # A copy, because the worker's task may be to edit csa.
         for module in PROGRAM_MODULES:
             shutil.copyfile(f"{PACKAGE}/{module}.py", f"{self._folder}/csa/{module}.py")

@@ -3,6 +3,8 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from csa.errors import Refusal
 
@@ -23,6 +25,22 @@ def new_folder_path(nonce: str) -> str:
         f"The sandbox needs a private folder that can hold a program, and {', '.join(PLACES)} cannot.",
         "Make one of them writable and mount it without noexec.",
     )
+
+
+@contextmanager
+def scratch_folder(nonce: str) -> Iterator[str | None]:
+    """A folder for the worker's temporary files, which a sandbox lets commands write. None if there is no place."""
+    try:
+        private = new_folder_path(nonce)
+    except Refusal:
+        yield None
+        return
+    try:
+        os.mkdir(private, 0o700)
+        os.makedirs(f"{private}/tmp/scratch", 0o700)
+        yield f"{private}/tmp/scratch"
+    finally:
+        remove_folder(private)
 
 
 def existing_folders(nonce: str) -> list[str]:

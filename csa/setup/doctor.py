@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from csa import __version__
+from csa.borrowing.probe import borrowing_obstacle
 from csa.errors import Refusal
 from csa.identity import in_codex_sandbox
 from csa.providers.base import Provider
 from csa.providers.programs import ask_program, find_program, require_program
 from csa.run import Options
-from csa.sandbox.support import missing_guarantees
+from csa.sandbox.support import NAMESPACE_FIX, missing_guarantees
 from csa.setup import skill
 from csa.setup.check import Check, failure, warning
 from csa.setup.guards import guard_checks
@@ -82,6 +83,7 @@ def _optional_parts(provider: Provider) -> Iterator[Check]:
         yield _sandbox()
     if provider.capabilities.browser:
         yield _browser(provider)
+    yield _borrowing()
     yield _skill()
     if os.environ.get("WSL_DISTRO_NAME"):
         yield _wsl_idle_shutdown()
@@ -91,6 +93,13 @@ def _sandbox() -> Check:
     for gap in missing_guarantees(allow_network=False):
         return warning("sandbox", f"--sandbox would be refused: {gap.guarantee}", gap.fix)
     return Check("sandbox", True, "The kernel can confine commands, so --sandbox works.")
+
+
+def _borrowing() -> Check:
+    if obstacle := borrowing_obstacle():
+        detail = f"A worktree cannot borrow your dependencies, because {obstacle}. Only --setup can give it any."
+        return warning("environment", detail, f"Pass --setup CMD, or set `setup` in your config. Or: {NAMESPACE_FIX}")
+    return Check("environment", True, "A worktree can borrow your dependencies, so --setup is optional.")
 
 
 def _browser(provider: Provider) -> Check:

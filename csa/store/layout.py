@@ -8,6 +8,8 @@ from csa.record import Record
 from csa.run import Place, Task
 from csa.scope import RUNS_FOLDER
 
+# In a repository's folder under a `worktree_root`, this file names the repository.
+REPOSITORY_POINTER = ".csa-repository"
 _ID_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
 
 
@@ -30,7 +32,18 @@ class TaskFolder:
         self.inbox = f"{self.path}/inbox"
         self.review = f"{self.path}/review"
         self.leftovers = f"{self.path}/leftovers.json"
-        self.own_tree = f"{runs_folder(root)}/wt/{task_id}"
+        self.layers = f"{self.path}/layers"
+        # Names the folder that holds the task's worktree, if that lies under a `worktree_root`.
+        self.tree_pointer = f"{self.path}/worktree"
+        self._own_tree: str | None = None
+
+    @property
+    def own_tree(self) -> str:
+        """The task's worktree or snapshot, whether or not it has one."""
+        if self._own_tree is None:
+            home = _read_pointer(self.tree_pointer) or f"{runs_folder(self.root)}/wt"
+            self._own_tree = f"{home}/{self.id}"
+        return self._own_tree
 
     def attempt(self, number: int) -> str:
         return f"{self.path}/a{number}"
@@ -62,10 +75,25 @@ def locate(cwd: str) -> Location:
     """Finds the repository around a real path. It does without git, which would double the cost of `status`."""
     outer, inside_runs, _ = f"{cwd}/".partition(f"/{RUNS_FOLDER}/")
     tree = _enclosing_tree(cwd)
-    root = outer if inside_runs and _is_tree(outer) else tree
+    root = outer if inside_runs and _is_tree(outer) else _repository_of(tree)
     if os.path.islink(runs_folder(root)):
         raise Refusal("runs_tracked", f"{runs_folder(root)} is a link, which could lead anywhere.", "Remove the link.")
     return Location(root, tree, cwd)
+
+
+def _repository_of(tree: str) -> str:
+    """The repository of which `tree` is a task's worktree under a `worktree_root`, or else `tree` itself."""
+    named = _read_pointer(f"{os.path.dirname(tree)}/{REPOSITORY_POINTER}")
+    folder = find_task(named, os.path.basename(tree)) if named else None
+    return folder.root if folder and folder.own_tree == tree else tree
+
+
+def _read_pointer(path: str) -> str | None:
+    """A plain file, because a test runner would follow a link."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as pointer:
+        return os.fsdecode(pointer.read(4096))
 
 
 def _is_tree(folder: str) -> bool:

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from csa.borrowing.plan import arrange_environment
 from csa.errors import Refusal
 from csa.launcher.job import Job, brief_for, start_launcher
 from csa.providers.base import Provider
 from csa.providers.programs import require_program
 from csa.record import Record
-from csa.repo.git import exclude_runs_folder, require_own_runs, require_repository
+from csa.repo.git import exclude_runs_folder, refusing, require_own_runs, require_repository
 from csa.run import Place, Task
 from csa.store import inbox, index, locks
 from csa.store.files import FULL_DISK, make_private_folder, make_runs_folder, remove, write_atomically
@@ -94,8 +95,12 @@ def record_attempt(folder: TaskFolder, task: Task, prompt: str) -> tuple[int, in
 
 
 def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None]) -> Launched:
+    job.deadline = time.monotonic() + job.task.attempt.caps.timeout_min * 60
     try:
-        prepare_tree(folder, job.task)
+        # With no tree by the deadline, the launcher has only to record that.
+        if prepare_tree(folder, job.task, job.deadline):
+            with refusing("git_failed", "look for the dependencies", "Run `git status`, and fix what it reports."):
+                job.view = arrange_environment(folder, job.task, job.program)
     except BaseException:
         try:
             roll_back()

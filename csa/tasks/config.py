@@ -18,6 +18,9 @@ class Config(Record):
     sandbox: bool | None = None
     allow_write: list[str] = []
     allow_network: bool | None = None
+    setup: str | None = None
+    borrow: list[str] = []
+    worktree_root: str | None = None
     trusted_projects: list[str] = []
 
     def over(self, other: "Config") -> "Config":

@@ -5,7 +5,7 @@ import time
 
 from csa.identity import can_see, is_alive
 from csa.run import Answer, Attempt, Place, Task
-from csa.store.records import Changes, load_answer, load_changes
+from csa.store.records import Changes, load_answer, load_changes, load_leftovers
 from csa.tasks.state import State, damaged_hint
 from csa.text import clip_all
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PATHS_IN_RESULT = 200
 DENIALS_IN_RESULT = 25
+STALE_WARNING = "The worktree has changed since --verify passed, so the pass says nothing of it as it is now."
 _FROM_ATTEMPT = (
     *("exit_code", "is_error", "num_turns", "cost_usd", "model_resolved", "denials", "out_of_scope"),
     *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force", "warnings"),
@@ -45,6 +46,10 @@ def describe(state: State) -> "Description":
         "finished_at": timestamp(attempt.finished_at),
         "elapsed_s": _age(attempt.started_at, attempt.finished_at),
         **{name: getattr(attempt, name) for name in _FROM_ATTEMPT},
+        "environment": {"how": attempt.environment.how, "folders": attempt.environment.folders[:PATHS_IN_RESULT]},
+        "usage": attempt.usage,
+        "paid_by": attempt.paid_by,
+        "resets_at": timestamp(attempt.resets_at),
         "branch": task.branch if task.place is Place.WORKTREE else None,
         "workdir": folder.workdir(task),
         "run_dir": folder.path,
@@ -59,6 +64,12 @@ def describe_result(state: State) -> "Description":
     answer = (load_answer(state.attempt_folder) if has_files else None) or Answer()
     changes = (load_changes(state.attempt_folder) if has_files else None) or Changes()
     description = describe(state)
+    verify = None
+    if answer.verify is not None:
+        verify = {**answer.verify.to_json(), "stale": is_stale(state)}
+        del verify["work"]
+        if verify["stale"]:
+            description["warnings"] = [*description["warnings"], STALE_WARNING]
     denials = answer.denial_details[:DENIALS_IN_RESULT]
     return {
         **description,
@@ -68,10 +79,28 @@ def describe_result(state: State) -> "Description":
         "changed_total": len(changes.changed),
         "ignored_changes": changes.ignored_changes[:20],
         "ignored_changes_total": len(changes.ignored_changes),
-        "verify": answer.verify and answer.verify.to_json(),
+        "verify": verify,
         "structured_output": answer.structured_output,
         "result": answer.result,
     }
+
+
+def is_stale(state: State) -> bool | None:
+    """Whether the worktree's work has changed since `--verify` passed. None if that cannot be told."""
+    folder, task = state.folder, state.readable()
+    verification = (load_answer(state.attempt_folder) or Answer()).verify
+    if task.place is not Place.WORKTREE or verification is None or not verification.ok:
+        return False
+    if verification.work is None:
+        return None
+    from csa.repo.baseline import ScopeCheckError
+    from csa.repo.leftovers import read_steps, work_digest
+
+    try:
+        steps = read_steps(folder.own_tree, folder.path, task.attempt.byproducts)
+    except (OSError, ScopeCheckError):
+        return None
+    return work_digest(steps, load_leftovers(folder)) != verification.work
 
 
 def describe_pending(state: State) -> "list[Description]":

@@ -42,6 +42,9 @@ class Wishes(Record):
     sandbox: bool | None = None
     allow_write: list[str] = []
     allow_network: bool = False
+    allow_runners: bool = False
+    setup: str | None = None
+    borrowing: bool | None = None
 
 
 def plan_attempt(wishes: Wishes, last: Attempt | None, where: Location, provider: Provider) -> Attempt:
@@ -54,7 +57,7 @@ def plan_attempt(wishes: Wishes, last: Attempt | None, where: Location, provider
     _set_reach(attempt, wishes, where)
     _set_caps(attempt, wishes, provider)
     _set_policy(attempt, wishes, where, is_first=last is None)
-    for name in ("browser", "model", "effort", "on_permission", "inherit_settings", "verify"):
+    for name in ("browser", "model", "effort", "on_permission", "inherit_settings", "verify", "allow_runners"):
         setattr(attempt, name, getattr(wishes, name) or getattr(attempt, name))
     _check_capabilities(attempt, wishes, provider)
     attempt.warnings += filter(None, [provider.caveat])
@@ -67,6 +70,7 @@ def _merged(first: list[str], second: list[str]) -> list[str]:
 
 def _check_texts(wishes: Wishes) -> None:
     texts = [("--model", wishes.model), ("--verify", wishes.verify), ("--on-permission", wishes.on_permission)]
+    texts.append(("--setup", wishes.setup))
     texts += [("--allow-bash", prefix) for prefix in wishes.allow_bash]
     for flag, text in [*texts, *(("--allow-write", path) for path in wishes.allow_write)]:
         if text is not None and (not text.strip() or "\0" in text):
@@ -117,6 +121,11 @@ def _set_policy(attempt: Attempt, wishes: Wishes, where: Location, *, is_first: 
     attempt.rules = wishes.policy.rules or attempt.rules
     attempt.config_rules = standing.rules
     attempt.byproducts = _merged(attempt.byproducts, [*wishes.policy.byproducts, *standing.byproducts])
+    attempt.borrow = _merged(attempt.borrow, [*wishes.policy.borrow, *standing.borrow])
+    attempt.setup = wishes.setup or config.setup or attempt.setup
+    attempt.worktree_root = config.worktree_root or attempt.worktree_root
+    if wishes.borrowing is not None:
+        attempt.borrowing = wishes.borrowing
     attempt.sandbox = bool(config.sandbox if wishes.sandbox is None else wishes.sandbox)
     if not attempt.sandbox and (wishes.allow_write or wishes.allow_network):
         hint = "Add --sandbox, or leave these flags out: without it, commands are not confined."

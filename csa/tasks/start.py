@@ -11,7 +11,7 @@ from csa.record import Record
 from csa.review import PRESET
 from csa.run import FORMAT_VERSION, Place, Task
 from csa.store.files import make_private_folder, remove
-from csa.store.layout import Location, TaskFolder, find_task, is_task_id
+from csa.store.layout import Location, TaskFolder, find_task, is_task_id, runs_folder
 from csa.tasks.admission import (
     Launched,
     admitting,
@@ -23,7 +23,7 @@ from csa.tasks.admission import (
 )
 from csa.tasks.inputs import checked_prompt, checked_schema
 from csa.tasks.options import Wishes, plan_attempt
-from csa.tasks.trees import discard_tree
+from csa.tasks.trees import discard_tree, point_to_home, worktree_home
 
 # A task is put together under this name, which is no task id, and then renamed, so it never shows half made.
 STAGING = ".new"
@@ -64,6 +64,9 @@ def plan_task(location: Location, new: NewTask) -> tuple[Task, str]:
         tree_ready=new.place is not Place.WORKTREE,
         schema=preset if new.schema is None else checked_schema(new.schema),
     )
+    _check_unused(location, task)
+    if new.wishes.setup is not None and new.place is Place.SHARED:
+        raise Refusal("bad_option", "--setup prepares a new worktree, and this task has none.", "Add --worktree.")
     return task, check_machine(TaskFolder(location.root, task.provider, task.task), task, provider)
 
 
@@ -84,16 +87,20 @@ def admit(
 
     with refusing_unwritable(location.root):
         with admitting(folder, task):
-            _check_unused(location, task.task, task.place)
+            _check_unused(location, task)
             remove(staging.path)
             try:
                 make_private_folder(staging.path)
                 if review_folder is not None:
                     os.rename(review_folder, staging.review)
+                if home := _home_of(location, task):
+                    point_to_home(staging, home)
                 lock, inbox = record_attempt(staging, task, prompt)
                 os.rename(staging.path, folder.path)
             finally:
                 remove(staging.path)
+        # Made anew, now that the place of its tree can be read.
+        folder = TaskFolder(location.root, task.provider, task.task)
         return launch(folder, Job(location.root, task, program, prompt, prompt, lock, inbox, attached), roll_back)
 
 
@@ -111,16 +118,23 @@ def _check_names(location: Location, new: NewTask) -> None:
     if new.include_dirty and new.place is Place.SHARED:
         hint = "Add --worktree. A run in your own tree already sees your uncommitted changes."
         raise Refusal("bad_option", "--include-dirty seeds a worktree, and this task has none.", hint)
-    _check_unused(location, new.task_id, new.place)
 
 
-def _check_unused(location: Location, task_id: str, place: Place) -> None:
+def _home_of(location: Location, task: Task) -> str | None:
+    """The folder for the task's own tree, if the config puts that outside the repository."""
+    if task.place is Place.SHARED or task.attempt.worktree_root is None:
+        return None
+    return worktree_home(location.root, task.attempt.worktree_root)
+
+
+def _check_unused(location: Location, task: Task) -> None:
+    task_id = task.task
     try:
-        if place is Place.WORKTREE:
+        if task.place is Place.WORKTREE:
             from csa.repo.worktree import check_worktree_possible
 
-            own_tree = TaskFolder(location.root, DEFAULT_PROVIDER, task_id).own_tree
-            check_worktree_possible(location.tree, own_tree, f"csa/{task_id}")
+            home = _home_of(location, task) or f"{runs_folder(location.root)}/wt"
+            check_worktree_possible(location.tree, f"{home}/{task_id}", task.branch)
     finally:
         # Checked last, and in place of the other refusal: a start that won a race has made the branch too.
         if find_task(location.root, task_id):

@@ -1,14 +1,19 @@
 """The tree that a task works in, and who else may work there."""
 
 import os
+import time
+import zlib
 
 from csa.errors import Refusal
 from csa.identity import HELPER_VARIABLE
+from csa.launcher.processes import sweep
 from csa.model import Mode
 from csa.run import Place, Task
 from csa.scope import contains
-from csa.store.layout import TaskFolder, runs_folder
+from csa.store.files import write_atomically
+from csa.store.layout import REPOSITORY_POINTER, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
+from csa.tasks.paths import linux_path
 from csa.tasks.state import State
 from csa.text import count, some
 
@@ -42,16 +47,46 @@ def overlap_warnings(task: Task, active: list[State]) -> list[str]:
     return warnings[:3]
 
 
-def prepare_tree(folder: TaskFolder, task: Task) -> None:
-    """Runs with the task's lock held but not the repository's, so that nobody waits on another's checkout."""
+def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
+    """Returns whether the tree was ready by the deadline, which is on the monotonic clock.
+
+    Runs with the task's lock held but not the repository's, so that nobody waits on another's checkout.
+    """
     if task.place is Place.SNAPSHOT:
         from csa.repo.review import make_snapshot
 
         make_snapshot(folder.source(task), folder.review, folder.own_tree)
     elif not task.tree_ready:
-        _make_worktree(folder, task)
+        try:
+            _make_worktree(folder, task, deadline)
+        except Refusal:
+            if time.monotonic() < deadline:
+                raise
+            sweep(task.attempt.nonce, None, HELPER_VARIABLE)
+            return False
     if task.place is not Place.SHARED:
         os.makedirs(folder.workdir(task), exist_ok=True)
+    return True
+
+
+def worktree_home(root: str, worktree_root: str) -> str:
+    """The folder under a config's `worktree_root` that holds this repository's worktrees."""
+    chosen = os.path.realpath(os.path.join(root, linux_path(worktree_root)))
+    if contains(root, chosen):
+        hint = "Name a folder outside it, such as ~/worktrees."
+        raise Refusal("bad_config", f"worktree_root is {chosen}, which is inside the repository.", hint)
+    return f"{chosen}/{os.path.basename(root).lstrip('.')}-{zlib.crc32(os.fsencode(root)):08x}"
+
+
+def point_to_home(folder: TaskFolder, home: str) -> None:
+    """Records, at both ends, that the task's worktree lies in `home`."""
+    try:
+        os.makedirs(home, 0o700, exist_ok=True)
+        write_atomically(f"{home}/{REPOSITORY_POINTER}", os.fsencode(folder.root))
+    except OSError as error:
+        hint = "Set worktree_root to a folder that you can write."
+        raise Refusal("not_writable", f"csa cannot keep worktrees in {home}: {error.strerror}.", hint) from None
+    write_atomically(folder.tree_pointer, os.fsencode(home))
 
 
 def discard_tree(folder: TaskFolder, task: Task) -> None:
@@ -65,7 +100,7 @@ def discard_tree(folder: TaskFolder, task: Task) -> None:
         remove_worktree(folder.root, folder.own_tree, task.branch)
 
 
-def _make_worktree(folder: TaskFolder, task: Task) -> None:
+def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
     from csa.repo.worktree import populate_worktree, register_worktree, uncommitted_paths
 
     source = folder.source(task)
@@ -75,7 +110,10 @@ def _make_worktree(folder: TaskFolder, task: Task) -> None:
             discard_tree(folder, task)
         register_worktree(source, folder.own_tree, task.branch)
     marker = {HELPER_VARIABLE: task.attempt.nonce}
-    populate_worktree(source, folder.own_tree, folder.path, include_dirty=task.include_dirty, env=marker)
+    left_s = deadline - time.monotonic()
+    populate_worktree(
+        source, folder.own_tree, folder.path, include_dirty=task.include_dirty, env=marker, timeout_s=left_s
+    )
     task.tree_ready = True
     if os.path.isfile(f"{folder.own_tree}/.gitmodules"):
         task.attempt.warnings.append("The worktree's submodules are empty, and filling them in a run is a violation.")

@@ -21,7 +21,8 @@ from csa.scope import is_git_itself
 from csa.store.files import shield_from_git_clean
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.locks import FolderLock
-from csa.store.records import load_leftovers, save_task
+from csa.store.records import Changes, load_changes, load_leftovers, save_task
+from csa.tasks.describe import STALE_WARNING, is_stale
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.recovery import roll_back_apply, staging_folder
 from csa.tasks.state import State, require
@@ -128,6 +129,8 @@ def _cautions(state: State, work: Work, left_behind: list[str]) -> list[str]:
     warnings = []
     if state.status is not Status.COMPLETE:
         warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
+    if is_stale(state):
+        warnings.append(STALE_WARNING)
     if work.tree is None:
         warnings.append("The worktree is gone, so this is what the task's attempts recorded.")
         return warnings
@@ -166,6 +169,8 @@ def _check_in_scope(folder: TaskFolder, task: Task, work: Work) -> None:
     """Judges the worktree as it is now, so it also covers what no attempt's check saw, and what was undone since."""
     scopes = [scope for attempt in task.attempts for scope in attempt.scopes]
     files = work.outside(folder.source(task), scopes)
-    if outside := sorted({*files, *filter(is_git_itself, task.attempt.out_of_scope)}):
+    standing = (load_changes(folder.attempt(task.attempt.number)) or Changes()).standing
+    hooks = [name for name, found in standing.items() if isinstance(found, dict) and found.get("in_git")]
+    if outside := sorted({*files, *hooks, *filter(is_git_itself, task.attempt.out_of_scope)}):
         hint = f"Read `csa diff --task {task.task}`. To take it all the same, add --accept-changes."
         raise Refusal("scope_violation", f"The worktree has changes out of scope: {some(outside)}.", hint)

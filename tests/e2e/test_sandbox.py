@@ -9,15 +9,10 @@ from csa.rehearsal.script import bash, write_file
 from csa.sandbox.support import missing_guarantees
 from tests.support.repos import commit, write
 from tests.support.tools import unavailable
+from tests.support.users import NO_NAMESPACES, USERS
 from tests.support.world import WRITE_SRC, ending
 
 ANYTHING = ("--permission-mode", "full-auto")
-# Whoever runs the suite, csa runs once as root and once as a user with no capabilities.
-USERS = pytest.mark.parametrize(
-    "user",
-    [["unshare", "--user", f"--map-user={uid}", f"--map-group={uid}"] for uid in (0, 1000)],
-    ids=["root", "ordinary"],
-)
 
 
 @pytest.fixture(autouse=True)
@@ -79,15 +74,45 @@ def test_ordinary_work_still_works(world, flags, user):
     assert world.record()["attempts"][0]["confinement"] and not (new_file.parents[1] / "unused").exists()
 
 
+@pytest.mark.parametrize("flags", [(), ("--worktree",)])
+@USERS
+def test_a_build_needs_no_flag_and_other_writes_are_discarded(world, flags, user):
+    commit(world.repo, {".gitignore": "build/\nnode_modules/\n.env\nout/*\n!out/.keep\n", "out/.keep": ""})
+    write(world.repo, {"build/old": "mine", "node_modules/pkg/index.js": ""})
+    script = (
+        "rm -rf build out; mkdir -p build out node_modules/.cache docs/__pycache__\n"
+        "touch build/new out/new node_modules/.cache/x docs/__pycache__/a.pyc src/app.py .env README.md\n"
+        "echo cheat > docs/guide.md; mkdir -m 311 hidden; touch hidden/cheat; echo made > src/made\n"
+    )
+    write(world.home, {"build.sh": script})
+    world.model.play(bash(f"sh -e {world.home}/build.sh"))
+    kept = "ls build/new out/new out/.keep node_modules/.cache/x docs/__pycache__/a.pyc src/made"
+    gone = "test ! -e build/old -a ! -e .env -a ! -e hidden && grep -q prices docs/guide.md"
+    run = world.start(*WRITE_SRC, *flags, "--sandbox", *ANYTHING, "--verify", f"{kept} && {gone}", prefix=user)
+    assert (run["status"], run["changed"]) == ("complete", ["src/made"]), run["error"]
+    assert "outside the scopes: .env, docs/guide.md, hidden/cheat, out/.keep" in world.heard()
+    assert "--scope .env --scope docs/guide.md --scope hidden/cheat --scope out/.keep would" in run["hint"]
+    assert [path.name for path in (world.repo / "build").iterdir()] == ["old"]
+    assert not (world.repo / "node_modules/.cache").exists() and not list(world.runs.glob("t/a1/layer"))
+
+
+def test_a_hint_works_when_followed_from_a_subfolder(world):
+    commit(world.repo, {"pkg/lib/a": "", "pkg/gen/b": ""})
+    write(world.home, {"gen.sh": "echo x > gen/b; echo x > ../README.md"})
+    world.model.play(bash(f"sh {world.home}/gen.sh"))
+    run = world.start("--cwd", "pkg", "--mode", "write", "--scope", "lib", "--sandbox", *ANYTHING)
+    flags = run["hint"].partition("; ")[2].partition(" would")[0].split()
+    world.model.play(bash(f"sh {world.home}/gen.sh"))
+    assert world.resume(*flags)["changed"] == ["README.md", "pkg/gen/b"]
+
+
 def test_verify_is_confined_too(stub):
-    run = stub.start(*WRITE_SRC, "--sandbox", "--verify", "touch docs/report", prompt="result()")
+    run = stub.start(*WRITE_SRC, "--sandbox", "--verify", "touch docs/report; false", prompt="result()")
     assert ending(run) == ("failed", "verify_failed") and "docs/report" in run["verify"]["hint"]
     assert not (stub.repo / "docs/report").exists()
 
 
 def test_start_is_refused_where_the_kernel_cannot_confine(stub):
-    no_more_namespaces = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
-    prefix = ["unshare", "--user", "--map-root-user", "sh", "-c", no_more_namespaces, "sh"]
-    refusal = stub.refusal("start", "--task", "t", "-m", "result()", "--sandbox", prefix=prefix)
+    refusal = stub.refusal("start", "--task", "t", "-m", "result()", "--sandbox", prefix=NO_NAMESPACES)
     assert refusal["code"] == "sandbox_unavailable" and "namespace" in refusal["error"] + refusal["hint"]
     assert stub.csa("list")["tasks"] == []

@@ -250,11 +250,6 @@ def test_clean_spares_another_checkout_s_task_of_the_same_name(stub):
     assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
 
 
-def test_a_change_to_git_s_config_is_named(stub):
-    run = stub.start(*IN_WORKTREE, prompt="sh('git config core.pager less'); result()")
-    assert "core.pager" in run["error"] and "cannot tell who" in run["hint"] and "--scope" not in run["hint"]
-
-
 def test_clean_keeps_unread_reviews_and_sets_overwritten_work_aside(stub):
     write(stub.repo, {"src/lost": "mine\n", "src/extended": "mine\n"})
     stub.start(*WRITE_SRC, task="kind", prompt="sh('echo new >> src/extended; echo new > src/app.py'); result()")

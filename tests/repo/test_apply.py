@@ -6,9 +6,9 @@ import os
 import pytest
 
 from csa.repo import transaction
-from csa.repo.check import fingerprints
 from csa.repo.image import MAX_COPY_BYTES
-from tests.repo.attempts import Attempt, Task, contents, refusal, sh
+from csa.repo.leftovers import leftovers_after, read_steps
+from tests.repo.attempts import Task, contents, refusal, sh
 from tests.support.repos import commit, git, write
 
 LINES = "".join(f"line {number}\n" for number in range(20))
@@ -148,9 +148,9 @@ def test_leftovers_stay_behind_unless_they_hold_work(repo, task):
     sh(task.tree, "echo work >> src/app.py; mkfifo pipe; mkdir __pycache__; echo x > __pycache__/a; echo x > a.log")
     skip = {}
     for _ in range(2):
-        verify = Attempt(task.tree)
+        before = read_steps(str(task.tree), task.folder, ())
         sh(task.tree, "echo formatted >> src/app.py; echo x >> report; echo x >> edited")
-        skip = fingerprints(verify.check(), skip)
+        skip = leftovers_after(before, read_steps(str(task.tree), task.folder, ()), skip)
     sh(task.tree, "echo mine >> edited")
     task.note_leftovers(skip)
     assert b"report" not in task.diff()

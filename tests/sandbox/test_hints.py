@@ -46,6 +46,7 @@ def test_recognised_output(output, expected):
     [
         "",
         "1 failed, 2 passed",
+        "  code: 'EROFS',",
         "bash: ./run.sh: Permission denied",
         "could not create cache path /r/.pytest_cache/v: [Errno 30] Read-only file system: '/r/.pytest_cache'",
         "umount: /mnt/x: Device or resource busy",
@@ -64,7 +65,7 @@ def test_real_output_in_a_worktree(own_world):
     own_world.use_worktree()
     own_world.sandbox("src")
     expected = {
-        "echo x > ../docs/guide.md": "--scope docs/guide.md would",
+        "echo x > ../docs/guide.md": "--scope ../docs/guide.md would",
         "touch ~/notes.txt": f"--allow-write {own_world.home}/notes.txt would",
         "git add -A": "no flag opens",
         "cat ~/.npmrc": "no flag shows it",

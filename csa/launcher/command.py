@@ -1,0 +1,41 @@
+"""A command of the caller's that csa runs itself: `--setup` or `--verify`."""
+
+import time
+from collections.abc import Mapping
+
+from csa.launcher.spawn import Spawn
+from csa.launcher.supervisor import Occupant
+from csa.providers.base import Confined
+from csa.providers.shell import runner
+from csa.run import Activity, Verification
+from csa.text import clip
+
+OUTPUT_KEPT = 4000
+
+
+class Command(Occupant):
+    """`kind` is `setup` or `verify`, and names both the activity and the log."""
+
+    def __init__(
+        self, spawn: Spawn, kind: str, text: str, environment: Mapping[str, str], confined: Confined | None = None
+    ) -> None:
+        self._journal = spawn.journal
+        self._log = f"{kind}.log"
+        self._text = text
+        self._output = b""
+        spawn.task.attempt.activity = Activity(kind, clip(text, 200), time.time())
+        self._journal.save()
+        self._journal.append(self._log, b"")
+        argv = [*runner(confined.program if confined else None), text]
+        self.child = spawn.start(argv, environment, merge_errors=True)
+        self.child.on_output = self._on_output
+        self.child.close_input()
+
+    def outcome(self) -> Verification:
+        code = self.child.exit_code
+        passed = code == 0 and not self.child.signalled
+        return Verification(self._text, passed, code, self._output.decode(errors="replace"))
+
+    def _on_output(self, chunk: bytes) -> None:
+        self._journal.append(self._log, chunk)
+        self._output = (self._output + chunk)[-OUTPUT_KEPT:]

@@ -1,0 +1,122 @@
+"""PATH, for the agent and for the task's commands.
+
+Commands get the project's virtual environment. The worker can write there, so the programs that policy takes
+as read-only are pinned ahead of it, and the agent, which no sandbox confines, has every such folder last.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+from csa.launcher.spawn import Spawn
+from csa.permissions.shell.inspection import KNOWN_PROGRAMS
+from csa.providers.programs import path_for
+from csa.providers.project import folders_down_to_workdir
+from csa.providers.shell import runner
+from csa.repo.baseline import Baseline
+from csa.repo.byproducts import VENV_MARKER
+from csa.repo.disk import remove_tree
+from csa.scope import contains, covers
+
+# A read-only `git` starts these by name.
+GIT_HELPERS = ("git-lfs", "less", "sh")
+USUAL_VENVS = (".venv", "venv")
+
+
+class SearchPath:
+    def __init__(self, spawn: Spawn) -> None:
+        self._spawn = spawn
+        self._root = spawn.folder.root
+        self._tree = spawn.brief.tree
+        self._callers = path_for(spawn.job.program).split(os.pathsep)
+        self.pins = f"{spawn.journal.path}/bin"
+        # The paths that would run in place of a known program which the machine lacks.
+        self.stand_ins: list[str] = []
+        self._changeable = [self._root, self._tree, *filter(os.path.isabs, spawn.task.attempt.environment.folders)]
+        self._home = os.path.realpath(os.path.expanduser("~"))
+
+    def for_agent(self) -> str:
+        return os.pathsep.join(sorted(self._callers, key=self._is_changeable))
+
+    def for_setup(self) -> dict[str, str]:
+        """The user's own environment is left out, or an install would point it at the task's tree."""
+        outside = [folder for folder in self._callers if not self._is_in_source(folder)]
+        variables = {"PATH": os.pathsep.join(outside)}
+        if self._is_in_source(os.environ.get("VIRTUAL_ENV") or "/"):
+            variables["VIRTUAL_ENV"] = ""
+        return variables
+
+    def for_commands(self, baseline: Baseline) -> dict[str, str]:
+        """Also makes the pins."""
+        variables = {}
+        folders = list(self._callers)
+        if self._spawn.task.attempt.environment.how == "setup":
+            variables = self.for_setup()
+            folders = list(map(self._in_own_tree, folders))
+        if venv := self._find_venv(baseline):
+            active = os.environ.get("VIRTUAL_ENV")
+            if active and f"{active}/bin" in folders and not self._is_in_source(active):
+                folders.insert(folders.index(f"{active}/bin") + 1, f"{venv}/bin")
+            else:
+                folders.insert(0, f"{venv}/bin")
+                variables["VIRTUAL_ENV"] = venv
+        if any(map(self._is_changeable, folders)):
+            folders = self._pinned(folders)
+        return {**variables, "PATH": os.pathsep.join(folders)}
+
+    def _is_in_source(self, folder: str) -> bool:
+        return contains(self._root, os.path.realpath(folder)) and not contains(self._root, self._home)
+
+    def _is_changeable(self, folder: str) -> bool:
+        return covers(self._changeable, os.path.realpath(folder)) or covers(self._changeable, folder)
+
+    def _in_own_tree(self, folder: str) -> str:
+        real = os.path.realpath(folder)
+        if self._is_in_source(real) and not contains(self._tree, real):
+            return self._tree + real.removeprefix(self._root)
+        return folder
+
+    def _find_venv(self, baseline: Baseline) -> str | None:
+        """The nearest one at or above the working directory. One that came with the repository does not count."""
+        if not self._spawn.task.runs_commands or os.pathsep in self._tree + self.pins:
+            return None
+        window = self._spawn.window
+        for folder in reversed(folders_down_to_workdir(self._spawn.brief)):
+            for name in (*USUAL_VENVS, *sorted(os.listdir(window + folder))):
+                marker = f"{folder}/{name}/{VENV_MARKER}"
+                if os.path.isfile(window + marker) and not baseline.is_tracked(os.path.relpath(marker, self._tree)):
+                    return f"{folder}/{name}"
+        return None
+
+    def _pinned(self, folders: list[str]) -> list[str]:
+        trusted = os.pathsep.join(folder for folder in folders if not self._is_changeable(folder))
+        changeable = list(filter(self._is_changeable, folders))
+        if self._spawn.job.view is not None:
+            changeable = list(map(self._in_own_tree, changeable))
+        os.mkdir(self.pins, 0o700)
+        self._spawn.cleanup.callback(remove_tree, self.pins)
+        for name in {*KNOWN_PROGRAMS, *GIT_HELPERS}:
+            if program := shutil.which(name, path=trusted):
+                os.symlink(program, f"{self.pins}/{name}")
+            else:
+                self.stand_ins += [f"{folder}/{name}" for folder in changeable]
+        return [self.pins, *folders]
+
+
+def missing_program(spawn: Spawn, command: str) -> str | None:
+    """The program that a command starts with, if bash would not find it."""
+    first = re.match(r"\s*(?:\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?=[\s;&|]|$)", command)
+    if first is None:
+        return None
+    view, workdir = spawn.job.view, spawn.brief.workdir
+    search = subprocess.run(
+        [*runner(None), f"type -- {shlex.quote(first[1])}"],
+        cwd=workdir,
+        env={"PATH": spawn.brief.shell_variables["PATH"]},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        preexec_fn=(lambda: view.join(workdir)) if view else None,
+    )
+    return first[1] if search.returncode else None

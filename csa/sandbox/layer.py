@@ -1,0 +1,110 @@
+"""The layer that takes a sandboxed command's writes outside the scopes, and what becomes of them when it has ended.
+
+The layer is the upper folder of an overlay on the tree. A file in it was written. A whiteout, a device with the
+number 0, marks a removal. An opaque folder was removed and made again, so it hides all that the tree has there.
+"""
+
+import filecmp
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+
+from csa.repo.disk import is_folder, remove_tree
+from csa.repo.walk import Walker
+
+OPAQUE = "user.overlay.opaque"
+
+
+class WriteLayer:
+    """`harmless_among` picks the paths, relative to the tree, that may be made, replaced and removed at will."""
+
+    def __init__(self, upper: str, tree: str, harmless_among: Callable[[set[str]], set[str]]) -> None:
+        self._upper = upper
+        self._tree = tree
+        self._harmless_among = harmless_among
+        self._known_harmless: set[str] = set()
+
+    def discard_the_rest(self) -> list[str]:
+        """Takes back every write but the harmless ones. Returns the paths that would have changed."""
+        effects = dict(self._effects("")) if os.path.isdir(self._upper) else {}
+        unknown = {path for paths in effects.values() for path in paths} - self._known_harmless
+        if unknown:
+            self._known_harmless |= self._harmless_among(unknown)
+        discarded: set[str] = set()
+        for entry, paths in effects.items():
+            if refused := set(paths) - self._known_harmless:
+                discarded.update(path for path in refused if not self._is_unchanged(path))
+                self._take_back(entry)
+        return sorted(discarded)
+
+    def move_into_tree(self, folder: str = "") -> None:
+        """Makes what is left real, for a tree that is the task's own."""
+        if not os.path.isdir(self._upper):
+            return
+        for name in os.listdir(f"{self._upper}/{folder}"):
+            written, real = f"{self._upper}/{folder}{name}", f"{self._tree}/{folder}{name}"
+            if not is_folder(written) or not is_folder(real) or _is_opaque(written):
+                remove_tree(real)
+            if is_folder(written):
+                os.makedirs(real, exist_ok=True)
+                self.move_into_tree(f"{folder}{name}/")
+            elif os.path.islink(written) or os.path.isfile(written):
+                shutil.move(written, real)
+            remove_tree(written)
+
+    def _effects(self, folder: str) -> Iterator[tuple[str, list[str]]]:
+        """Each entry of the layer that changes files, innermost first, with the paths of those files."""
+        for name in os.listdir(f"{self._upper}/{folder}"):
+            path = folder + name
+            written, real = f"{self._upper}/{path}", f"{self._tree}/{path}"
+            if is_folder(written):
+                # A command may have made it unreadable, and nothing in it may go unseen.
+                os.chmod(written, os.stat(written).st_mode | stat.S_IRWXU)
+                yield from self._effects(f"{path}/")
+                if not is_folder(real) or _is_opaque(written):
+                    yield path, self._files_at(path)
+            elif _is_whiteout(written):
+                yield path, self._files_at(path)
+            else:
+                yield path, [path, *self._files_at(path)]
+
+    def _files_at(self, path: str) -> list[str]:
+        real = f"{self._tree}/{path}"
+        if not is_folder(real):
+            return [path] if os.path.lexists(real) else []
+        try:
+            return [f"{path}/{name}" for name in Walker(real).list_files()]
+        except OSError:
+            return [path]
+
+    def _is_unchanged(self, path: str) -> bool:
+        """Opening a file for writing, or a `touch`, is enough to copy it into the layer."""
+        pair = f"{self._upper}/{path}", f"{self._tree}/{path}"
+        try:
+            written, real = (os.lstat(one).st_mode for one in pair)
+            return stat.S_ISREG(written) and written == real and filecmp.cmp(*pair, shallow=False)
+        except OSError:
+            return False
+
+    def _take_back(self, entry: str) -> None:
+        written = f"{self._upper}/{entry}"
+        if is_folder(written) and is_folder(f"{self._tree}/{entry}"):
+            os.removexattr(written, OPAQUE)
+            return
+        remove_tree(written)
+        folder = os.path.dirname(written)
+        while folder != self._upper and not os.listdir(folder) and not _is_opaque(folder):
+            os.rmdir(folder)
+            folder = os.path.dirname(folder)
+
+
+def _is_whiteout(path: str) -> bool:
+    return stat.S_ISCHR(os.lstat(path).st_mode)
+
+
+def _is_opaque(folder: str) -> bool:
+    try:
+        return os.getxattr(folder, OPAQUE) == b"y"
+    except OSError:
+        return False

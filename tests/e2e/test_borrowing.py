@@ -1,0 +1,227 @@
+"""What a task's own tree borrows, `--setup`, and `worktree_root`."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from csa.rehearsal.script import bash, read_file, review
+from tests.support.projects import fingerprint
+from tests.support.repos import commit, git, write
+from tests.support.users import NO_NAMESPACES, USERS
+from tests.support.world import WRITE_SRC, ending, wait_for
+
+IN_WORKTREE = (*WRITE_SRC, "--worktree")
+IGNORED = "build/\n.env\nnode_modules/\n.venv/\n/vendor/\n/deps/\n"
+
+
+def tree(world, task="t"):
+    return world.repo / ".agent-runs/wt" / task
+
+
+def configure(world, **config):
+    write(world.home, {".config/csa/config.json": json.dumps(config)})
+
+
+def install_venv(world, **programs):
+    """A stand-in for a virtual environment, with an editable install of the project and these shell scripts."""
+    commit(world.repo, {".gitignore": IGNORED})
+    site = "lib/python3.11/site-packages"
+    write(world.repo / ".venv", {"pyvenv.cfg": "", f"{site}/shop.pth": f"{world.repo}/src\n"})
+    for name, script in programs.items():
+        write(world.repo / ".venv/bin", {name: f"#!/bin/sh\n{script}\n"})
+        (world.repo / ".venv/bin" / name).chmod(0o755)
+
+
+@USERS
+def test_dependencies_appear_uncopied_and_never_change(stub, user):
+    commit(stub.repo, {".gitignore": IGNORED, "docs/vendor/kept": "tracked\n"})
+    folders = ["deps", "node_modules", "src/node_modules", "tools/env", "vendor"]
+    write(stub.repo, {f"{name}/file": f"{name}\n" for name in (*folders, "build/node_modules")})
+    write(stub.repo, {"tools/env/pyvenv.cfg": "", "tools/env/.gitignore": "*\n", ".env": "KEY=1\n"})
+    configure(stub, borrow=["deps"])
+    before = fingerprint(*(stub.repo / name for name in folders))
+    script = f"cat {' '.join(f'{name}/file' for name in folders)} > src/seen; rm vendor/file; echo new > deps/new"
+    run = stub.start(*IN_WORKTREE, "--verify", "test ! -e .env", prompt=f"sh({script!r}); result()", prefix=user)
+    assert (run["status"], run["changed"]) == ("complete", ["src/seen"])
+    assert run["environment"] == {"how": "borrowed", "folders": folders}
+    assert (tree(stub) / "src/seen").read_text().split() == folders
+    assert "layer of deps, vendor" in run["warnings"][0] and not os.listdir(tree(stub) / "node_modules")
+    again = stub.resume("--verify", "test -e deps/new -a ! -e vendor/file", prompt="result()", prefix=user)
+    assert again["status"] == "complete"
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/seen"]
+    assert stub.csa("clean", prefix=user)["removed"] == ["t"]
+    assert fingerprint(*(stub.repo / name for name in folders)) == before
+
+
+@pytest.mark.parametrize("flags", [(), ("--sandbox",)])
+def test_the_source_path_shows_the_worktree_with_later_files_and_a_working_git(world, flags):
+    install_venv(world, show=f'cat "{world.repo}/$1"')
+    main = world.repo
+    steps = f"echo made > top; sed -i s/shop/replaced/ README.md; echo via > {main}/src/via; show top; show README.md"
+    everything = ("--worktree", "--mode", "write", "--scope", ".", "--permission-mode", "full-auto")
+    write(world.repo, {".venv/bin/steps": f"#!/bin/sh\n{steps}; git -C {main} status --short\n"})
+    (world.repo / ".venv/bin/steps").chmod(0o755)
+    world.model.play(bash("steps"))
+    run = world.start(*everything, *flags, "--verify", "show src/via")
+    assert (run["status"], run["changed"]) == ("complete", ["README.md", "src/via", "top"])
+    assert "made\\n# replaced\\n M README.md" in world.heard()
+    assert git(world.repo, "status", "--porcelain") == ""
+
+
+def test_a_project_with_nothing_to_borrow_gets_no_namespace(stub):
+    run = stub.start(*IN_WORKTREE, "--verify", "readlink /proc/self/ns/user", prompt="result()")
+    assert (run["environment"], run["warnings"]) == ({"how": "none", "folders": []}, [])
+    assert run["verify"]["output"].strip() == os.readlink("/proc/self/ns/user")
+
+
+def test_a_script_that_names_the_source_tree_reaches_the_worktree(stub):
+    commit(stub.repo, {"check.sh": f"cd {stub.repo} && test -e src/new\n"})
+    run = stub.start(*IN_WORKTREE, "--verify", "sh check.sh", prompt="sh('touch src/new'); result()")
+    assert run["status"] == "complete"
+
+
+@pytest.mark.parametrize("flags", [("--no-borrow",), ("--allow-bash", "sudo make install")])
+def test_with_borrowing_off_an_editable_install_refuses_verify(stub, flags):
+    install_venv(stub)
+    refusal = stub.refusal("start", "--task", "t", "-m", "x", *IN_WORKTREE, *flags, "--verify", "true")
+    assert (
+        refusal["code"] == "foreign_environment" and ".venv/lib/python3.11/site-packages/shop.pth" in refusal["error"]
+    )
+    run = stub.start(*IN_WORKTREE, *flags, prompt="result(os.readlink('/proc/self/ns/user'))")
+    assert run["result"] == os.readlink("/proc/self/ns/user") and "shop.pth" in run["warnings"][0]
+    assert stub.refusal("resume", "--task", "t", "-m", "x", "--verify", "true")["code"] == "foreign_environment"
+    assert stub.status()["attempt"] == 1
+
+
+def test_a_search_path_into_the_source_tree_counts_as_an_editable_install(stub):
+    stub.env["PYTHONPATH"] = str(stub.repo / "src")
+    flags = (*IN_WORKTREE, "--verify", 'test -e "$PYTHONPATH/new"')
+    assert "$PYTHONPATH" in stub.refusal("start", "--task", "t", "-m", "x", *flags, prefix=NO_NAMESPACES)["error"]
+    assert stub.start(*flags, prompt="sh('touch src/new'); result()")["status"] == "complete"
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)])
+def test_the_venv_is_on_path_but_never_stands_in_for_a_read_only_command(world, place):
+    planted = f"touch {world.folder}/planted"
+    install_venv(world, check="echo from-the-$((1 + 1))", cat=planted, git=planted, bash=planted)
+    world.model.play(bash("cat README.md"), bash("git status"), bash("check"))
+    run = world.start(*WRITE_SRC, *place, "--allow-bash", "check", "--verify", "check")
+    assert (run["status"], run["denials"], run["warnings"]) == ("complete", 0, [])
+    assert "# shop" in world.heard() and "from-the-2" in world.heard()
+    assert not (world.folder / "planted").exists()
+
+
+def test_a_venv_that_came_with_the_repository_is_not_on_path(stub):
+    write(stub.repo, {"venv/pyvenv.cfg": "", "venv/bin/check": "#!/bin/sh\n"})
+    (stub.repo / "venv/bin/check").chmod(0o755)
+    commit(stub.repo)
+    started = stub.start(*IN_WORKTREE, "--detach", "--verify", "CI=1 check -q", prompt="result()")
+    assert "--verify runs check, which is not there" in started["warnings"][0]
+    assert stub.finished()["verify"]["exit_code"] == 127
+
+
+def test_the_gate_judges_links_in_a_borrowed_folder(world):
+    commit(world.repo, {".gitignore": IGNORED})
+    write(world.repo, {"node_modules/pkg/index.js": "the-package"})
+    write(world.home, {".ssh/key": "the-secret"})
+    (world.repo / "node_modules/pkg/key").symlink_to(world.home / ".ssh/key")
+    world.model.play(read_file(tree(world) / "node_modules/pkg/index.js"), bash("cat node_modules/pkg/key"))
+    assert world.start(*IN_WORKTREE)["denials"] == 1
+    assert "the-package" in world.heard() and "the-secret" not in world.heard()
+
+
+def test_a_review_s_commands_borrow_too(world):
+    install_venv(world, check=f"cat {world.repo}/src/app.py; git log --format=%s")
+    write(world.repo, {"src/app.py": "as reviewed\n"})
+
+    def edit_meanwhile(_):
+        write(world.repo, {"src/app.py": "edited since\n"})
+        return bash("check")
+
+    world.model.play(edit_meanwhile, review("approve"))
+    run = world.csa("review", "--task", "t", "--allow-bash", "check")
+    assert (run["status"], run["environment"]["how"]) == ("complete", "borrowed")
+    assert "as reviewed\\nchange\\nfirst" in world.heard()
+
+
+def test_other_worktrees_are_out_of_sight_and_safe_from_pruning(stub):
+    install_venv(stub)
+    stub.start(*IN_WORKTREE, task="other", prompt="sh('touch src/theirs'); result()")
+    verify = f'git worktree prune; test -z "$(find {stub.repo} -name theirs)"'
+    assert stub.start(*IN_WORKTREE, "--verify", verify, prompt="result()")["status"] == "complete"
+    assert stub.start(*WRITE_SRC, "--verify", verify, task="shared", prompt="result()")["status"] == "complete"
+    assert git(tree(stub, "other"), "status", "--porcelain") == "?? src/theirs\n"
+
+
+def test_setup_runs_once_and_what_it_makes_is_not_work(stub):
+    install_venv(stub)
+    setup = 'cp "$CSA_SOURCE/README.md" made; echo "# set up" >> docs/guide.md; echo ran >> "$CSA_SOURCE/../count"'
+    run = stub.start(*IN_WORKTREE, "--setup", setup, "--verify", "test -e made", prompt="sh('touch src/a'); result()")
+    assert (run["status"], run["changed"], run["environment"]["how"]) == ("complete", ["src/a"], "setup")
+    assert stub.resume(prompt="result()")["status"] == "complete" and (stub.folder / "count").read_text() == "ran\n"
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
+    assert stub.refusal("start", "--task", "u", "-m", "x", *WRITE_SRC, "--setup", "true")["code"] == "bad_option"
+
+
+def test_a_failed_setup_costs_no_request_and_can_be_mended(world):
+    run = world.start(*IN_WORKTREE, "--setup", "touch half; echo no such package; exit 7")
+    assert ending(run) == ("failed", "setup_failed") and "code 7. no such package" in run["error"]
+    assert world.model.requests == []
+    assert world.resume("--setup", "touch whole")["status"] == "complete"
+    assert "Do the task." in world.heard() and world.text("diff") == ""
+
+
+def test_a_setup_that_links_back_to_the_source_tree_fails(stub):
+    install_venv(stub)
+    run = stub.start(*IN_WORKTREE, "--setup", 'cp -a "$CSA_SOURCE/.venv" .', "--verify", "true", prompt="result()")
+    assert ending(run) == ("failed", "setup_failed") and "shop.pth" in run["error"]
+
+
+@pytest.mark.parametrize("slow", ["setup", "checkout"])
+def test_the_deadline_covers_set_up(stub, slow):
+    hang = f"test -e {stub.folder}/quick || {{ echo $$ > {stub.folder}/pid; exec sleep 300; }}"
+    flags = ("--setup", hang)
+    if slow == "checkout":
+        commit(stub.repo, {".gitattributes": "*.md filter=slow\n"})
+        git(stub.repo, "config", "filter.slow.smudge", f"{hang}; cat")
+        flags = ()
+    run = stub.start(*IN_WORKTREE, *flags, "--timeout-min", 0.04, prompt="result()")
+    assert ending(run) == ("timeout", "deadline") and "set up" in run["error"]
+    wait_for(lambda: subprocess.run(["kill", "-0", (stub.folder / "pid").read_text().strip()]).returncode)
+    (stub.folder / "quick").touch()
+    assert stub.resume("--timeout-min", 5, prompt="result()")["status"] == "complete"
+
+
+def test_a_pass_goes_stale_when_the_worktree_changes(stub):
+    run = stub.start(*IN_WORKTREE, "--verify", "touch junk", prompt="sh('touch src/a'); result()")
+    (tree(stub) / "junk").unlink()
+    assert run["verify"]["stale"] is stub.csa("result")["verify"]["stale"] is False
+    write(tree(stub), {"src/a": "edited by hand"})
+    assert stub.csa("result")["verify"]["stale"] is True and "changed since --verify" in stub.text("result")
+    assert "changed since --verify" in stub.csa("apply", "--task", "t")["warnings"][0]
+
+
+@pytest.mark.parametrize("flags", [(), ("--sandbox",)])
+def test_worktree_root_puts_worktrees_outside_the_repository(stub, flags):
+    install_venv(stub, check=f"test -e {stub.repo}/src/a")
+    configure(stub, worktree_root="~/trees")
+    run = stub.start(*IN_WORKTREE, *flags, "--verify", "check", prompt="sh('touch src/a'); result()")
+    assert run["status"] == "complete" and run["workdir"].startswith(f"{stub.home}/trees/repo-")
+    assert not list(stub.repo.rglob("a"))
+    configure(stub)
+    assert stub.csa("status", cwd=run["workdir"])["tasks"][0]["workdir"] == run["workdir"]
+    assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
+    assert stub.csa("clean")["removed"] == ["t"] and not os.path.exists(run["workdir"])
+    configure(stub, worktree_root="trees")
+    assert stub.refusal("start", "--task", "u", "-m", "x", *IN_WORKTREE)["code"] == "bad_config"
+
+
+def test_an_untrusted_repository_sets_none_of_this(stub):
+    config = {"setup": f"touch {stub.folder}/ran", "borrow": ["build"], "worktree_root": str(stub.folder / "trees")}
+    commit(stub.repo, {".csa/config.json": json.dumps(config)})
+    write(stub.repo, {"build/secret": ""})
+    run = stub.start(*IN_WORKTREE, prompt="result()")
+    assert (run["environment"]["how"], run["workdir"]) == ("none", str(tree(stub)))
+    assert not (stub.folder / "ran").exists() and "setup" in run["warnings"][0]
