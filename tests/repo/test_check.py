@@ -70,7 +70,7 @@ CASES = {
     "hook in hooksPath": (
         "git config core.hooksPath src",
         "echo x > src/pre-push; echo x > src/b",
-        [".git/hooks/pre-push"],
+        ["src/pre-push"],
     ),
     "fsmonitor": ("", "git config core.fsmonitor ./x", [".git/config"]),
     "global alias": ("", "git config --global alias.st '!x'", [".git/config"]),
@@ -222,6 +222,7 @@ def test_an_unreadable_folder_counts_as_one_file(repo, begin, monkeypatch):
         return real(path)
 
     monkeypatch.setattr(os, "scandir", scandir)
+    monkeypatch.setattr(os, "access", lambda path, _: os.path.exists(path) and os.stat(path).st_mode & 0o777 != 0)
     sh(repo, "mkdir locked opened; echo x > opened/a; chmod 0 locked opened")
     attempt = begin()
     sh(repo, "mkdir build new; echo x > new/a; chmod 0 build new docs; chmod 700 opened")
