@@ -126,7 +126,11 @@ class Access:
 
     def _globs(self, rules: Sequence[Rule]) -> list[tuple[Rule, PathGlob]]:
         about_files = [rule for rule in rules if rule.kind in (Kind.FILE_READ, Kind.FILE_EDIT)]
-        return [(rule, glob) for rule in about_files for glob in globs_of(rule, self.context, self.disk)]
+        pairs = [(rule, glob) for rule in about_files for glob in globs_of(rule, self.context, self.disk)]
+        for rule, glob in list(pairs):
+            if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW:
+                pairs += [(rule, copy) for copy in glob.in_worktrees(self.context.tree)]
+        return pairs
 
     def _forbidding(self) -> list[tuple[Rule, PathGlob]]:
         return [

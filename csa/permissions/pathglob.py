@@ -31,6 +31,13 @@ class PathGlob:
             return {PathGlob(tree + self.anchor[len(source) :], self.names)}
         return {PathGlob(tree, self.names[count:]) for count in self._progress(source) - self._progress(tree)}
 
+    def in_worktrees(self, tree: str) -> set["PathGlob"]:
+        """A further glob, which matches in the worktrees that csa keeps below `tree` what this one matches in it."""
+        if not scope.contains(tree, self.anchor):
+            return set()
+        literal = filter(None, self.anchor[len(tree) :].split("/"))
+        return {PathGlob(f"{tree}/{scope.RUNS_FOLDER}/wt", ("*", *literal, *self.names))}
+
     def _progress(self, path: str) -> set[int]:
         """Each number of the glob's names that `path` can have used up."""
         if not scope.contains(self.anchor, path):

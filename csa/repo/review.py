@@ -50,6 +50,15 @@ class Recipe(Record):
     shallow: str
 
 
+class _Change(Record):
+    """One changed file. `paths` is its path, or its old and new paths if it was renamed."""
+
+    old_mode: str
+    old_id: str
+    new_id: str
+    paths: list[str]
+
+
 def capture_target(
     root: str,
     scratch: str,
@@ -119,25 +128,32 @@ def _withhold(private: PrivateGit, start: str, tree: str, is_forbidden: Callable
         return tree, []
     withheld: list[str] = []
     entries = []
-    for mode, object_id, paths in _changes(private, start, tree):
-        if any(map(is_forbidden, paths)):
-            withheld += paths
-            # An added file has the mode 0, which removes it.
-            entries += [f"0 {object_id}\t{paths[-1]}", f"{mode} {object_id}\t{paths[0]}"]
+    dropped, kept = set(), set()
+    for change in _changes(private, start, tree):
+        if any(map(is_forbidden, change.paths)):
+            withheld += change.paths
+            dropped.add(change.new_id)
+            # The mode 0 removes a path, and is the old mode of a file that was added.
+            entries.append(f"0 {change.old_id}\t{change.paths[-1]}")
+            entries.append(f"{change.old_mode} {change.old_id}\t{change.paths[0]}")
+        else:
+            kept.add(change.new_id)
     private.run("read-tree", tree)
     private.run("update-index", "-z", "--index-info", stdin=join_paths(entries))
+    # The snapshot's git could print these by their ids.
+    for object_id in dropped - kept:
+        remove_tree(f"{private.git_dir}/objects/{object_id[:2]}/{object_id[2:]}")
     return private.run("write-tree", "--missing-ok").decode().strip(), sorted(withheld)
 
 
-def _changes(private: PrivateGit, start: str, tree: str) -> Iterator[tuple[str, str, list[str]]]:
-    """Each changed file's former mode and id, and its path; or its two paths, if it was renamed."""
+def _changes(private: PrivateGit, start: str, tree: str) -> Iterator[_Change]:
     fields = iter(split_paths(private.run(*_DIFF, "-z", "--raw", "--no-abbrev", "-M", start, tree, "--")))
     for details in fields:
-        mode, _, object_id, _, status = details.removeprefix(":").split()
+        old_mode, _, old_id, new_id, status = details.removeprefix(":").split()
         paths = [next(fields)]
         if status.startswith("R"):
             paths.append(next(fields))
-        yield mode, object_id, paths
+        yield _Change(old_mode, old_id, new_id, paths)
 
 
 def _write_diff(

@@ -140,3 +140,4 @@ def test_what_is_forbidden_in_the_source_is_forbidden_in_its_copy(repo, guard):
         assert gate.read(path).result == gate.read(os.path.dirname(path)).result == "block"
         assert gate.shell(f"git log -p -- {shlex.quote(os.path.dirname(path))}").result == "block"
     assert gate.read(".gitignore").result == "allow"
+    assert guard().shell("cat .agent-runs/wt/t/docs/a.md").result == "block"

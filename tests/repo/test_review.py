@@ -11,10 +11,10 @@ from tests.support.repos import commit, git, make_repo, write
 def capture(repo, tmp_path):
     """Captures a target and moves its folder, as admission does."""
 
-    def run(root=repo, base=None, commit=None, include_dirty=False):
+    def run(root=repo, base=None, commit=None, include_dirty=False, **options):
         (tmp_path / "scratch").mkdir(exist_ok=True)
         target = capture_target(
-            str(root), str(tmp_path / "scratch"), base=base, commit=commit, include_dirty=include_dirty
+            str(root), str(tmp_path / "scratch"), base=base, commit=commit, include_dirty=include_dirty, **options
         )
         (tmp_path / "scratch").rename(tmp_path / "review")
         return target
@@ -140,3 +140,13 @@ def test_converted_line_endings_are_not_part_of_the_diff(repo, capture):
 
 def test_a_lost_review_folder_is_a_refusal(snapshot):
     assert refusal(snapshot).code == "snapshot_failed"
+
+
+def test_a_forbidden_change_is_in_neither_the_snapshot_nor_its_objects(repo, capture, snapshot):
+    write(repo, {"a.key": "hidden\n", "b.key": "twice\n", "twin": "twice\n"})
+    target = capture(is_forbidden=lambda path: path.endswith(".key"))
+    assert (target.files, target.withheld) == (["twin"], ["a.key", "b.key"])
+    built = snapshot()
+    assert (built / "twin").read_text() == "twice\n" and not list(built.glob("*.key"))
+    stored = git(built, "cat-file", "--batch-all-objects", "--batch-check")
+    assert git(repo, "hash-object", "a.key").strip() not in stored
