@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -163,6 +164,17 @@ def test_the_hint_works_when_followed_from_a_subfolder(world, mode):
     world.model.play(*calls)
     run = world.csa(*shlex.split(hint.split("`")[1])[1:])
     assert (run["status"], run["denials"], run["changed"]) == ("complete", 0, ["docs/made", "src/made"])
+
+
+def test_a_review_has_a_scratch_folder_and_may_be_given_the_runners(world):
+    def use_scratch(request):
+        folder = re.search(r'your own folder \\"(.*?)\\"', json.dumps(request))[1]
+        return bash(f"cp README.md {folder}/a && sed -i s/shop/from-scratch/ {folder}/a && cat {folder}/a")
+
+    world.model.play(use_scratch, bash("python3 -m unittest -q"), bash(MAKE))
+    run = world.start(*PROSE, "--allow-runners")
+    assert (run["status"], run["changed"]) == ("complete", []) and "# from-scratch" in world.heard()
+    assert [entry["behavior"] for entry in world.decisions()] == ["allow", "allow", "deny"]
 
 
 def test_a_worker_cannot_start_or_answer_by_accident(world):
