@@ -63,6 +63,41 @@ class Retrying(Record):
     detail: str
 
 
+class Quiet(Record):
+    """The worker is busy with something that shows nothing, for up to so many seconds."""
+
+    seconds: float
+
+
+class Warned(Record):
+    """A warning for the record."""
+
+    text: str
+
+
+class Misread(Record):
+    """The adapter raised on a message. `trace` is for the log."""
+
+    error: str
+    trace: str
+
+
+class PaidBy(Record):
+    """The kind of credential: `subscription`, `api_key`, or the name of a cloud."""
+
+    kind: str
+
+
+class Tokens(Record):
+    """Tokens of one reply, or with `is_total` of the whole session. `input_tokens` leaves out the cached ones."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    is_total: bool = False
+
+
 class Usage(Record):
     """One model reply, sent before its calls. `cost_usd` is what this attempt has spent so far, where that is known.
 
@@ -86,6 +121,8 @@ class Report(Record):
     structured_output: object = None
     num_turns: int | None = None
     cost_usd: float | None = None
+    # When the usage limit that ended the turn lifts.
+    resets_at: float | None = None
 
 
 class Idle(Record):
@@ -98,6 +135,7 @@ class Fault(Record):
     reason: Reason
     error: str
     hint: str | None = None
+    resets_at: float | None = None
 
 
 Event = (
@@ -112,6 +150,11 @@ Event = (
     | ProviderDecided
     | Readable
     | Retrying
+    | Quiet
+    | Warned
+    | Misread
+    | PaidBy
+    | Tokens
     | Usage
     | Report
     | Idle

@@ -14,6 +14,12 @@ BY_REASON = {
     Reason.AUTH: f"{{login}} Then run `{_RETRY}`",
     Reason.RATE_LIMIT: f"Wait for the limit to reset, then run `{_RETRY}`",
     Reason.MODEL_NOT_FOUND: "Name a model that this provider has: `{resume} --model MODEL -m Continue.`",
+    Reason.REFUSED: "Waiting will not help. Start a task in other words, or run `{resume} --model MODEL -m Continue.`",
+    Reason.BILLING: f"Add credit to the account or raise its spending limit, then run `{_RETRY}`",
+    Reason.CONTEXT_FULL: (
+        "Drop the history with `{resume} --new-session -m Continue.` If the prompt itself is too long, "
+        "start a task with a shorter one."
+    ),
     Reason.API_ERROR: f"Once the API can be reached, run `{_RETRY}`",
     Reason.NO_RESULT: f"See `csa logs --task {{task}}`, then run `{_RETRY}`",
     Reason.NO_STRUCTURED_OUTPUT: "Ask again: `{resume} -m 'Give your answer as the structured output.'`",

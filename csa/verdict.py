@@ -41,6 +41,10 @@ class Facts(Record):
     wants_verify: bool = False
     verification: Verification | None = None
     disk_full: bool = False
+    # The last message that the adapter could not read.
+    misread: str | None = None
+    # Why the sandbox could not be set up for a command, if no other command has succeeded.
+    never_confined: str | None = None
 
 
 class Verdict(Record):
@@ -57,6 +61,8 @@ def decide(facts: Facts) -> Verdict:
         faults.insert(0, Fault(Reason.LAUNCHER_LOST, "The launcher was killed, or the machine went down."))
     reason = faults[0].reason if faults else None
     causes = [fault.error for fault in faults]
+    if faults and facts.misread:
+        causes.append(facts.misread)
     if facts.out_of_scope and not facts.launcher_lost:
         status = Status.SCOPE_VIOLATION
     elif facts.out_of_scope:
@@ -85,6 +91,8 @@ def _worker_fault(facts: Facts) -> Fault | None:
         return Fault(report.reason, report.error or "The worker reported an error.")
     if facts.exit_code != 0 and not facts.dismissed and not facts.launcher_lost:
         return Fault(Reason.WORKER_ERROR, f"The worker reported success, but {_exit(facts)}")
+    if facts.never_confined:
+        return Fault(Reason.SPAWN_FAILED, f"None of the worker's commands could run. {facts.never_confined}")
     if facts.wants_schema and report.structured_output is None:
         return Fault(Reason.NO_STRUCTURED_OUTPUT, "The worker gave no structured output; `result` has what it said.")
     return None

@@ -3,12 +3,16 @@
 import time
 
 from csa import events
-from csa.model import Reason
+from csa.model import Kind, Reason
 from csa.run import Activity, Task
+from csa.sandbox.policy import NOT_CONFINED_MESSAGE
 from csa.text import clip, is_nested_past
 from csa.verdict import Facts
 
 MAX_OUTPUT_NESTING = 128
+MAX_WARNINGS = 20
+EMPTY_ANSWER = "The worker ended with an empty answer."
+TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
 class Tally:
@@ -22,6 +26,9 @@ class Tally:
         self.spent = 0.0
         self._task = task
         self._spent_before = next((a.cost_usd for a in reversed(task.attempts[:-1]) if a.cost_usd is not None), 0.0)
+        self._tokens = next((a.usage for a in reversed(task.attempts[:-1]) if a.usage is not None), {})
+        self._commands: set[str] = set()
+        self._command_succeeded = False
 
     def add(self, event: events.Event) -> None:
         attempt = self._task.attempt
@@ -33,7 +40,19 @@ class Tally:
                 attempt.model_resolved = event.model or attempt.model_resolved
                 self.facts.report = None
             case events.ModelChanged():
+                self._warn(f"The model {event.model} took over from {attempt.model_resolved}.")
                 attempt.model_resolved = event.model
+            case events.Warned():
+                self._warn(event.text)
+            case events.Misread():
+                self.facts.misread = event.error
+                self._warn(event.error)
+            case events.PaidBy():
+                attempt.paid_by = event.kind
+            case events.Tokens():
+                self._count_tokens(event)
+            case events.Requested() if attempt.sandbox and event.request.kind is Kind.SHELL:
+                self._commands.add(event.request.id)
             case events.Said():
                 self.last_said = event.text
                 self._model_replied()
@@ -42,6 +61,7 @@ class Tally:
                 self._model_replied()
             case events.ToolFinished():
                 self.open_calls.pop(event.id, None)
+                self._note_confinement(event)
                 self._model_replied()
             case events.Retrying():
                 attempt.activity = Activity("retry", clip(event.detail, 200), time.time())
@@ -49,8 +69,31 @@ class Tally:
                 self._count(event)
             case events.Report():
                 self._take(event)
-            case events.Fault():
-                self.facts.stop = self.facts.stop or event
+            case events.Fault() if self.facts.stop is None:
+                self.facts.stop = event
+                attempt.resets_at = event.resets_at or attempt.resets_at
+
+    def _warn(self, text: str) -> None:
+        warnings = self._task.attempt.warnings
+        text = clip(text, 400)
+        if text not in warnings and len(warnings) < MAX_WARNINGS:
+            warnings.append(text)
+
+    def _note_confinement(self, call: events.ToolFinished) -> None:
+        if call.id not in self._commands or self._command_succeeded:
+            return
+        if not call.failed:
+            self._command_succeeded = True
+            self.facts.never_confined = None
+            return
+        for line in call.output.splitlines():
+            if line.startswith(NOT_CONFINED_MESSAGE):
+                self.facts.never_confined = clip(line, 400)
+
+    def _count_tokens(self, tokens: events.Tokens) -> None:
+        before = {} if tokens.is_total else self._tokens
+        self._tokens = {kind: before.get(kind, 0) + getattr(tokens, kind) for kind in TOKEN_KINDS}
+        self._task.attempt.usage = self._tokens
 
     def _model_replied(self) -> None:
         self._task.attempt.answered = True
@@ -73,6 +116,11 @@ class Tally:
         self.facts.report = report
         self.open_calls.clear()
         attempt.is_error = report.reason is not None
+        attempt.resets_at = report.resets_at
+        if EMPTY_ANSWER in attempt.warnings:
+            attempt.warnings.remove(EMPTY_ANSWER)
+        if report.reason is None and report.structured_output is None and not (report.text or "").strip():
+            self._warn(EMPTY_ANSWER)
         if report.num_turns is not None:
             self.turns += report.num_turns
             attempt.num_turns = self.turns

@@ -1,6 +1,8 @@
 """The worker as the launcher sees it: its stream, its tool calls, and when it is done or has stalled."""
 
+import glob
 import os
+import sys
 import time
 from collections.abc import Callable
 
@@ -45,8 +47,11 @@ class Worker(Occupant):
         self._unsent = [spawn.job.opening]
         self._idle = False
         self._heard_at = time.monotonic()
+        self._quiet_until = 0.0
         self._saved_at = 0.0
         self._unsaved = False
+        for warning in self._dialogue.warnings:
+            tally.add(events.Warned(warning))
         self._flush()
 
     def is_done(self) -> bool:
@@ -63,7 +68,7 @@ class Worker(Occupant):
         if self._tally.open_calls or self._gate.waiting or self._idle:
             self._heard_at = now
         idle_min = self._attempt.caps.idle_min
-        if now >= self._heard_at + idle_min * 60:
+        if now >= max(self._heard_at, self._quiet_until) + idle_min * 60:
             self._stop(events.Fault(Reason.STALLED, f"The worker was silent for {idle_min:g} min."))
         # Saving is held back so that a burst of tool calls does not wait on the disk for each.
         if self._unsaved and now >= self._saved_at + SAVE_EVERY_SECONDS:
@@ -88,7 +93,8 @@ class Worker(Occupant):
 
     def _on_output(self, chunk: bytes) -> None:
         self._heard_at = time.monotonic()
-        self._journal.append("stream.jsonl", chunk)
+        if kept := self._dialogue.worth_saving(chunk):
+            self._journal.append("stream.jsonl", kept)
         for event in self._dialogue.feed(chunk):
             self._tally.add(event)
             self._observe(event)
@@ -97,14 +103,26 @@ class Worker(Occupant):
         self._flush()
 
     def _on_errors(self, chunk: bytes) -> None:
-        self._journal.append("stderr.log", chunk)
+        kept = self._dialogue.errors_worth_saving(chunk)
+        if kept != chunk:
+            self._heard_at = time.monotonic()
+        if kept:
+            self._journal.append("stderr.log", kept)
         facts = self._tally.facts
-        facts.stderr = (facts.stderr + os.fsdecode(chunk))[-STDERR_KEPT:]
+        facts.stderr = (facts.stderr + os.fsdecode(kept))[-STDERR_KEPT:]
 
     def _act_on(self, event: events.Event) -> None:
         match event:
             case events.Ready():
+                self._open_skills()
                 self._send_if_ready()
+            case events.Quiet():
+                self._quiet_until = time.monotonic() + event.seconds
+            case events.Said() | events.ToolStarted():
+                self._quiet_until = 0.0
+            case events.Misread():
+                with self._journal.tolerating_full_disk():
+                    print(event.error, event.trace, sep="\n", file=sys.stderr, flush=True)
             case events.Requested():
                 self._gate.consider(event)
             case events.ProviderDecided():
@@ -123,6 +141,13 @@ class Worker(Occupant):
                 self._flush()
                 self.child.close_input()
                 self.child.climb(DISMISS)
+
+    def _open_skills(self) -> None:
+        for folder in self._dialogue.skill_folders():
+            self._observe(events.Readable(folder))
+            # A skill is often a link into a repository of them.
+            for manifest in glob.glob(f"{glob.escape(folder)}/*/SKILL.md"):
+                self._observe(events.Readable(os.path.dirname(manifest)))
 
     def _enforce_caps(self) -> None:
         caps = self._attempt.caps

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
 from csa.errors import CapabilityUnsupportedError
-from csa.events import Event, Fault
+from csa.events import Event, Fault, Misread
 from csa.lines import JsonLines, Oversized
-from csa.model import PermissionRequest, PolicyResult, Rule
+from csa.model import PermissionRequest, PolicyResult, Reason, Rule
 from csa.record import Record
 from csa.run import Options
+from csa.text import clip
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     Message = dict[str, Any]
 else:
     Message = dict
+
+# The allowance for work that a CLI announces, but whose progress and length it does not tell.
+UNSEEN_WORK_SECONDS = 600.0
 
 
 class Capabilities(Record):
@@ -84,17 +88,45 @@ class Dialogue(ABC):
     Replies go to `outbox`. A saved stream is decoded by a dialogue that was never launched, whose outbox is ignored.
     """
 
+    # The starts of the names of the messages that the conversation cannot go on without.
+    vital_messages: tuple[str, ...] = ()
+
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
         self.outbox: list[Message] = []
+        # What `launch` has to say for the record.
+        self.warnings: list[str] = []
         self._lines = JsonLines()
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
         for item in self._lines.feed(chunk):
             try:
                 yield from self.receive_oversized(item.head) if isinstance(item, Oversized) else self.receive(item)
-            except (AttributeError, LookupError, TypeError, ValueError):
-                continue  # A message of a shape that nobody knows says nothing, least of all "success".
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                yield from self._misread({} if isinstance(item, Oversized) else item, error)
+
+    def _misread(self, message: Message, error: Exception) -> Iterator[Event]:
+        """A message of a shape that nobody knows says nothing, least of all "success"."""
+        import traceback
+
+        kind = clip(str(message.get("type") or message.get("method") or message.get("id")), 60)
+        cause = clip(f"{type(error).__name__}: {error}", 200)
+        text = f"csa could not read the worker's `{kind}` message ({cause})."
+        yield Misread(text, "".join(traceback.format_exception(error)))
+        if kind.startswith(self.vital_messages):
+            yield Fault(Reason.WORKER_ERROR, text)
+
+    def worth_saving(self, chunk: bytes) -> bytes:
+        """The part of the worker's output that goes into stream.jsonl."""
+        return chunk
+
+    def errors_worth_saving(self, chunk: bytes) -> bytes:
+        """The part of its stderr that goes into stderr.log. What is left out is a sign of life."""
+        return chunk
+
+    def skill_folders(self) -> list[str]:
+        """Where the user keeps the skills that the CLI offers, whose files the worker may read."""
+        return []
 
     @abstractmethod
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:

@@ -1,13 +1,34 @@
 """The faults that several providers share, and reading a reason from an API's error."""
 
 import re
+import time
 
 from csa.events import Fault
 from csa.model import PermissionRequest, Reason
 from csa.run import Caps, Options
 
-BY_STATUS = {401: Reason.AUTH, 403: Reason.AUTH, 404: Reason.MODEL_NOT_FOUND, 429: Reason.RATE_LIMIT}
+BY_STATUS = {
+    401: Reason.AUTH,
+    402: Reason.BILLING,
+    403: Reason.AUTH,
+    404: Reason.MODEL_NOT_FOUND,
+    429: Reason.RATE_LIMIT,
+}
 _STATUS = re.compile(r"(?:^|status:? |HTTP |error \()([45]\d\d)\b")
+# Waiting cures none of these, and their statuses are shared with failures that it does cure.
+_LASTING = (
+    (
+        Reason.BILLING,
+        r"credit balance|insufficient[ _](quota|credit|funds|balance)|out of credits|billing[ _](details|error|hard)"
+        r"|spend(ing)? (limit|cap)|specified (workspace )?API usage limit",
+    ),
+    (
+        Reason.CONTEXT_FULL,
+        r"(prompt|input) is too long|context[ _]length[ _]exceeded|maximum (context|prompt) length"
+        r"|exceeds? (the )?(model's )?context (window|limit)|exceeds the maximum number of tokens|request_too_large",
+    ),
+    (Reason.REFUSED, r"content[ _](filter|policy)|usage polic|(cyber|bio)[ _]policy|model refused|safeguards flagged"),
+)
 _BY_WORDS = (
     (Reason.AUTH, r"api[ _-]?key|authenticat|unauthori[sz]ed|not logged in"),
     (Reason.RATE_LIMIT, r"rate[ _-]?limit|usage[ _-]?limit|too many requests|quota"),
@@ -18,8 +39,23 @@ _BY_WORDS = (
 )
 
 
+def lasting_reason(message: str) -> Reason | None:
+    for reason, words in _LASTING:
+        if re.search(words, message, re.IGNORECASE):
+            return reason
+    return None
+
+
+def with_reset(error: str, resets_at: float | None) -> str:
+    if resets_at is None:
+        return error
+    return error + time.strftime(" The limit resets at %Y-%m-%dT%H:%M:%SZ.", time.gmtime(resets_at))
+
+
 def api_reason(message: str, status: object = None, otherwise: Reason = Reason.API_ERROR) -> Reason:
-    """The HTTP status decides where there is one, given or quoted in the message."""
+    """But for the lasting failures, the HTTP status decides where there is one, given or quoted in the message."""
+    if lasting := lasting_reason(message):
+        return lasting
     if not isinstance(status, int):
         quoted = _STATUS.search(message)
         status = int(quoted[1]) if quoted else 0

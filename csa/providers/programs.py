@@ -8,9 +8,32 @@ from collections.abc import Iterator, Sequence
 
 from csa.errors import Refusal
 from csa.providers.base import Provider
+from csa.providers.terminal_path import terminal_path, with_terminal_folders
 
-_HOME_FOLDERS = (".local/bin", ".claude/local", ".npm-global/bin", ".opencode/bin", ".bun/bin", ".volta/bin", "bin")
-_NODE_VERSIONS = (".nvm/versions/node/*/bin", ".local/share/fnm/node-versions/*/installation/bin")
+_HOME_FOLDERS = (
+    *(".local/bin", ".claude/local", ".npm-global/bin", ".opencode/bin", ".bun/bin", ".volta/bin", "bin"),
+    *(".local/share/pnpm", ".yarn/bin", "n/bin", ".nix-profile/bin"),
+)
+# A version manager's own folders come before its shims, which obey the repository that they run in.
+_VERSIONS = (
+    ".nvm/versions/node/*/bin",
+    ".config/nvm/versions/node/*/bin",
+    ".local/share/fnm/node-versions/*/installation/bin",
+    ".fnm/node-versions/*/installation/bin",
+    ".local/share/mise/installs/*/*/bin",
+    ".local/share/mise/installs/*/*",
+    ".asdf/installs/*/*/bin",
+    ".nodenv/versions/*/bin",
+)
+_SHIMS = (".local/share/mise/shims", ".asdf/shims", ".nodenv/shims", ".proto/shims")
+_SYSTEM_FOLDERS = ("/usr/local/bin", "/home/linuxbrew/.linuxbrew/bin", "/snap/bin")
+# All that a shim may need from the home folder and the environment, to find its program.
+MANAGER_FILES = (
+    *(".nvm", ".config/nvm", ".local/share/fnm", ".fnm", ".local/share/mise", ".config/mise", ".local/state/mise"),
+    *(".asdf", ".asdfrc", ".tool-versions", ".nodenv", ".node-version", ".proto", ".volta", ".local/share/claude"),
+    *_HOME_FOLDERS,
+)
+MANAGER_VARIABLES = ("NVM_", "FNM_", "MISE_", "ASDF_", "NODENV_", "PROTO_", "VOLTA_")
 _WINDOWS_DRIVE = re.compile(r"/mnt/[a-zA-Z]/")
 
 
@@ -19,10 +42,12 @@ def _folders() -> Iterator[str]:
     yield from filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
     home = os.path.expanduser("~")
     yield from (f"{home}/{folder}" for folder in _HOME_FOLDERS)
-    for pattern in _NODE_VERSIONS:
+    for pattern in _VERSIONS:
         versions = glob.glob(f"{glob.escape(home)}/{pattern}")
         yield from sorted(versions, key=lambda path: [int(n) for n in re.findall(r"\d+", path)], reverse=True)
-    yield "/usr/local/bin"
+    yield from (f"{home}/{folder}" for folder in _SHIMS)
+    yield from _SYSTEM_FOLDERS
+    yield from terminal_path()
 
 
 def _is_linux_program(path: str) -> bool:
@@ -68,8 +93,12 @@ def ask_program(program: str, *arguments: str) -> str:
 
 
 def path_for(program: str) -> str:
-    """PATH for a worker. An nvm install keeps its own `node` and `npx` beside the program, so that folder leads."""
+    """PATH for a worker: the caller's, with the folders that only the user's terminal has.
+
+    An nvm install keeps its own `node` and `npx` beside the program, so that folder leads.
+    """
     folders = [folder for folder in os.environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
+    folders = with_terminal_folders(folders)
     own = os.path.dirname(program)
     if own not in folders:
         folders.insert(0 if os.path.exists(f"{own}/node") else len(folders), own)

@@ -4,6 +4,7 @@ import os
 import re
 
 from csa.providers.base import Brief
+from csa.providers.instructions import instructions
 from csa.scope import contains
 
 MAX_NOTES_BYTES = 32 << 10
@@ -30,9 +31,25 @@ def project_notes(brief: Brief) -> list[str]:
     notes = []
     for folder in folders_down_to_workdir(brief):
         if os.path.isfile(path := f"{folder}/AGENTS.md") and is_own_note(path, brief):
-            with open(path, "rb") as file:
-                notes.append(f"From {folder}/AGENTS.md:\n{file.read(MAX_NOTES_BYTES).decode(errors='replace')}")
+            notes.append(f"From {path}:\n{read_note(path)}")
     return notes
+
+
+def instructions_file(brief: Brief, notes: list[str]) -> str:
+    """Writes csa's instructions and the notes, which together may be too long for an argument."""
+    path = f"{brief.attempt_folder}/instructions.md"
+    with open(path, "w", encoding="utf-8", errors="replace") as file:
+        file.write("\n\n".join([instructions(brief), *notes]))
+    return path
+
+
+def read_note(path: str) -> str:
+    """Empty if it cannot be read."""
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read(MAX_NOTES_BYTES)
+    except OSError:
+        return ""
 
 
 def mentions(path: str, key: re.Pattern[bytes]) -> bool:

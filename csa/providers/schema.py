@@ -1,17 +1,22 @@
 """The part of JSON Schema that csa enforces for providers that do not. A schema that needs more is refused."""
 
 import json
-import re
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 from urllib.parse import unquote
 
 from csa.errors import CapabilityUnsupportedError
+from csa.interpreter import python_main
+from csa.providers.patterns import compiled, is_pattern, repeats_a_group
 from csa.text import clip
 
 # References can make a small schema take exponential time.
 MAX_STEPS = 500_000
+MAX_SECONDS = 5
+TOO_LARGE = "it is too large or too deep to check"
 TYPES: dict[str, Callable[[Any], bool]] = {
     "null": lambda value: value is None,
     "boolean": lambda value: type(value) is bool,
@@ -30,7 +35,7 @@ LIMITS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
     "multipleOf": ("number", "number", lambda value, step: Fraction(str(value)) % Fraction(str(step)) == 0),
     "minLength": ("string", "integer", lambda value, limit: len(value) >= limit),
     "maxLength": ("string", "integer", lambda value, limit: len(value) <= limit),
-    "pattern": ("string", "string", lambda value, pattern: _compiled(pattern).search(value) is not None),
+    "pattern": ("string", "string", lambda value, pattern: compiled(pattern).search(value) is not None),
     "minItems": ("array", "integer", lambda value, limit: len(value) >= limit),
     "maxItems": ("array", "integer", lambda value, limit: len(value) <= limit),
     "uniqueItems": ("array", "boolean", lambda value, on: not on or len(set(map(_identity, value))) == len(value)),
@@ -38,10 +43,15 @@ LIMITS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
     "maxProperties": ("object", "integer", lambda value, limit: len(value) <= limit),
     "required": ("object", "array", lambda value, names: all(name in value for name in names)),
 }
-ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not")
-LISTS_OF_SCHEMAS = ("allOf", "anyOf", "oneOf")
-MAPS_OF_SCHEMAS = ("properties", "$defs", "definitions")
-NOTES = ("$schema", "$comment", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly")
+COMBINATIONS = ("allOf", "anyOf", "oneOf")
+CONDITIONS = ("not", "if", "then", "else")
+ONE_SCHEMA = ("items", "additionalItems", "contains", "additionalProperties", "propertyNames", *CONDITIONS)
+LISTS_OF_SCHEMAS = (*COMBINATIONS, "prefixItems")
+MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+NOTES = (
+    *("$schema", "$comment", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("format", "contentEncoding", "contentMediaType", "contentSchema", "discriminator"),
+)
 
 
 def require_enforceable(schema: dict[str, object] | None, provider: str) -> None:
@@ -54,19 +64,62 @@ def require_enforceable(schema: dict[str, object] | None, provider: str) -> None
         raise CapabilityUnsupportedError(message, hint) from None
 
 
+def is_enforceable(schema: dict[str, object]) -> bool:
+    try:
+        _inspect(schema)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def is_note(keyword: str) -> bool:
+    return keyword in NOTES or keyword.startswith("x-")
+
+
 def violation(value: object, schema: dict[str, object]) -> str | None:
     """The first way in which `value` breaks a schema that `require_enforceable` accepted."""
+    if not any(repeats_a_group(pattern) for part in subschemas(schema) for pattern in _patterns(part)):
+        return _violation(value, schema)
+    # Such a pattern can take exponential time, and only a process can be stopped in mid-match.
+    question = json.dumps([value, schema]).encode()
+    try:
+        done = subprocess.run(
+            python_main(__name__), input=question, capture_output=True, timeout=MAX_SECONDS, check=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return TOO_LARGE
+    problem: str | None = json.loads(done.stdout)
+    return problem
+
+
+def main() -> None:
+    print(json.dumps(_violation(*json.load(sys.stdin))))
+
+
+def _violation(value: object, schema: dict[str, object]) -> str | None:
     try:
         return _Validation(schema).first(value, schema, "$")
     except (RecursionError, ValueError):
-        return "it is too large or too deep to check"
+        return TOO_LARGE
+
+
+def _patterns(schema: dict[str, Any]) -> list[str]:
+    names = list(schema.get("patternProperties", ()))
+    return [schema["pattern"], *names] if "pattern" in schema else names
+
+
+def tuple_parts(schema: dict[str, Any]) -> tuple[list[Any], Any]:
+    """The schemas of an array's first items, and that of the rest, in the older spelling or the newer."""
+    if isinstance(schema.get("items"), list):
+        return schema["items"], schema.get("additionalItems", True)
+    return schema.get("prefixItems", []), schema.get("items", True)
 
 
 def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
     """The schema and all that are written inside it."""
     if isinstance(schema, dict):
         yield schema
-        children = [schema[key] for key in ONE_SCHEMA if key in schema]
+        children = [child for key in ONE_SCHEMA if key in schema for child in _listed(schema[key])]
         children += [child for key in LISTS_OF_SCHEMAS for child in schema.get(key, [])]
         children += [child for key in MAPS_OF_SCHEMAS for child in schema.get(key, {}).values()]
         for child in children:
@@ -88,8 +141,9 @@ def _inspect(root: dict[str, object]) -> None:
             return
         if id(schema) not in known or id(schema) in trail:
             raise ValueError("a $ref leads to no schema, or back to itself")
-        same_value = [child for key in LISTS_OF_SCHEMAS for child in schema.get(key, [])]
-        for child in (*same_value, schema.get("not", True), _target(schema.get("$ref"), root)):
+        same_value = [child for key in COMBINATIONS for child in schema.get(key, [])]
+        same_value += [schema[key] for key in CONDITIONS if key in schema]
+        for child in (*same_value, target(schema.get("$ref"), root)):
             follow(child, (*trail, id(schema)))
         cleared.add(id(schema))
 
@@ -98,6 +152,10 @@ def _inspect(root: dict[str, object]) -> None:
 
 
 def _is_understood(keyword: str, argument: Any) -> bool:
+    if keyword == "items":
+        return all(isinstance(child, dict | bool) for child in _listed(argument))
+    if keyword == "patternProperties" and not (isinstance(argument, dict) and all(map(is_pattern, argument))):
+        return False
     if keyword in ONE_SCHEMA:
         return isinstance(argument, dict | bool)
     if keyword in LISTS_OF_SCHEMAS:
@@ -114,34 +172,19 @@ def _is_understood(keyword: str, argument: Any) -> bool:
         case "multipleOf":
             return bool(argument > 0)
         case "pattern":
-            return _is_plain_pattern(argument)
+            return is_pattern(argument)
         case "enum":
             return isinstance(argument, list)
         case "$ref":
             return isinstance(argument, str) and (argument == "#" or argument.startswith("#/"))
-    return keyword in (*LIMITS, *NOTES, "const")
-
-
-def _is_plain_pattern(pattern: str) -> bool:
-    """A repeated group can take exponential time, during which the launcher would keep no deadline."""
-    try:
-        _compiled(pattern)
-    except (re.error, OverflowError):
-        return False
-    return re.search(r"\)[*+{]", re.sub(r"\\.", "_", pattern)) is None
-
-
-def _compiled(pattern: str) -> re.Pattern[str]:
-    # As in JavaScript, `$` does not match before a last newline, and `\d` is ASCII.
-    tokens = re.findall(r"\\.|\[(?:\\.|[^\]\\])*\]|.", pattern, re.DOTALL)
-    return re.compile("".join(r"\Z" if token == "$" else token for token in tokens), re.ASCII)
+    return keyword in (*LIMITS, "const") or is_note(keyword)
 
 
 def _listed(argument: Any) -> list[Any]:
     return argument if isinstance(argument, list) else [argument]
 
 
-def _target(reference: str | None, root: object) -> Any:
+def target(reference: str | None, root: object) -> Any:
     if reference is None:
         return True
     found: Any = root
@@ -162,9 +205,18 @@ def _identity(value: object) -> object:
     return ("boolean", str(value).encode()) if isinstance(value, bool) else value
 
 
+def _schemas_of_property(name: str, schema: dict[str, Any]) -> list[Any]:
+    found = [part for pattern, part in schema.get("patternProperties", {}).items() if compiled(pattern).search(name)]
+    if name in schema.get("properties", {}):
+        found.append(schema["properties"][name])
+    return found or [schema.get("additionalProperties", True)]
+
+
 class _Validation:
-    def __init__(self, root: object) -> None:
+    def __init__(self, root: dict[str, object]) -> None:
         self._root = root
+        # Up to draft 7, the keywords beside a `$ref` count for nothing.
+        self._ref_stands_alone = "/draft/20" not in str(root.get("$schema"))
         self._steps = 0
 
     def first(self, value: object, schema: Any, place: str) -> str | None:
@@ -173,6 +225,8 @@ class _Validation:
             raise ValueError
         if isinstance(schema, bool):
             return None if schema else f"{place} is not allowed"
+        if "$ref" in schema and self._ref_stands_alone:
+            schema = {"$ref": schema["$ref"]}
         for keyword, argument in schema.items():
             if not self._holds(value, keyword, argument):
                 return f"{place} fails {keyword}: {clip(json.dumps(argument), 200)}"
@@ -191,6 +245,8 @@ class _Validation:
                 return _identity(value) == _identity(argument)
             case "not":
                 return self.first(value, argument, "") is not None
+            case "contains" if isinstance(value, list):
+                return any(self.first(item, argument, "") is None for item in value)
             case "anyOf":
                 return any(self.first(value, option, "") is None for option in argument)
             case "oneOf":
@@ -202,11 +258,16 @@ class _Validation:
         for other in schema.get("allOf", []):
             yield value, other, place
         if "$ref" in schema:
-            yield value, _target(schema["$ref"], self._root), place
-        if isinstance(value, list) and "items" in schema:
-            yield from ((item, schema["items"], f"{place}[{index}]") for index, item in enumerate(value))
+            yield value, target(schema["$ref"], self._root), place
+        if "if" in schema:
+            branch = "then" if self.first(value, schema["if"], "") is None else "else"
+            yield value, schema.get(branch, True), place
+        leading, rest = tuple_parts(schema)
+        for index, item in enumerate(value) if isinstance(value, list) else ():
+            yield item, leading[index] if index < len(leading) else rest, f"{place}[{index}]"
         for name, item in value.items() if isinstance(value, dict) else ():
             inner = f"{place}.{clip(name, 60)}"
-            yield item, schema.get("properties", {}).get(name, schema.get("additionalProperties", True)), inner
+            for part in _schemas_of_property(name, schema):
+                yield item, part, inner
             if "propertyNames" in schema:
                 yield name, schema["propertyNames"], f"the name of {inner}"

@@ -25,9 +25,25 @@ class Fail:
     status: int
     message: str = "scripted failure"
     headers: Mapping[str, str] = field(default_factory=dict)
+    # The error's type or code, where the status does not imply it.
+    code: str | None = None
 
 
-Reply = Say | Call | Fail | Sequence[Say | Call]
+@dataclass(frozen=True)
+class Stream:
+    """A reply, with how it ends and how it travels."""
+
+    parts: Sequence[Say | Call]
+    # As the Messages API names it, such as `max_tokens` or `refusal`. By default the reply ends well.
+    stop_reason: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # The time over which the reply trickles out, in small pieces.
+    seconds: float = 0.0
+    # The model that answers, if it is not the one that was asked.
+    model: str | None = None
+
+
+Reply = Say | Call | Fail | Stream | Sequence[Say | Call]
 # A function gets the request's body. It may block, to play a slow or silent model.
 Step = Reply | Callable[[dict[str, Any]], Reply]
 

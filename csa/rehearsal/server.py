@@ -3,15 +3,21 @@
 import json
 import socketserver
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from csa.rehearsal.script import Call, Fail, Reply, Say, Step
+from csa.rehearsal.script import Call, Fail, Reply, Say, Step, Stream
 from csa.rehearsal.wire import messages_events, responses_events
 
-ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}
+ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+}
 FORMATS = {"/v1/messages": messages_events, "/v1/responses": responses_events}
 
 
@@ -75,22 +81,29 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Fail):
             self._fail(reply)
             return
-        parts = [reply] if isinstance(reply, Say | Call) else reply
-        stream = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events(request.get("model", ""), parts))
-        self._send(200, "".join(stream), {"Content-Type": "text/event-stream"})
+        if isinstance(reply, Say | Call):
+            reply = [reply]
+        if not isinstance(reply, Stream):
+            reply = Stream(reply)
+        model = reply.model or request.get("model", "")
+        pieces = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(model, reply)]
+        self._send(200, pieces, {"Content-Type": "text/event-stream", **reply.headers}, reply.seconds)
 
     def _fail(self, failure: Fail) -> None:
-        error = {"type": ERROR_TYPES.get(failure.status, "api_error"), "message": failure.message}
+        kind = failure.code or ERROR_TYPES.get(failure.status, "api_error")
+        error = {"type": kind, "code": kind, "message": failure.message}
         headers = {"Content-Type": "application/json", **failure.headers}
-        self._send(failure.status, json.dumps({"type": "error", "error": error}), headers)
+        self._send(failure.status, [json.dumps({"type": "error", "error": error})], headers)
 
-    def _send(self, status: int, text: str, headers: Mapping[str, str]) -> None:
-        body = text.encode()
+    def _send(self, status: int, pieces: list[str], headers: Mapping[str, str], seconds: float = 0.0) -> None:
+        length = len("".join(pieces).encode())
         self.send_response(status)
-        for name, value in {**headers, "Content-Length": str(len(body))}.items():
+        for name, value in {**headers, "Content-Length": str(length)}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        for piece in pieces:
+            self.wfile.write(piece.encode())
+            time.sleep(seconds / len(pieces))
 
     def log_message(self, format: str, *args: object) -> None:
         """Stays quiet: stderr belongs to the command that is rehearsing."""

@@ -18,6 +18,7 @@ from csa.sandbox.support import NAMESPACE_FIX, missing_guarantees
 from csa.setup import skill
 from csa.setup.check import Check, failure, warning
 from csa.setup.guards import guard_checks
+from csa.setup.handshake import settings_check
 from csa.tasks.guards import CODEX_SANDBOX_FIXES
 from csa.tasks.inputs import read_text
 from csa.tasks.paths import linux_path
@@ -37,6 +38,8 @@ def examine(provider: Provider) -> list[Check]:
     with ThreadPoolExecutor() as pool:
         guards = pool.submit(guard_checks, provider, program) if git.ok else None
         basics, optional = [_binary(provider, program), _login(provider, program), git], list(_optional_parts(provider))
+        if provider.capabilities.permission_callback != "none":
+            basics.append(settings_check(provider, program))
         return [*basics, *(guards.result() if guards else []), *optional]
 
 

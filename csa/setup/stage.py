@@ -11,7 +11,7 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.interpreter import python_main
-from csa.providers.programs import find_program
+from csa.providers.programs import MANAGER_FILES, MANAGER_VARIABLES, path_for
 from csa.rehearsal.environment import rehearsal_environment
 from csa.rehearsal.server import ScriptedModel
 
@@ -26,11 +26,16 @@ class Stage:
     def __init__(self, folder: Path, model: ScriptedModel, provider: str, program: str) -> None:
         self.folder = folder
         self.model = model
-        (folder / "home").mkdir()
-        # The folders of programs, and nothing else of the caller's environment.
-        tools = filter(None, (program, find_program(["node"]), find_program(["git"])))
+        home = folder / "home"
+        home.mkdir()
+        # What finds programs, since `program` may be a version manager's shim, and nothing else of the caller's.
+        for name in MANAGER_FILES:
+            if os.path.exists(real := os.path.expanduser(f"~/{name}")):
+                (home / name).parent.mkdir(parents=True, exist_ok=True)
+                (home / name).symlink_to(real)
         self._environment = {
-            **rehearsal_environment(str(folder / "home"), model.url, map(os.path.dirname, tools), provider),
+            **{name: value for name, value in os.environ.items() if name.startswith(MANAGER_VARIABLES)},
+            **rehearsal_environment(str(home), model.url, path_for(program).split(os.pathsep), provider),
             f"CSA_{provider.upper()}": program,
         }
 

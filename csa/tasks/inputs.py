@@ -1,6 +1,5 @@
 """Prompts, schemas and configs, as Windows and Linux tools save them. This is the one place that reads them."""
 
-import codecs
 import json
 import sys
 
@@ -14,12 +13,6 @@ MAX_JSON_BYTES = 1 << 20
 MAX_SCHEMA_BYTES = 100_000
 MAX_NESTING = 64
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SAVE_AS_UTF8 = "Save it as UTF-8 (in PowerShell: `Set-Content -Encoding utf8`)."
 
 
@@ -42,25 +35,13 @@ def read_text(source: str, what: str, limit: int) -> str:
 
 def decode(data: bytes, name: str, what: str) -> str:
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        message = f"{name} is neither UTF-8 nor UTF-16 (byte {error.start}); it may be in a Windows code page."
+        message = f"{name} is not UTF-8 (byte {error.start}). It may be in a Windows code page, or UTF-16 with no mark."
         raise Refusal(f"bad_{what}", message, _SAVE_AS_UTF8) from None
     if "\0" in text:
         raise Refusal(f"bad_{what}", f"{name} holds NUL bytes, so it is not text.", _SAVE_AS_UTF8)
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" not in data:
-        return "utf-8"
-    # Without a mark, UTF-16 shows in the zero byte beside each space, newline and Latin letter.
-    low, high = data[0::2].count(0), data[1::2].count(0)
-    is_utf8 = data.isascii() and max(low, high) * 20 < len(data) and min(data.replace(b"\0", b"") or b"\t") >= 9
-    return "utf-8" if is_utf8 or len(data) % 2 else "utf-16-le" if high >= low else "utf-16-be"
 
 
 def checked_prompt(text: str) -> str:

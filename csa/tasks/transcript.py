@@ -47,6 +47,8 @@ def _entry(event: events.Event) -> Entry | None:
             return Entry("error" if event.failed else "output", clip(first, 300) + more)
         case events.Retrying():
             return Entry("retry", event.detail)
+        case events.Misread():
+            return Entry("error", event.error)
         case events.Report():
             return Entry("end", f"{event.reason}: {event.error}" if event.reason else "the worker reported success")
     return None

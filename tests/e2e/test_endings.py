@@ -207,3 +207,12 @@ def test_a_huge_or_odd_stream_leaves_the_launcher_small(stub):
     stream = stub.runs / "t/a1/stream.jsonl"
     assert run["status"] == "complete" and int(run["result"]) < 100_000 and stream.stat().st_size > 260_000_000
     stream.unlink()
+
+
+def test_a_message_that_cannot_be_read_is_logged_and_named(stub):
+    run = stub.start(*PROSE, "--idle-min", 0.02, prompt="emit(type='assistant', message=7); hang()")
+    assert run["reason"] == "stalled" and "could not read the worker's `assistant` message" in run["error"]
+    assert "Traceback" in (stub.runs / "t/a1/launcher.log").read_text()
+    assert "could not read" in stub.text("logs", "--task", "t")
+    run = stub.start(*PROSE, task="u", prompt="result(is_error=True, errors=7); hang()")
+    assert run["reason"] == "worker_error" and "could not read the worker's `result` message" in run["error"]

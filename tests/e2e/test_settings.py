@@ -61,7 +61,7 @@ def test_what_still_applies(world):
 
 def test_inherit_settings_lets_allow_rules_settle_an_ask_and_nothing_more(world):
     write(world.repo, {".claude/settings.local.json": '{"permissions": {"allow": ["Bash(python3 -V)", "Edit"]}}'})
-    world.model.play(bash("python3 -V"), bash("node -p 1"), write_file(world.repo / "docs/x", "x"), bash("uname -a"))
+    world.model.play(bash("python3 -V"), bash("node -p 1"), write_file(world.repo / "docs/x", "x"), bash("id -u"))
     run = world.start(*WRITE_SRC, "--inherit-settings")
     settled = [(entry["policy"], entry["behavior"]) for entry in world.decisions()]
     assert settled == [("ask", "allow"), ("ask", "deny"), ("block", "deny"), ("ask", "deny")]

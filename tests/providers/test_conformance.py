@@ -119,7 +119,7 @@ def test_neither_a_stray_change_nor_a_stray_process_nor_a_broken_schema_gets_thr
 @providers(gated)
 def test_approvals_steering_and_a_cancel_while_a_request_waits(stage):
     shell, granted = stage.cast.shell, "python3 -c 'print(6 * 7)'"
-    later = (shell("date -u"), shell("echo $((1 + 1))"), sleeper(stage, then="true"), shell("uname"))
+    later = (shell("id -u"), shell("echo $((1 + 1))"), sleeper(stage, then="true"), shell("hostname"))
     stage.model.play(shell(granted), shell(granted), *later)
     stage.start(*WRITE_SRC, "--permission-mode", "ask", "--detach")
 
@@ -131,7 +131,7 @@ def test_approvals_steering_and_a_cancel_while_a_request_waits(stage):
     stage.pending()
     stage.csa("send", "--task", "t", "-m", "/mind the gap")
     respond(granted, "allow", "--session")
-    respond("date -u", "deny", "-m", "Not today.")
+    respond("id -u", "deny", "-m", "Not today.")
     rewrite = ("allow", "--updated-input", json.dumps({"command": "echo re$((2 + 2))written"}))
     if stage.can.rewrites_input:
         respond("echo $((1 + 1))", *rewrite)
@@ -139,7 +139,7 @@ def test_approvals_steering_and_a_cancel_while_a_request_waits(stage):
         assert respond("echo $((1 + 1))", *rewrite, code=1)["code"] == "capability_unsupported"
         respond("echo $((1 + 1))", "deny")
     respond(f"sh {stage.folder}/script.sh", "allow")
-    wait_for(lambda: stage.pending()[0]["command"] == "uname")
+    wait_for(lambda: stage.pending()[0]["command"] == "hostname")
     assert "Not today." in stage.heard() and "/mind the gap" in stage.heard()
     assert ("re4written" in stage.heard()) == stage.can.rewrites_input
     cancelled = stage.csa("cancel", "--task", "t")

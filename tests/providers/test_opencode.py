@@ -82,12 +82,12 @@ def test_a_repository_with_plugins_is_not_entered(stage, files):
 def troubled_api(monkeypatch):
     """A reply that holds "BREAK" is cut off by an error, and one that holds "FULL" fills the context."""
 
-    def events(model, parts):
-        for event in wire.messages_events(model, parts):
-            if "BREAK" in repr(parts) and event["type"] == "content_block_stop":
+    def events(model, reply):
+        for event in wire.messages_events(model, reply):
+            if "BREAK" in repr(reply) and event["type"] == "content_block_stop":
                 yield {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
                 return
-            full = "FULL" in repr(parts) and "usage" in event
+            full = "FULL" in repr(reply) and "usage" in event
             yield {**event, "usage": {"input_tokens": 190_000, "output_tokens": 20}} if full else event
 
     monkeypatch.setitem(server.FORMATS, "/v1/messages", events)

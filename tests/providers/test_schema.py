@@ -7,6 +7,7 @@ from csa.providers.answers import json_in
 from csa.providers.schema import require_enforceable, violation
 from csa.review import PRESET
 
+LATER_DRAFT = "https://json-schema.org/draft/2020-12/schema"
 TREE = {"properties": {"kids": {"items": {"$ref": "#"}}}, "required": ["kids"]}
 CASES = [
     ({"type": "integer"}, 1.0, True),
@@ -27,18 +28,27 @@ CASES = [
     ({"anyOf": [{"type": "null"}, {"minLength": 2}]}, None, "a"),
     ({"oneOf": [{"minimum": 1}, {"minimum": 2}]}, 1, 2),
     ({"$defs": {"a/b": {"type": "null"}}, "$ref": "#/$defs/a~1b"}, None, 1),
+    ({"definitions": {"a": {"type": "array"}}, "$ref": "#/definitions/a", "maxItems": 1}, [1, 2], 1),
+    ({"$schema": LATER_DRAFT, "$defs": {"a": {}}, "$ref": "#/$defs/a", "maxItems": 1}, [1], [1, 2]),
+    ({"pattern": r"^\s[\s]\S[\S]$"}, "\xa0\ufeff\x1c\U0001f600", "  a\u2003"),
+    ({"pattern": r"^\cC(?<name>.)$"}, "\x03a", "\x03\r"),
+    ({"pattern": r"^([a-z]+\.)+org$", "format": "hostname"}, "a.b.org", "org"),
+    ({"items": [{"type": "string"}], "additionalItems": False}, ["a"], ["a", "b"]),
+    ({"prefixItems": [{"type": "string"}], "items": {"type": "null"}}, ["a", None], [None]),
+    ({"contains": {"const": 1}}, [0, 1], [0]),
+    ({"patternProperties": {"^a": {"type": "null"}}, "additionalProperties": False}, {"ab": None}, {"ab": 1}),
+    ({"if": {"minimum": 5}, "then": {"maximum": 6}, "else": {"const": 1}}, 6, 2),
     (TREE, {"kids": [{"kids": []}]}, {"kids": [{}]}),
     (PRESET, {"verdict": "approve", "findings": [], "verification": [], "risks": []}, {"verdict": "approve"}),
 ]
 UNENFORCEABLE = [
-    {"properties": {"when": {"format": "date"}}},
-    {"if": {}, "then": {}},
-    {"items": [{}]},
+    {"unevaluatedItems": False},
+    {"items": [1]},
+    {"if": {"$ref": "#"}},
     {"type": "text"},
     {"minimum": "1"},
     {"multipleOf": 0},
     {"properties": []},
-    {"pattern": "^(a+)+$"},
     {"pattern": r"\p{L}"},
     {"$ref": "other.json"},
     {"$ref": "#/$defs/missing"},
@@ -59,6 +69,11 @@ def test_each_keyword_is_enforced(schema, good, bad):
 def test_what_cannot_be_enforced_is_refused(schema):
     with pytest.raises(CapabilityUnsupportedError):
         require_enforceable(schema, "pi")
+
+
+def test_a_pattern_that_backtracks_is_given_up_on(monkeypatch):
+    monkeypatch.setattr("csa.providers.schema.MAX_SECONDS", 0.5)
+    assert "too large" in violation("a" * 60 + "!", {"pattern": "^(a+)+$"})
 
 
 def test_references_that_multiply_are_given_up_on():

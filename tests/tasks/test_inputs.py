@@ -23,9 +23,16 @@ def test_every_encoding_gives_the_same_text(tmp_path, encoding, newline):
 
 
 @pytest.mark.parametrize(
-    "data", ["Prüfe".encode("cp1252"), "変更".encode("cp932"), b"a stray NUL in a long text file\0"]
+    "data",
+    [
+        "Prüfe".encode("cp1252"),
+        "変更".encode("cp932"),
+        b"a stray NUL in a long text file\0",
+        "请检查一下这个文件".encode("utf-16-le"),
+        "修复错误\n".encode("utf-16-be"),
+    ],
 )
-def test_a_code_page_is_refused(tmp_path, data):
+def test_a_code_page_or_text_whose_encoding_cannot_be_told_is_refused(tmp_path, data):
     with pytest.raises(Refusal) as refused:
         read_text(saved(tmp_path, data), "prompt", 999)
     assert "UTF-8" in refused.value.hint

@@ -2,13 +2,15 @@
 
 import glob
 import json
+import os
 
+from csa.errors import CapabilityUnsupportedError
 from csa.model import Rule
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.claude.browser import browser_server
-from csa.providers.claude.dialogue import ClaudeDialogue
+from csa.providers.claude.dialogue import OLDEST_VERSION, ClaudeDialogue
+from csa.providers.claude.layers import MANAGED_MCP, config_folder
 from csa.providers.claude.read_rules import read_rules
-from csa.providers.claude.settings import config_folder
 from csa.providers.claude.tools import DEFAULT_RESULTS
 from csa.providers.programs import ask_program
 from csa.run import Options
@@ -19,7 +21,7 @@ class Claude(Provider):
     programs = ("claude",)
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
     login_hint = "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
-    oldest_version = (2, 1)
+    oldest_version = OLDEST_VERSION
     tested_version = "2.1.358"
     tools = DEFAULT_RESULTS
     capabilities = Capabilities(
@@ -39,6 +41,9 @@ class Claude(Provider):
         return ClaudeDialogue(brief)
 
     def check(self, options: Options, schema: dict[str, object] | None) -> None:
+        if options.browser and os.path.exists(MANAGED_MCP):
+            message = f"Your organisation's {MANAGED_MCP} lets Claude start no other server, and --browser needs one."
+            raise CapabilityUnsupportedError(message, "Drop --browser.")
         if options.browser:
             browser_server()
 

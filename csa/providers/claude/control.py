@@ -7,13 +7,19 @@ that second time for some calls that the hook allowed; it then gets the same dec
 
 from collections.abc import Iterator, Mapping
 
-from csa.events import Event, Fault, Ready, Requested, Withdrawn
+from csa.events import Event, Fault, PaidBy, Ready, Requested, Warned, Withdrawn
 from csa.model import PermissionRequest, Reason
 from csa.providers.base import Message
+from csa.providers.claude.results import paid_by
 from csa.providers.claude.tools import could_allow
 from csa.record import Record
+from csa.run import Options
 
-HOOKS = {"PreToolUse": [{"hookCallbackIds": ["csa"], "onFailure": "block", "timeout": 600}]}
+AFTER_FILE_TOOL = "touched"
+HOOKS = {
+    "PreToolUse": [{"hookCallbackIds": ["csa"], "onFailure": "block", "timeout": 600}],
+    "PostToolUse": [{"hookCallbackIds": [AFTER_FILE_TOOL], "matcher": "Read|Edit|Write|NotebookEdit"}],
+}
 
 
 class Call(Record):
@@ -27,10 +33,10 @@ class Call(Record):
 
 
 class Control:
-    def __init__(self, outbox: list[Message], *, inherits_rules: bool) -> None:
+    def __init__(self, outbox: list[Message], options: Options) -> None:
         self.calls: dict[str, Call] = {}
         self._outbox = outbox
-        self._inherits_rules = inherits_rules
+        self._options = options
         self._allow_rules: list[str] = []
         self._settings: Mapping[str, object] = {}
         self._unconfirmed: set[str] = set()
@@ -51,21 +57,32 @@ class Control:
             yield Fault(Reason.SPAWN_FAILED, f"Claude did not confirm csa's guards: {problem}")
             return
         self._unconfirmed.remove(step)
+        yield from self._remarks(response.get("response") or {})
         if not self._unconfirmed:
             yield Ready()
+
+    def _remarks(self, answer: Message) -> Iterator[Event]:
+        if kind := paid_by(answer.get("account") or {}):
+            yield PaidBy(kind)
+        if _has_own_sandbox(answer):
+            yield Warned(
+                "Your organisation turns on Claude's own sandbox, which puts empty files in the tree as it runs."
+            )
+        applied, effort = answer.get("applied") or {}, self._options.effort
+        if effort and applied.get("effort", effort) != effort:
+            instead = applied["effort"] or "no effort level"
+            yield Warned(f"--effort {effort} did not take hold: {applied.get('model')} runs with {instead}.")
 
     def _problem(self, step: str, answer: Message) -> str | None:
         if step == "initialize":
             return "it did not register the permission hook." if answer.get("hooks_applied") is False else None
         effective = answer.get("effective") or {}
-        if self._inherits_rules:
+        if self._options.inherit_settings:
             self._allow_rules = [str(rule) for rule in effective.get("permissions", {}).get("allow", [])]
-        for key, wanted in self._settings.items():
-            found = effective.get(key)
-            if key == "env" and isinstance(wanted, dict):
-                found = {name: (found or {}).get(name) for name in wanted}
-            if key != "permissions" and found != wanted:
-                return f"the setting {key} did not take hold."
+        if self._options.sandbox and _has_own_sandbox(answer):
+            return "your organisation turns on Claude's own sandbox, inside which --sandbox cannot work."
+        if key := _first_missing(self._settings, effective):
+            return f"the setting {key} did not take hold. A wrapper or your organisation's settings may overrule it."
         return None
 
     def asked(self, question: str, request: PermissionRequest, *, in_hook: bool) -> Iterator[Event]:
@@ -98,6 +115,15 @@ class Control:
         self.calls[call_id].consulting = True
         self._reply(self.calls[call_id], {})
 
+    def turn_down(self, question: str, message: str) -> None:
+        """Denies, in the hook, a call that is no matter for the gate."""
+        self._respond({"subtype": "success", "request_id": question, "response": _hook_output("deny", message)})
+
+    def add_context(self, question: str, text: str) -> None:
+        """Answers the hook that follows a call."""
+        answer = {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": text}} if text else {}
+        self._respond({"subtype": "success", "request_id": question, "response": answer})
+
     def refuse(self, question: str, error: str) -> None:
         self._respond({"subtype": "error", "request_id": question, "error": error})
 
@@ -108,6 +134,25 @@ class Control:
 
     def _respond(self, response: Message) -> None:
         self._outbox.append({"type": "control_response", "response": response})
+
+
+def _has_own_sandbox(answer: Message) -> bool:
+    return bool(((answer.get("effective") or {}).get("sandbox") or {}).get("enabled"))
+
+
+def _first_missing(wanted: Mapping[str, object], effective: Message) -> str | None:
+    """Claude merges lists and objects over all its settings files, so they may hold more than was sent."""
+    for key, value in wanted.items():
+        found = effective.get(key)
+        if isinstance(value, dict):
+            if inner := _first_missing(value, found or {}):
+                return f"{key}.{inner}"
+        elif isinstance(value, list):
+            if any(item not in (found or []) for item in value):
+                return key
+        elif found != value:
+            return key
+    return None
 
 
 def _hook_output(decision: str, reason: str | None) -> Message:

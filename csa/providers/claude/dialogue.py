@@ -7,23 +7,36 @@ from collections.abc import Iterator, Mapping
 from csa import events
 from csa.events import Event
 from csa.model import PermissionRequest, Reason
-from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.answers import ANSWER_TOOL
+from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.claude.command import command
-from csa.providers.claude.control import Control
-from csa.providers.claude.results import to_report
-from csa.providers.claude.settings import settings, variables, write_prelude
+from csa.providers.claude.control import AFTER_FILE_TOOL, Control
+from csa.providers.claude.layers import config_folder
+from csa.providers.claude.notes import Notes
+from csa.providers.claude.prelude import write_prelude
+from csa.providers.claude.replies import Replies
+from csa.providers.claude.results import to_report, to_tokens
+from csa.providers.claude.settings import guards, lost_protection, settings
 from csa.providers.claude.tools import BROWSER_SERVER, to_request
 from csa.providers.failures import without_consent
+from csa.providers.line_filter import LineFilter
+from csa.providers.schema import is_enforceable, violation
 
+OLDEST_VERSION = (2, 1, 260)
+# Pieces of a reply that then arrives whole, and the handshake, whose answers hold the secrets in the user's `env`.
+NOT_SAVED = re.compile(rb'{"type":"(stream_event"(?!,"event":{"type":"message_delta")|control_response")')
 # One retry lets Claude refresh an expired login; ten would take three minutes to fail.
 AUTH_RETRIES = 1
 REFUSED = re.compile(r"No such tool available|denied by your permission settings|has been denied")
 
 
 class ClaudeDialogue(Dialogue):
+    vital_messages = ("control_request", "control_response", "result")
+
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
-        self._control = Control(self.outbox, inherits_rules=brief.options.inherit_settings)
+        self._control = Control(self.outbox, brief.options)
+        self._filter = LineFilter(NOT_SAVED)
         self._announced: dict[str, PermissionRequest] = {}
         self._queued: set[str] = set()
         self._prompted = False
@@ -31,13 +44,27 @@ class ClaudeDialogue(Dialogue):
         self._api_error: str | None = None
         self._resets_at: float | None = None
         self._saved_output = ""
+        self._notes: Notes | None = None
+        self._replies = Replies(brief.options.caps.max_turns)
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
-        chosen = settings(self.brief, confined)
-        self._control.open(chosen)
-        write_prelude(self.brief)
-        argv = command(program, self.brief, chosen, confined)
-        return Launch(argv, {**environment, **variables(self.brief, confined)})
+        required = guards(self.brief, confined)
+        self._control.open(required)
+        write_prelude(self.brief, confined)
+        notes = []
+        if not self.brief.options.inherit_settings:
+            self._notes = Notes(self.brief)
+            notes = self._notes.at_start()
+        if warning := lost_protection(self.brief):
+            self.warnings.append(warning)
+        argv = command(program, self.brief, settings(self.brief, confined), notes, confined)
+        return Launch(argv, {**environment, **required["env"]})
+
+    def skill_folders(self) -> list[str]:
+        return [f"{config_folder()}/skills"]
+
+    def worth_saving(self, chunk: bytes) -> bytes:
+        return self._filter.feed(chunk)
 
     def say(self, text: str) -> None:
         uuid = "{}-{}-4{}-8{}-{}".format(*(os.urandom(6).hex()[:size] for size in (8, 4, 3, 3, 12)))
@@ -67,6 +94,8 @@ class ClaudeDialogue(Dialogue):
         match message.get("type"):
             case "control_response":
                 yield from self._control.confirm(message["response"])
+            case "control_request" if message["request"].get("callback_id") == AFTER_FILE_TOOL:
+                self._file_touched(message["request_id"], message["request"]["input"])
             case "control_request":
                 yield from self._question(message["request_id"], message["request"])
             case "control_cancel_request":
@@ -75,23 +104,43 @@ class ClaudeDialogue(Dialogue):
                 yield from self._system(message)
             case "assistant":
                 yield from self._assistant(message)
+            case "stream_event" if message["event"]["type"] == "message_delta":
+                self._replies.ended(message["event"]["delta"].get("stop_reason"))
             case "user":
                 yield from self._tool_results(message["message"]["content"])
             case "rate_limit_event":
-                self._resets_at = float(message["rate_limit_info"]["resetsAt"])
+                self._note_limit(message["rate_limit_info"])
             case "command_lifecycle":
                 yield from self._lifecycle(message["command_uuid"], message["state"])
             case "result":
-                self._reported = True
-                yield (report := to_report(message, self._api_error, self._resets_at))
-                if not self._queued:
-                    yield events.Idle()
-                elif report.reason is not None:
-                    # The queued message would start a turn whose success hides this failure, and has fresh caps.
-                    yield events.Fault(report.reason, report.error or "")
+                yield from self._result(message)
+
+    def _result(self, result: Message) -> Iterator[Event]:
+        self._reported = True
+        report = to_report(result, self._api_error, self._resets_at)
+        self._replies.complete(report)
+        self._replies = Replies(self.brief.options.caps.max_turns)
+        if result.get("modelUsage"):
+            yield to_tokens(result["modelUsage"])
+        yield report
+        if not self._queued:
+            yield events.Idle()
+        elif report.reason is not None:
+            # The queued message would start a turn whose success hides this failure, and has fresh caps.
+            yield events.Fault(report.reason, report.error or "")
+
+    def _note_limit(self, limit: Message) -> None:
+        """Ordinary replies tell when the current window resets, too."""
+        self._resets_at = None
+        if limit.get("status") == "rejected" and limit.get("resetsAt"):
+            self._resets_at = float(limit["resetsAt"])
 
     def explain_exit(self, stderr: str) -> events.Fault | None:
-        if "--json-schema" not in stderr or "unknown option" in stderr:
+        if "unknown option" in stderr or "is invalid. Allowed choices" in stderr:
+            oldest = ".".join(map(str, OLDEST_VERSION))
+            error = f"csa needs Claude Code {oldest} or later, and this one said: {stderr.strip()[-300:]}"
+            return events.Fault(Reason.SPAWN_FAILED, error, "Run `claude update`, then `{resume} -m Continue.`")
+        if "--json-schema" not in stderr:
             return None
         hint = "Use only draft-07 keywords in the schema, then run `{resume} --schema FILE -m Continue.`"
         return events.Fault(Reason.SPAWN_FAILED, f"Claude rejected the schema: {stderr.strip()}", hint)
@@ -127,7 +176,25 @@ class ClaudeDialogue(Dialogue):
         if saved_output and saved_output != self._saved_output:
             self._saved_output = saved_output
             yield events.Readable(f"{saved_output}/tool-results")
+        if call.get("agent_id") and request.id not in self._announced:
+            # The replies of a fork within a fork are not shown, so each of its calls counts as one.
+            yield from self._replies.count(request.id, is_forked=True)
+        if in_hook and request.tool == ANSWER_TOOL and (problem := self._flaw_in(tool_input)):
+            self._control.turn_down(question, f"The structured output breaks the schema: {problem}.")
+            return
         yield from self._control.asked(question, request, in_hook=in_hook)
+
+    def _flaw_in(self, output: object) -> str | None:
+        """Claude checks the output only against the looser schema that it was given."""
+        schema = self.brief.schema
+        if schema is None or not is_enforceable(schema):
+            return None
+        return violation(output, schema)
+
+    def _file_touched(self, question: str, call: Message) -> None:
+        path = call["tool_input"].get("file_path") or call["tool_input"].get("notebook_path")
+        notes = self._notes.for_file(str(path)) if self._notes else []
+        self._control.add_context(question, "\n\n".join(notes))
 
     def _system(self, message: Message) -> Iterator[Event]:
         match message.get("subtype"):
@@ -137,18 +204,34 @@ class ClaudeDialogue(Dialogue):
                 servers = {server["name"]: server["status"] for server in message.get("mcp_servers", [])}
                 if self.brief.options.browser and servers.get(BROWSER_SERVER) in (None, "failed"):
                     yield events.Fault(Reason.SPAWN_FAILED, "The browser server did not start.")
-            case "model_fallback":
+                for plugin in message.get("plugins") or []:
+                    if plugin.get("path") != "builtin":
+                        yield events.Warned(f"csa could not switch off the plugin {plugin.get('name')}.")
+            case "task_notification" if self._is_skill(message.get("tool_use_id")):
+                # A fork's last reply is not shown.
+                yield from self._replies.count(str(message["task_id"]), is_forked=True)
+            case "status" if message.get("status") == "compacting":
+                yield events.Quiet(UNSEEN_WORK_SECONDS)
+            case "model_fallback" | "model_refusal_fallback":
                 yield events.ModelChanged(str(message["fallback_model"]))
             case "api_retry":
                 cause = f"HTTP {message['error_status']}" if message.get("error_status") else "no response"
                 yield events.Retrying(f"API retry {message['attempt']} of {message['max_retries']}: {cause}")
+                yield events.Quiet(float(message.get("retry_delay_ms") or 0) / 1000)
                 if message.get("error_status") == 401 and message["attempt"] > AUTH_RETRIES:
                     yield events.Fault(Reason.AUTH, "The API rejected Claude's credentials (HTTP 401).")
 
+    def _is_skill(self, call_id: object) -> bool:
+        request = self._announced.get(str(call_id))
+        return request is not None and request.tool == "Skill"
+
     def _assistant(self, message: Message) -> Iterator[Event]:
         self._api_error = str(message["error"]) if message.get("error") else None
+        reply_id = message["message"].get("id") or os.urandom(8).hex()
+        yield from self._replies.count(str(reply_id), is_forked=bool(message.get("parent_tool_use_id")))
         for block in message["message"]["content"]:
             if block["type"] == "text":
+                self._replies.said(str(block["text"]))
                 yield events.Said(str(block["text"]))
             elif block["type"] == "tool_use":
                 request = to_request(str(block["id"]), str(block["name"]), block["input"], self.brief.workdir)

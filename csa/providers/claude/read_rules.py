@@ -1,17 +1,13 @@
 """Claude's `Read(...)` deny rules as csa's rules, for the routes that Claude does not guard: commands and a review."""
 
 import glob
-import json
-import os
 import re
 from collections.abc import Iterator
 
 from csa.model import Kind, PolicyResult, Rule
 from csa.providers.base import Brief
-from csa.providers.claude.settings import config_folder
-from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir
+from csa.providers.claude import layers
 
-_MANAGED = "/etc/claude-code"
 _READ = re.compile(r"Read(?:\((.*)\))?", re.DOTALL)
 
 
@@ -26,26 +22,16 @@ def read_rules(brief: Brief) -> list[Rule]:
 
 def _settings_files(brief: Brief) -> Iterator[tuple[str, str, str]]:
     """Each file, the folder that its `/x` starts from, and the project folder that its `./x` starts from."""
-    yield f"{config_folder()}/settings.json", config_folder(), brief.tree
-    for path in (f"{_MANAGED}/managed-settings.json", *sorted(glob.glob(f"{_MANAGED}/managed-settings.d/*.json"))):
+    yield layers.users_file(), layers.config_folder(), brief.tree
+    for path in layers.managed_files():
         yield path, brief.tree, brief.tree
-    for folder in folders_down_to_workdir(brief):
-        # A worktree or snapshot lacks the untracked settings of the tree that it came from.
-        for holder in (brief.source + folder[len(brief.tree) :], folder):
-            for name in ("settings.json", "settings.local.json"):
-                yield f"{holder}/.claude/{name}", folder, folder
+    for path, folder in layers.project_files(brief):
+        yield path, folder, folder
 
 
 def _denied_patterns(path: str) -> Iterator[str]:
-    if not os.path.isfile(path):
-        return
-    try:
-        with open(path, "rb") as file:
-            rules = list(json.loads(file.read(MAX_SETTINGS_BYTES))["permissions"]["deny"])
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return
-    for rule in rules:
-        if isinstance(rule, str) and (match := _READ.fullmatch(rule.strip())):
+    for rule in layers.names_in(path, "permissions", "deny"):
+        if match := _READ.fullmatch(rule.strip()):
             yield match[1] or "//**"
 
 

@@ -1,15 +1,17 @@
-"""The settings that make csa the only one who can allow a call."""
+"""The settings that make csa the only one who can allow a call, whatever the user's own say."""
 
-import json
-import os
+import glob
 import re
 from collections.abc import Iterator
 
-from csa.providers.base import Brief, Confined
+from csa.providers.base import Brief, Confined, Message
+from csa.providers.claude import layers
+from csa.providers.claude.prelude import prelude_path
 from csa.providers.claude.tools import BROWSER_DENIED
-from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir, is_own_note
-from csa.providers.shell import exports, system_bash
+from csa.providers.project import folders_down_to_workdir, is_own_note
+from csa.providers.shell import system_bash
 
+SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 SWITCHES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_CRON": "1",
@@ -20,69 +22,98 @@ SWITCHES = {
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
     # The variable behind `--bare`, which skips the gate's hook without a word.
     "CLAUDE_CODE_SIMPLE": "0",
+    # A tool that the API runs, so that the gate would never hear of it.
+    "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",
+    # With this on, no session is saved to resume.
+    "CLAUDE_CODE_SKIP_PROMPT_HISTORY": "0",
+    "CLAUDE_CODE_PLUGIN_DIRS": "",
+    # This turns on a part of Claude's own sandbox.
+    SCRUB: "0",
+}
+# An organisation may overrule these, and the run still goes on.
+PREFERENCES: Message = {
+    # Claude's own sandbox puts empty files in the tree, and csa's cannot start inside it.
+    "sandbox": {"enabled": False},
+    # A named agent or a style would replace the tools and the instructions.
+    "agent": "",
+    "outputStyle": "default",
+    # Some of them start many agents of their own.
+    "disableBundledSkills": True,
+    # Nobody but the caller steers the worker.
+    "crossSessionInbound": "refuse",
+    "remoteControlAtStartup": False,
 }
 
 
-def config_folder() -> str:
-    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-
-
-def variables(brief: Brief, confined: Confined | None) -> dict[str, str]:
-    chosen = {**SWITCHES, "CLAUDE_CODE_SHELL": system_bash(), "CLAUDE_ENV_FILE": prelude_path(brief)}
+def variables(confined: Confined | None) -> dict[str, str]:
+    chosen = {**SWITCHES, "CLAUDE_CODE_SHELL": system_bash()}
     if confined is not None:
         chosen.update(TMPDIR=confined.temp, CLAUDE_CODE_TMPDIR=confined.temp, CLAUDE_CODE_SHELL_PREFIX=confined.program)
     return chosen
 
 
-def prelude_path(brief: Brief) -> str:
-    """Claude puts this file's text before each command, so it has to be where the worker cannot write."""
-    return f"{brief.attempt_folder}/prelude.sh"
+def guards(brief: Brief, confined: Confined | None) -> Message:
+    """The settings that Claude must confirm.
 
-
-def write_prelude(brief: Brief) -> None:
-    with open(prelude_path(brief), "wb") as file:
-        file.write(os.fsencode(exports(brief.shell_variables) + "true"))
-
-
-def settings(brief: Brief, confined: Confined | None) -> dict[str, object]:
-    """The variables are here too, because a settings file's `env` beats the process's, and this one beats those."""
-    deny = list(BROWSER_DENIED) if brief.options.browser else []
-    if not brief.options.inherit_settings:
-        # A worktree or snapshot lacks the untracked settings.local.json of the tree that it came from.
-        for folder in folders_down_to_workdir(brief):
-            deny += _deny_rules(folder, folder)
-            if brief.source != brief.tree:
-                deny += _deny_rules(brief.source + folder[len(brief.tree) :], folder)
+    The variables are here too, because a settings file's `env` beats the process's, and this one beats those.
+    """
+    chosen = {**variables(confined), "CLAUDE_ENV_FILE": prelude_path(brief)}
+    if brief.options.effort:
+        # The user's own would beat the flag.
+        chosen["CLAUDE_CODE_EFFORT_LEVEL"] = brief.options.effort
     return {
         "disableAllHooks": True,
         "disableSkillShellExecution": True,
-        "env": variables(brief, confined),
-        "permissions": {"deny": list(dict.fromkeys(deny))},
-        "claudeMdExcludes": [] if brief.options.inherit_settings else list(_foreign_notes(brief)),
+        "env": chosen,
+        "claudeMdExcludes": [] if brief.options.inherit_settings else list(_excluded_notes(brief)),
     }
 
 
-def _foreign_notes(brief: Brief) -> Iterator[str]:
+def settings(brief: Brief, confined: Confined | None) -> Message:
+    managed_servers = layers.names_in(layers.MANAGED_MCP, "mcpServers")
+    return {
+        **PREFERENCES,
+        **guards(brief, confined),
+        "permissions": {"deny": _deny_rules(brief)},
+        # A plugin can start programs, such as a language server, outside the gate and the sandbox.
+        "enabledPlugins": dict.fromkeys(_plugins(brief), False),
+        "deniedMcpServers": [{"serverName": name} for name in managed_servers if re.fullmatch(r"[\w-]+", name)],
+    }
+
+
+def lost_protection(brief: Brief) -> str | None:
+    """A warning, if csa switches off a confinement that the user has asked for and puts none in its place."""
+    has_sandbox = layers.value_in(layers.users_file(), "sandbox", "enabled") is True
+    scrubs = layers.users_variable(SCRUB).lower() in ("1", "true", "yes", "on")
+    if brief.options.sandbox or not (has_sandbox or scrubs):
+        return None
+    name = "sandbox" if has_sandbox else SCRUB
+    return f"Claude's own {name} is off in this run, because it puts files in the tree. Add --sandbox to use csa's."
+
+
+def _plugins(brief: Brief) -> Iterator[str]:
+    yield from layers.everyones(brief, "enabledPlugins")
+    # A folder of skills can be a plugin without any setting.
+    for manifest in glob.glob(f"{glob.escape(layers.config_folder())}/skills/*/.claude-plugin/plugin.json"):
+        yield f"{layers.value_in(manifest, 'name')}@skills-dir"
+
+
+def _excluded_notes(brief: Brief) -> Iterator[str]:
     """As globs, in which `?` stands for each character that could have a meaning. Claude takes `\\` for `/`."""
     for folder in folders_down_to_workdir(brief):
         for path in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
             if not is_own_note(path, brief):
                 yield re.sub(r"""[][(){}*+@!|"^$]""", "?", path.replace("\\", "/"))
+    for path, _ in layers.project_files(brief):
+        yield from layers.names_in(path, "claudeMdExcludes")
 
 
-def _deny_rules(project: str, anchor: str) -> Iterator[str]:
-    for name in ("settings.json", "settings.local.json"):
-        path = f"{project}/.claude/{name}"
-        try:
-            if not os.path.isfile(path) or os.path.getsize(path) > MAX_SETTINGS_BYTES:
-                continue
-            with open(path, "rb") as file:
-                rules = json.load(file)["permissions"]["deny"]
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
-            continue
-        # One value of the wrong type would make Claude drop all of csa's settings.
-        if isinstance(rules, list):
-            yield from (_anchored(rule, anchor) for rule in rules if isinstance(rule, str))
+def _deny_rules(brief: Brief) -> list[str]:
+    deny = list(BROWSER_DENIED) if brief.options.browser else ["mcp__*"]
+    if not brief.options.inherit_settings:
+        for path, folder in layers.project_files(brief):
+            deny += [_anchored(rule, folder) for rule in layers.names_in(path, "permissions", "deny")]
+    return list(dict.fromkeys(deny))
 
 
 def _anchored(rule: str, folder: str) -> str:

@@ -1,21 +1,24 @@
 """Codex's JSON-RPC stream as neutral events."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 
 from csa import __version__, events
 from csa.events import Event
 from csa.model import PermissionRequest, Reason
-from csa.providers.answers import Examiner, json_in
-from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.answers import Examiner
+from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.codex import settings
-from csa.providers.codex.home import home_variables
+from csa.providers.codex.home import codex_home, home_variables
 from csa.providers.codex.items import GATED, UNGATED, explain, to_request
-from csa.providers.failures import without_consent
+from csa.providers.failures import with_reset, without_consent
+from csa.providers.line_filter import LineFilter
 from csa.record import Record
 
 # One retry lets Codex refresh an expired login.
 AUTH_RETRIES = 1
+PAID_BY = {"apiKey": "api_key", "chatgpt": "subscription", "amazonBedrock": "bedrock"}
 QUESTIONS = {"item/commandExecution/requestApproval": GATED[0], "item/fileChange/requestApproval": GATED[1]}
 
 
@@ -31,6 +34,8 @@ class Call(Record):
 class CodexDialogue(Dialogue):
     """Each of csa's requests has an id that starts with its method, so a saved stream can be read without them."""
 
+    vital_messages = ("initialize", "thread/start ", "thread/resume ", "turn/start", "turn/completed", *QUESTIONS)
+
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
         self._examiner = Examiner(brief.schema)
@@ -44,15 +49,25 @@ class CodexDialogue(Dialogue):
         self._unplaced = 0
         # A resumed thread keeps its first instructions, with the old scopes in them.
         self._news = [] if brief.session_id is None else [settings.guidance(brief)]
-        self._final_text: str | None = None
+        # The messages since the last call or prompt, without the narration.
+        self._answer: list[str] = []
+        self._resets_at: float | None = None
         self._reply_counted = False
         self._tokens: object = None
         self._auth_failures = 0
+        self._trace_filter = LineFilter(settings.TRACE_LINE)
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
         self._thread_settings = settings.thread_settings(program, self.brief, environment)
         self._call("initialize", {"clientInfo": {"name": "csa", "version": __version__}})
-        return Launch(settings.command(program, self.brief), {**environment, **home_variables()})
+        variables = {**environment, **home_variables(), "RUST_LOG": settings.TRACE}
+        return Launch(settings.command(program, self.brief), variables)
+
+    def errors_worth_saving(self, chunk: bytes) -> bytes:
+        return self._trace_filter.feed(chunk)
+
+    def skill_folders(self) -> list[str]:
+        return [f"{codex_home()}/skills", os.path.expanduser("~/.agents/skills"), "/etc/codex/skills"]
 
     def say(self, text: str) -> None:
         """`turn/start` joins the running turn if there is one, so no message falls between two turns."""
@@ -80,7 +95,9 @@ class CodexDialogue(Dialogue):
             yield from self._response(str(message["id"]).partition(" ")[0], message)
         elif "id" in message:
             yield from self._question(message["id"], message["method"], message.get("params") or {})
-        elif message["params"].get("threadId") == self._thread:
+        elif message["method"] == "account/rateLimits/updated":
+            self._resets_at = _reset_time(message["params"]["rateLimits"])
+        elif (message.get("params") or {}).get("threadId") == self._thread:
             yield from self._notification(message["method"], message["params"])
 
     def receive_oversized(self, head: str) -> Iterator[Event]:
@@ -107,7 +124,9 @@ class CodexDialogue(Dialogue):
     def _response(self, method: str, message: Message) -> Iterator[Event]:
         if method in ("turn/steer", "turn/interrupt"):
             return
-        if "error" in message:
+        if method == "account/read":
+            yield from _paid_by(message.get("result") or {})
+        elif "error" in message:
             yield _refused(method, str(message["error"].get("message")))
         elif method == "initialize":
             self._open_thread()
@@ -120,6 +139,7 @@ class CodexDialogue(Dialogue):
 
     def _open_thread(self) -> None:
         self.outbox.append({"method": "initialized"})
+        self._call("account/read", {})
         if self.brief.session_id is None:
             self._call("thread/start", self._thread_settings)
         else:
@@ -148,7 +168,7 @@ class CodexDialogue(Dialogue):
     def _notification(self, method: str, params: Message) -> Iterator[Event]:
         match method:
             case "turn/started":
-                self._turn, self._final_text, self._reply_counted = str(params["turn"]["id"]), None, False
+                self._turn, self._answer, self._reply_counted = str(params["turn"]["id"]), [], False
                 yield events.TurnStarted(self._thread, self._model)
             case "item/started":
                 yield from self._item_started(params["item"])
@@ -159,6 +179,7 @@ class CodexDialogue(Dialogue):
                 if self._turn is not None and self._tokens != before:
                     yield from self._count_reply()
                     self._reply_counted, self._auth_failures = False, 0
+                    yield _tokens(params["tokenUsage"]["total"])
             case "model/rerouted":
                 yield events.ModelChanged(str(params["toModel"]))
             case "error" if params.get("willRetry"):
@@ -173,20 +194,26 @@ class CodexDialogue(Dialogue):
             yield events.Usage()
 
     def _item_started(self, item: Message) -> Iterator[Event]:
+        if item["type"] == "userMessage":
+            self._answer = []
+        if item["type"] == "contextCompaction":
+            yield events.Quiet(UNSEEN_WORK_SECONDS)
         if item["type"] in ("agentMessage", *GATED):
             yield from self._count_reply()
         if item["type"] in (*GATED, *UNGATED) and item["id"] not in self._calls:
             request = to_request(item, self.brief.workdir)
             self._calls[request.id] = Call(request)
-            self._final_text = None
+            self._answer = []
+            self._examiner.work_resumed()
             yield events.ToolStarted(request.id, request.title)
             if item["type"] in UNGATED or item.get("processId"):
                 yield without_consent("Codex", request)
 
     def _item_completed(self, item: Message) -> Iterator[Event]:
         if item["type"] == "agentMessage":
-            self._final_text = str(item["text"])
-            yield events.Said(self._final_text)
+            if item.get("phase") != "commentary":
+                self._answer.append(str(item["text"]))
+            yield events.Said(str(item["text"]))
         elif call := self._calls.pop(item["id"], None):
             status = item.get("status")
             ran = status == "completed" or item.get("processId") is not None
@@ -199,7 +226,10 @@ class CodexDialogue(Dialogue):
             )
 
     def _retry(self, reason: Reason, message: str) -> Iterator[Event]:
+        self._answer = []
         yield events.Retrying(f"API retry: {message}")
+        # Codex waits for as long as the API asks, and does not say how long that is.
+        yield events.Quiet(UNSEEN_WORK_SECONDS)
         self._auth_failures += reason is Reason.AUTH
         if self._auth_failures > AUTH_RETRIES:
             yield events.Fault(reason, message)
@@ -208,9 +238,9 @@ class CodexDialogue(Dialogue):
         self._turn = None
         self._ended_turns.add(turn["id"])
         if turn["status"] == "completed":
-            report = self._examiner.report(self._final_text, json_in(self._final_text))
+            report = self._examiner.report_texts(self._answer)
         elif turn.get("error"):
-            report = events.Report(*explain(turn["error"]))
+            report = self._failure(turn["error"])
         else:
             report = events.Report(Reason.WORKER_DIED, f"Codex's turn ended as {turn['status']}.")
         yield report
@@ -218,6 +248,33 @@ class CodexDialogue(Dialogue):
             self.say(correction)
         elif not self._unplaced:
             yield events.Idle()
+
+    def _failure(self, error: Message) -> events.Report:
+        reason, message = explain(error)
+        if "reason: max_output_tokens" in message:
+            return self._examiner.cut_off("\n".join(self._answer))
+        if reason is Reason.RATE_LIMIT:
+            return events.Report(reason, with_reset(message, self._resets_at), resets_at=self._resets_at)
+        return events.Report(reason, message)
+
+
+def _reset_time(limits: Message) -> float | None:
+    """When every window that is used up has reset."""
+    windows = [limits.get("primary") or {}, limits.get("secondary") or {}]
+    used_up = [window for window in windows if window.get("resetsAt") and window["usedPercent"] >= 100]
+    return max((float(window["resetsAt"]) for window in used_up), default=None)
+
+
+def _paid_by(answer: Message) -> Iterator[Event]:
+    """Of another model provider's credentials Codex says nothing."""
+    if kind := PAID_BY.get(str((answer.get("account") or {}).get("type"))):
+        yield events.PaidBy(kind)
+
+
+def _tokens(total: Message) -> events.Tokens:
+    read, written = int(total.get("cachedInputTokens") or 0), int(total.get("cacheWriteInputTokens") or 0)
+    uncached = int(total["inputTokens"]) - read - written
+    return events.Tokens(uncached, int(total["outputTokens"]), read, written, is_total=True)
 
 
 def _refused(method: str, error: str) -> events.Fault:

@@ -13,6 +13,7 @@ from csa.errors import CapabilityUnsupportedError
 VIEW = ".csa-view"
 # Made by Codex on first use, and needed under either name of the folder.
 SHARED_FOLDERS = ("sessions", "thread-writer-locks")
+_TEXT = r"""("{3}|'{3}|"|')(.*?)(?<!\\)\1"""
 ASKING_RULE = b"""def asking_rule(pattern, decision = "allow", **rest):
     prefix_rule(pattern = pattern, decision = "prompt" if decision == "allow" else decision, **rest)
 """
@@ -23,10 +24,10 @@ def codex_home() -> str:
 
 
 def users_config(key: str) -> str | None:
-    """A plain text value in config.toml. Python 3.10 has no TOML parser."""
+    """A text in config.toml, with any escapes as they are written. Python 3.10 has no TOML parser."""
     with suppress(OSError), open(f"{codex_home()}/config.toml", errors="replace") as file:
-        if found := re.search(rf"""^\s*{key}\s*=\s*["']([^"']*)""", file.read(), re.MULTILINE):
-            return found[1]
+        if found := re.search(rf"^\s*{key}\s*=\s*{_TEXT}", file.read(), re.MULTILINE | re.DOTALL):
+            return found[2]
     return None
 
 

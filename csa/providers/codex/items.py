@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from csa.model import FileChange, Kind, PermissionRequest, Reason
 from csa.providers.base import Message
 from csa.providers.calls import ToolCall
-from csa.providers.failures import api_reason
+from csa.providers.failures import api_reason, lasting_reason
 
 GATED = ("commandExecution", "fileChange")
 # These are switched off. None of them would ask.
@@ -18,6 +18,8 @@ UNGATED = {
 }
 BY_ERROR = {
     "unauthorized": Reason.AUTH,
+    "contextWindowExceeded": Reason.CONTEXT_FULL,
+    "cyberPolicy": Reason.REFUSED,
     "modelNotFound": Reason.MODEL_NOT_FOUND,
     "usageLimitExceeded": Reason.RATE_LIMIT,
     "rateLimitExceeded": Reason.RATE_LIMIT,
@@ -71,4 +73,4 @@ def explain(error: Message) -> tuple[Reason, str]:
     info, message = error.get("codexErrorInfo"), str(error.get("additionalDetails") or error.get("message"))
     if isinstance(info, dict):
         return api_reason(message, next(iter(info.values())).get("httpStatusCode")), message
-    return BY_ERROR.get(str(info)) or api_reason(message), message
+    return lasting_reason(message) or BY_ERROR.get(str(info)) or api_reason(message), message

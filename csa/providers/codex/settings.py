@@ -1,11 +1,14 @@
 """The command line and thread settings under which every call of Codex's has to ask."""
 
 import json
+import re
 
 from csa.errors import Refusal
 from csa.identity import RUN_VARIABLE
 from csa.providers.answers import ask_for_json
 from csa.providers.base import Brief, Message
+from csa.providers.codex.home import users_config
+from csa.providers.codex.startup import startup_variables
 from csa.providers.instructions import instructions
 from csa.providers.programs import ask_program
 from csa.providers.project import ancestry, project_notes
@@ -20,12 +23,17 @@ FEATURES_OFF = (
     # Hooks can answer an approval, and a snapshot brings in the user's aliases.
     *("hooks", "shell_snapshot"),
     "unbounded_connection_retries",
+    # The message that explains a denial would cut short a script of calls, and the output of the others with it.
+    "instant_interrupt",
 )
 SWITCHES = (
     *(f"features.{name}=false" for name in FEATURES_OFF),
     *("agents.enabled=false", "tools.experimental_request_user_input.enabled=false"),
     *('web_search="disabled"', "allow_login_shell=false", "notify=[]"),
 )
+# Codex says nothing while a call is being written, except in this log of the API's events.
+TRACE = "error,codex_api::sse=trace,codex_api::endpoint::responses_websocket=trace"
+TRACE_LINE = re.compile(rb".{0,50}(TRACE|DEBUG|INFO).{0,12}codex_api::")
 APPROVALS = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 # An accepted command leaves Codex's sandbox anyway, so the model is not told that there is one.
 NO_SANDBOX = {"type": "externalSandbox", "networkAccess": "enabled"}
@@ -43,19 +51,24 @@ def thread_settings(program: str, brief: Brief, environment: dict[str, str]) -> 
     # The user's config can keep variables from commands, and these have to reach them.
     passed_on = {name: environment[name] for name in (RUN_VARIABLE, "GIT_OPTIONAL_LOCKS") if name in environment}
     passed_on.update(brief.shell_variables)
+    passed_on.update(startup_variables(brief, environment))
+    # csa's instructions take the place of the user's own, so those are passed on.
+    texts = [users_config("developer_instructions"), guidance(brief), *project_notes(brief)]
     servers = {name: {"enabled": False} for name in _mcp_servers(program)}
     return {
         **APPROVALS,
         "cwd": brief.workdir,
         "sandbox": "read-only",
         "model": brief.options.model,
-        "developerInstructions": "\n\n".join([guidance(brief), *project_notes(brief)]),
+        "developerInstructions": "\n\n".join(filter(None, texts)),
         "config": {"mcp_servers": servers, "shell_environment_policy": {"set": passed_on}},
     }
 
 
 def guidance(brief: Brief) -> str:
-    return instructions(brief) + ("" if brief.schema is None else f" {ask_for_json(brief.schema)}")
+    return f"{instructions(brief)} Commands run in bash, whatever the user's shell is." + (
+        "" if brief.schema is None else f" {ask_for_json(brief.schema)}"
+    )
 
 
 def turn_settings(brief: Brief) -> Message:

@@ -8,7 +8,7 @@ from csa import events
 from csa.events import Event
 from csa.interpreter import python_main
 from csa.model import FileChange, PermissionRequest, Reason
-from csa.providers.answers import Examiner, ask_for_json, json_in
+from csa.providers.answers import Examiner, ask_for_json
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.calls import ToolCall
 from csa.providers.cursor.command import command
@@ -16,14 +16,17 @@ from csa.providers.failures import api_reason
 from csa.providers.instructions import instructions
 
 REFUSALS = ("rejected", "permissionDenied")
+PAID_BY = {"env": "api_key", "flag": "api_key", "login": "subscription"}
 _SESSION_LOST = re.compile(r"(chat|session|conversation).{0,80}not found|no such (chat|session)", re.IGNORECASE)
 
 
 class CursorDialogue(Dialogue):
+    vital_messages = ("result",)
+
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
         self._open_calls: dict[str, PermissionRequest] = {}
-        self._final_text: str | None = None
+        self._texts: list[str] = []
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
         # Nothing gates Cursor's commands, so there is nothing to gain by keeping their variables from it.
@@ -52,12 +55,14 @@ class CursorDialogue(Dialogue):
                 yield events.Ready()
             case "system", "init":
                 yield self._started(str(message["session_id"]), message.get("model"))
+                if paid_by := PAID_BY.get(str(message.get("apiKeySource"))):
+                    yield events.PaidBy(paid_by)
             case "assistant", _:
-                self._final_text = "".join(part.get("text", "") for part in message["message"]["content"])
-                yield events.Said(self._final_text)
+                self._texts.append("".join(part.get("text", "") for part in message["message"]["content"]))
+                yield events.Said(self._texts[-1])
             case "tool_call", "started":
                 request = self._open_calls[message["call_id"]] = self._request(message)
-                self._final_text = None
+                self._texts = []
                 yield events.ToolStarted(request.id, request.title)
             case "tool_call", "completed":
                 yield from self._finished(message)
@@ -91,11 +96,11 @@ class CursorDialogue(Dialogue):
         yield events.ToolFinished(request.id, output, "success" not in result)
 
     def _report(self, result: Message) -> events.Report:
-        """`result` joins all that was said, so the last message is taken in its place."""
+        """`result` joins all that was said, so the messages since the last call are taken in its place."""
         if result.get("subtype") != "success" or result.get("is_error") is not False:
             error = str(result.get("result") or f"Cursor ended with {result.get('subtype')}.")
             return events.Report(self._reason(error), error)
-        return Examiner(self.brief.schema).report(self._final_text, json_in(self._final_text))
+        return Examiner(self.brief.schema).report_texts(self._texts)
 
     def _reason(self, error: str) -> Reason:
         if self.brief.session_id is not None and _SESSION_LOST.search(error):

@@ -3,6 +3,7 @@
 import os
 
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.opencode.config import configured, data_folder, read_jsonc
 from csa.providers.opencode.dialogue import OpencodeDialogue
 from csa.providers.opencode.plugins import refuse_project_plugins
 from csa.providers.schema import require_enforceable
@@ -31,15 +32,12 @@ class Opencode(Provider):
 
     def login(self, program: str) -> Login:
         """From files and variables, because any opencode command that loads the configuration also writes to it."""
-        from csa.providers.opencode.config import configured, read_jsonc
-
         stored = list(read_jsonc(self.credential_files()[0]))
         sources = [*stored, *configured("provider"), *(name for name in os.environ if name.endswith("_API_KEY"))]
         return Login(bool(sources), f"from: {', '.join(sources)}" if sources else "no login, provider or API key found")
 
     def credential_files(self) -> list[str]:
-        data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-        return [f"{data}/opencode/auth.json", f"{data}/opencode/mcp-auth.json"]
+        return [f"{data_folder()}/auth.json", f"{data_folder()}/mcp-auth.json"]
 
 
 PROVIDER = Opencode()

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from csa import events
 from csa.events import Event
 from csa.model import Kind, PermissionRequest
-from csa.providers.answers import ANSWER_TOOL
-from csa.providers.base import Message
+from csa.providers.base import UNSEEN_WORK_SECONDS, Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import without_consent
 from csa.providers.opencode.session import OUTSIDE, to_request
@@ -41,7 +40,10 @@ class Approvals:
         if part["id"] in self._finished:
             return
         call = self._calls.setdefault(call_id, Call())
-        if state["status"] != "pending" and call.tool is None:
+        if state["status"] == "pending":
+            # Nothing more is heard until the call's whole input has arrived.
+            yield events.Quiet(UNSEEN_WORK_SECONDS)
+        elif call.tool is None:
             call.tool = ToolCall(call_id, str(part["tool"]), state["input"], self._workdir)
             yield events.ToolStarted(call_id, to_request(call.tool, {}).title)
             yield from self._put(call)
@@ -125,8 +127,6 @@ def _outcome(call: Call, request: PermissionRequest, state: Message) -> Iterator
     unavailable = request.tool == "invalid" or (not ran and "unavailable tool" in output)
     if call.asked is None and (stopped_by_shell or unavailable):
         yield events.ProviderDecided(request, False, output.strip())
-    elif ran and request.tool == ANSWER_TOOL:
-        yield events.ProviderDecided(request, True)
     elif ran and (call.asked is None or call.denial is not None):
         yield without_consent("opencode", request)
     if metadata.get("outputPath"):

@@ -17,7 +17,7 @@ from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
-from csa.providers.opencode.config import variables
+from csa.providers.opencode.config import data_folder, read_jsonc, variables
 from csa.providers.opencode.server import STOP_SECONDS, Server
 from csa.providers.opencode.shell import GuardedShell
 from csa.text import clip
@@ -113,19 +113,27 @@ class Bridge:
 
 
 def _model_facts(listing: dict[str, Any]) -> dict[str, object]:
+    logins = read_jsonc(f"{data_folder()}/auth.json")
     return {
         f"{provider['id']}/{name}": {
             "variants": list(model.get("variants") or ()),
             "priced": any(model.get("cost", {}).get(side) for side in ("input", "output")),
+            "paid_by": _paid_by(provider, logins.get(provider["id"]) or {}),
         }
         for provider in listing["providers"]
         for name, model in provider["models"].items()
     }
 
 
+def _paid_by(provider: dict[str, Any], login: dict[str, Any]) -> str | None:
+    if login.get("type") == "oauth":
+        return "subscription"
+    if provider.get("key") or provider.get("options", {}).get("apiKey"):
+        return "api_key"
+    return None
+
+
 def _trimmed(value: Any, key: str = "") -> Any:
-    if key == "structured":
-        return value
     if isinstance(value, dict):
         return {name: _trimmed(item, name) for name, item in value.items()}
     if isinstance(value, list):

@@ -50,6 +50,10 @@ def configured(key: str) -> list[str]:
     return list(dict.fromkeys(name for table in tables if isinstance(table, dict) for name in table))
 
 
+def data_folder() -> str:
+    return (os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")) + "/opencode"
+
+
 def read_jsonc(path: str) -> dict[str, Any]:
     """Empty for a file that is missing or broken, which is for opencode to report."""
     try:

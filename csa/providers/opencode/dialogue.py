@@ -1,6 +1,7 @@
 """The bridge's stream as neutral events."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
@@ -10,7 +11,7 @@ from csa.interpreter import python_main
 from csa.model import Reason
 from csa.providers.answers import Examiner
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
-from csa.providers.failures import api_reason, unhonoured
+from csa.providers.failures import api_reason, lasting_reason, unhonoured, with_reset
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
 from csa.providers.shell import exports, runner
@@ -18,11 +19,19 @@ from csa.text import clip
 
 # opencode waits for as long as an API tells it to, which for a used-up plan is hours.
 LONGEST_RETRY_WAIT_MS = 300_000
-# opencode's own prompt to go on has neither csa's instructions nor the tool for structured output.
+BY_ERROR = {
+    "ProviderAuthError": Reason.AUTH,
+    "MessageAbortedError": Reason.WORKER_DIED,
+    "ContentFilterError": Reason.REFUSED,
+    "ContextOverflowError": Reason.CONTEXT_FULL,
+}
+# opencode's own prompt to go on lacks csa's instructions.
 AFTER_COMPACTION = "The conversation was compacted. Finish the task, then give your final answer in full."
 
 
 class OpencodeDialogue(Dialogue):
+    vital_messages = ("csa.response", "permission.asked", "session.status")
+
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
         self._approvals = Approvals(self.outbox, brief.workdir)
@@ -40,6 +49,7 @@ class OpencodeDialogue(Dialogue):
         self._texts: dict[str, str] = {}
         self._error: Message | None = None
         self._busy = False
+        self._overflowed = False
         self._priced = False
         self._spent = 0.0
 
@@ -138,19 +148,21 @@ class OpencodeDialogue(Dialogue):
         yield events.TurnStarted(self._session, model)
         if (facts := self._models.get(model)) is not None:
             self._priced, has_effort = facts["priced"], self.brief.options.effort in facts["variants"]
+            if facts.get("paid_by"):
+                yield events.PaidBy(facts["paid_by"])
             if fault := unhonoured(self.brief.options, model, priced=self._priced, has_effort=has_effort):
                 yield fault
 
     def _part(self, part: Message) -> Iterator[Event]:
         match part["type"]:
             case "tool":
+                self._examiner.work_resumed()
                 yield from self._approvals.updated(part)
             case "step-start" if part["messageID"] not in self._counted:
                 self._counted.add(part["messageID"])
                 yield events.Usage(self._spent if self._priced else None)
-            case "step-finish" if self._priced:
-                self._spent += float(part["cost"])
-                yield events.Usage(self._spent, is_reply=False)
+            case "step-finish":
+                yield from self._step_finished(part)
             case "compaction" if part["messageID"] == self._last_prompt and self._reply.get("finish") == "stop":
                 if not self._reply.get("summary"):
                     self._answer_before_compaction += self._texts.values()
@@ -159,6 +171,16 @@ class OpencodeDialogue(Dialogue):
             case "text" if part.get("time", {}).get("end") and part["id"] not in self._texts:
                 self._texts[part["id"]] = str(part["text"])
                 yield events.Said(str(part["text"]))
+
+    def _step_finished(self, part: Message) -> Iterator[Event]:
+        if not self._reply.get("summary"):
+            self._overflowed = False
+        if self._priced:
+            self._spent += float(part["cost"])
+            yield events.Usage(self._spent, is_reply=False)
+        tokens, cache = part["tokens"], part["tokens"]["cache"]
+        output = int(tokens["output"]) + int(tokens["reasoning"])
+        yield events.Tokens(int(tokens["input"]), output, int(cache["read"]), int(cache["write"]))
 
     def _prompt_arrived(self, part: Message) -> None:
         if part["messageID"] not in self._prompts_without_text:
@@ -176,16 +198,30 @@ class OpencodeDialogue(Dialogue):
         # A prompt that fails before its turn begins is followed by no status.
         if not self._busy and not self._reply:
             yield events.Fault(*_explain(error))
+        elif error["name"] == "ContextOverflowError":
+            # opencode would compact and try again for ever.
+            if self._overflowed:
+                yield events.Fault(*_explain(error))
+            self._overflowed = True
 
     def _status(self, status: Message) -> Iterator[Event]:
         was_busy, self._busy = self._busy, status["type"] != "idle"
         if status["type"] == "retry":
-            self._approvals.retrying()
-            yield events.Retrying(f"API retry {status['attempt']}: {status['message']}")
-            if status["next"] - self._reply["time"]["created"] > LONGEST_RETRY_WAIT_MS * status["attempt"]:
-                yield events.Fault(api_reason(status["message"], otherwise=Reason.RATE_LIMIT), status["message"])
+            yield from self._retrying(status)
         elif was_busy and not self._busy:
             yield from self._turn_ended()
+
+    def _retrying(self, status: Message) -> Iterator[Event]:
+        message, next_try = str(status["message"]), status["next"] / 1000
+        self._approvals.retrying()
+        yield events.Retrying(f"API retry {status['attempt']}: {message}")
+        yield events.Quiet(next_try - time.time())
+        if lasting_reason(message) is Reason.BILLING:
+            yield events.Fault(Reason.BILLING, message)
+        elif status["next"] - self._reply["time"]["created"] > LONGEST_RETRY_WAIT_MS * status["attempt"]:
+            reason = api_reason(message, otherwise=Reason.RATE_LIMIT)
+            resets_at = next_try if reason is Reason.RATE_LIMIT else None
+            yield events.Fault(reason, with_reset(message, resets_at), resets_at=resets_at)
 
     def _turn_ended(self) -> Iterator[Event]:
         report = self._report()
@@ -193,7 +229,7 @@ class OpencodeDialogue(Dialogue):
         if not failed and self._unseen:
             return
         if not failed and self._reply.get("parentID") != self._last_prompt:
-            # Structured output ends the turn even when a message came during that reply.
+            # A message that comes just as the turn ends is stored, and never answered.
             self.say("A message came while you were answering. Act on it, then give your final answer again.")
             return
         yield report
@@ -203,18 +239,18 @@ class OpencodeDialogue(Dialogue):
             yield events.Idle()
 
     def _report(self) -> events.Report:
-        error, output = self._reply.get("error") or self._error, self._reply.get("structured")
-        if error and error["name"] != "StructuredOutputError":
+        error = self._reply.get("error") or self._error
+        if error:
             return events.Report(*_explain(error))
-        if self._reply.get("finish") != "stop" and output is None:
+        if self._reply.get("finish") == "length":
+            return self._examiner.cut_off("\n".join(self._texts.values()))
+        if self._reply.get("finish") != "stop":
             return events.Report(Reason.WORKER_ERROR, f"opencode stopped in mid-reply ({self._reply.get('finish')}).")
-        texts = [*self._answer_before_compaction, *self._texts.values()]
-        return self._examiner.report("\n".join(texts) or None, output)
+        return self._examiner.report_texts([*self._answer_before_compaction, *self._texts.values()])
 
 
 def _explain(error: Message) -> tuple[Reason, str]:
     details = error.get("data") or {}
     message = str(details.get("message") or error["name"]).partition("\n    at ")[0]
-    known = {"ProviderAuthError": Reason.AUTH, "MessageAbortedError": Reason.WORKER_DIED}
     otherwise = Reason.API_ERROR if error["name"] == "APIError" else Reason.WORKER_ERROR
-    return known.get(error["name"]) or api_reason(message, details.get("statusCode"), otherwise), message
+    return BY_ERROR.get(error["name"]) or api_reason(message, details.get("statusCode"), otherwise), message

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from csa.model import FileChange, Mode, PermissionRequest
-from csa.providers.answers import ANSWER_TOOL
+from csa.providers.answers import ask_for_json
 from csa.providers.base import Brief, Message
 from csa.providers.calls import ToolCall
 from csa.providers.instructions import instructions
@@ -19,20 +19,21 @@ NOTES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 def rules(brief: Brief) -> list[Message]:
     """The last match wins, and a session's rules follow all others. A denied tool is not offered."""
     asking = ("bash", "read", "grep", "glob", OUTSIDE, *(["edit"] if brief.options.mode is Mode.WRITE else []))
-    actions = {"*": "deny", **dict.fromkeys(asking, "ask"), ANSWER_TOOL: "allow"}
+    actions = {"*": "deny", **dict.fromkeys(asking, "ask")}
     return [{"permission": name, "pattern": "*", "action": action} for name, action in actions.items()]
 
 
 def prompt_settings(brief: Brief) -> Message:
     provider, _, model = (brief.options.model or "").partition("/")
+    guidance = instructions(brief)
+    if brief.schema is not None:
+        # opencode's own structured output forces a tool call, which some models reject.
+        guidance += f" {ask_for_json(brief.schema)}"
     settings = {
         "agent": AGENT,
-        "system": "\n\n".join([instructions(brief), *project_notes(brief)]),
+        "system": "\n\n".join([guidance, *project_notes(brief)]),
         "model": {"providerID": provider, "modelID": model} if provider else None,
         "variant": brief.options.effort,
-        "format": None
-        if brief.schema is None
-        else {"type": "json_schema", "schema": {"type": "object", **brief.schema}},
     }
     return {key: value for key, value in settings.items() if value is not None}
 

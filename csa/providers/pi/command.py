@@ -4,9 +4,9 @@ import json
 import os
 
 from csa.providers.base import Brief, Launch
-from csa.providers.instructions import instructions
 from csa.providers.pi.tools import offered
-from csa.providers.project import project_notes
+from csa.providers.project import instructions_file, project_notes
+from csa.providers.tool_schema import tool_schema
 
 GATE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "gate.js")
 FIXED = (
@@ -24,7 +24,7 @@ def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:
     values = {
         "--extension": GATE,
         "--tools": ",".join(offered(brief)),
-        "--append-system-prompt": _instructions_file(brief),
+        "--append-system-prompt": instructions_file(brief, project_notes(brief)),
         # Named here, because pi reads a project's `sessionDir` setting even when it does not trust the project.
         "--session-dir": f"{brief.task_folder}/session",
         "--session-id": brief.session_id or f"csa-{os.urandom(8).hex()}",
@@ -37,17 +37,10 @@ def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:
     return Launch([program, *FIXED, *flags], {**environment, "CSA_PI_SCHEMA": _schema_file(brief)})
 
 
-def _instructions_file(brief: Brief) -> str:
-    path = f"{brief.attempt_folder}/instructions.md"
-    with open(path, "w", encoding="utf-8", errors="replace") as file:
-        file.write("\n\n".join([instructions(brief), *project_notes(brief)]))
-    return path
-
-
 def _schema_file(brief: Brief) -> str:
     if brief.schema is None:
         return ""
     path = f"{brief.attempt_folder}/schema.json"
     with open(path, "w") as file:
-        json.dump({"type": "object", **{key: brief.schema[key] for key in brief.schema if key != "$schema"}}, file)
+        json.dump(tool_schema(brief.schema), file)
     return path

@@ -1,6 +1,7 @@
 """pi's RPC stream as neutral events."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 
@@ -8,10 +9,10 @@ from csa import events
 from csa.events import Event
 from csa.model import PermissionRequest, Reason
 from csa.providers.answers import ANSWER_TOOL, Examiner
-from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import api_reason, unhonoured, without_consent
-from csa.providers.pi.command import command
+from csa.providers.pi.command import agent_folder, command
 from csa.providers.pi.tools import input_to_run, to_request
 from csa.record import Record
 
@@ -27,6 +28,8 @@ class Call(Record):
 
 
 class PiDialogue(Dialogue):
+    vital_messages = ("response", "extension_ui_request", "agent_settled")
+
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
         self._examiner = Examiner(brief.schema)
@@ -44,6 +47,9 @@ class PiDialogue(Dialogue):
         self._confined = confined
         self.outbox.append({"type": "get_state"})
         return command(program, self.brief, environment)
+
+    def skill_folders(self) -> list[str]:
+        return [f"{agent_folder()}/skills", os.path.expanduser("~/.agents/skills")]
 
     def say(self, text: str) -> None:
         self._unplaced += 1
@@ -91,14 +97,18 @@ class PiDialogue(Dialogue):
             case "tool_execution_start":
                 request = self._request(message["toolCallId"], message["toolName"], message["args"])
                 self._calls[request.id] = Call(request)
+                self._examiner.work_resumed()
                 yield events.ToolStarted(request.id, request.title)
             case "tool_execution_end":
                 yield from self._finished(message["toolCallId"], message["result"], failed=bool(message["isError"]))
             case "auto_retry_start":
                 attempts = f"{message['attempt']} of {message['maxAttempts']}"
                 yield events.Retrying(f"API retry {attempts}: {message['errorMessage']}")
-            case "compaction_end":
-                yield self._usage(message["result"]["usage"], is_reply=False)
+                yield events.Quiet(float(message.get("delayMs") or 0) / 1000)
+            case "compaction_start":
+                yield events.Quiet(UNSEEN_WORK_SECONDS)
+            case "compaction_end" if (message.get("result") or {}).get("usage"):
+                yield from self._usage(message["result"]["usage"], is_reply=False)
             case "agent_settled":
                 yield from self._settled(aborted=bool(message.get("aborted")))
 
@@ -140,6 +150,8 @@ class PiDialogue(Dialogue):
     def _question(self, message: Message) -> Iterator[Event]:
         if message.get("message") == "csa:gate":
             self._gate_loaded = True
+        elif str(message.get("message")).startswith("csa:paid_by:"):
+            yield events.PaidBy(message["message"].rpartition(":")[2])
         elif message.get("title") == "csa:permission":
             asked = json.loads(message["placeholder"])
             request = self._request(asked["id"], asked["tool"], asked["input"])
@@ -148,14 +160,16 @@ class PiDialogue(Dialogue):
 
     def _reply(self, reply: Message) -> Iterator[Event]:
         self._last_reply = reply
-        yield self._usage(reply["usage"], is_reply=reply["stopReason"] not in ("error", "aborted"))
+        yield from self._usage(reply["usage"], is_reply=reply["stopReason"] not in ("error", "aborted"))
         if text := _text(reply):
             yield events.Said(text)
 
-    def _usage(self, usage: Message, *, is_reply: bool) -> events.Usage:
+    def _usage(self, usage: Message, *, is_reply: bool) -> Iterator[Event]:
         if self._spent is not None:
             self._spent += float(usage["cost"]["total"])
-        return events.Usage(self._spent, is_reply)
+        yield events.Usage(self._spent, is_reply)
+        cached = int(usage["cacheRead"]), int(usage["cacheWrite"])
+        yield events.Tokens(int(usage["input"]), int(usage["output"]), *cached)
 
     def _finished(self, call_id: str, result: Message, *, failed: bool) -> Iterator[Event]:
         call, output = self._calls.pop(call_id), _text(result)
@@ -174,6 +188,10 @@ class PiDialogue(Dialogue):
         stop, error = self._last_reply.get("stopReason"), str(self._last_reply.get("errorMessage"))
         if aborted or stop == "aborted":
             report = events.Report(Reason.WORKER_DIED, "pi's turn was aborted.")
+        elif self._last_reply.get("rawStopReason") == "refusal":
+            report = events.Report(Reason.REFUSED, error)
+        elif stop == "length":
+            report = self._examiner.cut_off(_text(self._last_reply))
         elif stop == "error":
             report = events.Report(api_reason(error), error)
         elif stop == "stop" or (stop == "toolUse" and self._output is not None):

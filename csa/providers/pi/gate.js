@@ -5,7 +5,12 @@ export default function (pi) {
   const schemaFile = process.env.CSA_PI_SCHEMA;
   delete process.env.CSA_PI_SCHEMA;
 
-  pi.on("session_start", (_event, context) => context.ui.notify("csa:gate"));
+  pi.on("session_start", (_event, context) => {
+    context.ui.notify("csa:gate");
+    if (context.model) {
+      context.ui.notify(`csa:paid_by:${context.modelRegistry.isUsingOAuth(context.model) ? "subscription" : "api_key"}`);
+    }
+  });
 
   pi.on("tool_call", async (call, context) => {
     const question = JSON.stringify({ id: call.toolCallId, tool: call.toolName, input: call.input });

@@ -3,7 +3,7 @@ import os
 from collections.abc import Mapping
 
 from csa.rehearsal.cast import Cast
-from csa.rehearsal.script import Call, Step
+from csa.rehearsal.script import Call, Say, Step
 
 MODEL = {
     "reasoning": True,
@@ -45,7 +45,7 @@ class OpencodeCast(Cast):
         return Call("write", {"filePath": path, "content": content})
 
     def answer(self, output: Mapping[str, object]) -> Step:
-        return Call("StructuredOutput", output)
+        return Say(json.dumps(output))
 
 
 CAST = OpencodeCast()

@@ -1,0 +1,145 @@
+"""The project's instructions that Claude drops together with the project's settings.
+
+Claude still loads CLAUDE.md, and the rules without `paths`, of each folder down to the working directory.
+csa supplies the rest when plain Claude would: some at the start, and the others once a file that they cover is touched.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+from csa.permissions.pathglob import PathGlob
+from csa.providers.base import Brief
+from csa.providers.claude import layers
+from csa.providers.claude.read_rules import read_rules
+from csa.providers.project import ancestry, folders_down_to_workdir, is_own_note, read_note
+from csa.scope import contains
+
+LOCAL = "CLAUDE.local.md"
+CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", LOCAL)
+# Read only where there is none of the above.
+AGENTS_FILES = ("AGENTS.md", ".claude/AGENTS.md")
+MAX_IMPORT_DEPTH = 4
+MAX_GLOBS = 200
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
+_PATHS = re.compile(r"^paths:(.*(?:\n[ \t-].*)*)", re.MULTILINE)
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+
+
+class Notes:
+    """Gives each file once."""
+
+    def __init__(self, brief: Brief) -> None:
+        self._brief = brief
+        self._given: set[str] = set()
+        withheld = [*layers.everyones(brief, "claudeMdExcludes"), *(rule.match or "/" for rule in read_rules(brief))]
+        self._withheld = [match for pattern in withheld for match in _globs("/", os.path.expanduser(pattern))]
+        self._inside = folders_down_to_workdir(brief)
+        self._above = [folder for folder in ancestry(brief.source)[:-1] if _is_trusted(folder)]
+        self._reads_agents = not any(self._claude_files(folder) for folder in (*self._above, *self._inside))
+
+    def at_start(self) -> list[str]:
+        notes: list[str] = []
+        for folder in self._above:
+            for path in self._files(folder):
+                notes += self._load(path)
+        for folder in self._inside:
+            for path in self._files(folder):
+                if not path.endswith("/CLAUDE.md"):
+                    notes += self._load(path)
+        return notes
+
+    def for_file(self, touched: str) -> list[str]:
+        touched = os.path.normpath(os.path.join(self._brief.workdir, touched))
+        notes: list[str] = []
+        for folder in ancestry(touched)[:-1]:
+            is_nested = folder not in self._inside
+            if is_nested and not contains(self._brief.workdir, folder):
+                continue
+            for path in self._files(folder) if is_nested else []:
+                notes += self._load(path)
+            for path in sorted(glob.glob(f"{glob.escape(folder)}/.claude/rules/**/*.md", recursive=True)):
+                globs = self._covered_by(path, folder)
+                if any(match.matches(touched) for match in globs) or (is_nested and not globs):
+                    notes += self._load(path)
+        return notes
+
+    def _claude_files(self, folder: str) -> list[str]:
+        paths = [f"{folder}/{name}" for name in CLAUDE_FILES]
+        if contains(self._brief.tree, folder) and not os.path.exists(paths[-1]):
+            # It is untracked, so a worktree lacks it.
+            paths[-1] = f"{self._brief.source}{folder[len(self._brief.tree) :]}/{LOCAL}"
+        users_own = os.path.abspath(f"{layers.config_folder()}/CLAUDE.md")
+        return [path for path in paths if os.path.isfile(path) and path != users_own]
+
+    def _files(self, folder: str) -> list[str]:
+        own = self._claude_files(folder)
+        if own or not self._reads_agents:
+            return own
+        return [f"{folder}/{name}" for name in AGENTS_FILES]
+
+    def _may_read(self, path: str) -> bool:
+        real = os.path.realpath(path)
+        if not os.path.isfile(real) or any(match.matches(name) for match in self._withheld for name in (path, real)):
+            return False
+        brief = self._brief
+        if contains(brief.tree, path):
+            return is_own_note(path, brief)
+        if contains(brief.source, path):
+            return is_own_note(path, brief.copy(tree=brief.source))
+        return real.endswith(".md")
+
+    def _covered_by(self, rule: str, folder: str) -> list[PathGlob]:
+        """The globs in a rule's `paths`, which may be one text, a list on one line, or a list below."""
+        front = _FRONT_MATTER.match(read_note(rule)) if self._may_read(rule) else None
+        listed = _PATHS.search(front[1]) if front else None
+        if listed is None:
+            return []
+        globs = []
+        for line in listed[1].splitlines():
+            line = re.sub(r"\s#.*", "", line).strip().removeprefix("- ")
+            if line.startswith("["):
+                line = line[1:].removesuffix("]")
+            for item in re.findall(r"(?:\{[^{}]*\}|[^,])+", line):
+                pattern = item.strip(" \"'")
+                # As in .gitignore, a bare name matches at any depth.
+                if pattern and "/" not in pattern.rstrip("/"):
+                    pattern = f"**/{pattern}"
+                if pattern:
+                    globs += _globs(folder, pattern)
+        return globs
+
+    def _load(self, path: str, depth: int = 0) -> Iterator[str]:
+        """The file, then what it imports with `@path` from the same tree."""
+        if os.path.realpath(path) in self._given or not self._may_read(path):
+            return
+        self._given.add(os.path.realpath(path))
+        text = _FRONT_MATTER.sub("", read_note(path))
+        yield f"From {path}:\n{text}"
+        for name in re.findall(r"(?<!\S)@(\S+)", _CODE.sub("", text)):
+            imported = os.path.normpath(os.path.join(os.path.dirname(path), name))
+            if depth < MAX_IMPORT_DEPTH and (
+                contains(self._brief.tree, imported) or contains(self._brief.source, imported)
+            ):
+                yield from self._load(imported, depth + 1)
+
+
+def _is_trusted(folder: str) -> bool:
+    """Anyone can leave a file in a folder such as /tmp."""
+    return os.path.isdir(folder) and not os.stat(folder).st_mode & 0o002
+
+
+def _globs(anchor: str, pattern: str) -> list[PathGlob]:
+    """One for each way of choosing from its brace lists."""
+    patterns = [pattern]
+    globs = []
+    for _ in range(MAX_GLOBS):
+        if not patterns:
+            break
+        text = patterns.pop()
+        if found := re.search(r"\{([^{}]*,[^{}]*)\}", text):
+            patterns += [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")]
+        else:
+            globs.append(PathGlob(anchor, tuple(name for name in text.split("/") if name not in ("", "."))))
+    return globs

@@ -1,0 +1,97 @@
+"""Starting the CLI as a run would, with the user's real settings, and stopping before any prompt."""
+
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+
+from csa import events
+from csa.errors import Refusal
+from csa.providers.base import Brief, Dialogue, Provider
+from csa.providers.programs import path_for
+from csa.run import Options
+from csa.setup.check import Check, failure, warning
+from csa.store.files import json_bytes
+
+NAME = "settings"
+SECONDS_TO_CONFIRM = 60
+SECONDS_TO_EXIT = 5
+
+
+def settings_check(provider: Provider, program: str) -> Check:
+    with tempfile.TemporaryDirectory(prefix="csa-", ignore_cleanup_errors=True) as scratch:
+        tree = f"{os.path.realpath(scratch)}/tree"
+        os.mkdir(tree)
+        dialogue = provider.dialogue(Brief(Options(), None, None, tree, tree, tree, scratch, scratch))
+        try:
+            provider.check(Options(), None)
+            problem = _shake_hands(dialogue, program)
+        except Refusal as refusal:
+            return failure(NAME, refusal.message, refusal.hint)
+        except OSError as error:
+            problem = f"{program} could not be run: {error}."
+    if problem is not None:
+        return failure(
+            NAME, problem, f"Correct that in {provider.name}'s own settings, or in the wrapper that starts it."
+        )
+    if dialogue.warnings:
+        return warning(NAME, " ".join(dialogue.warnings), "See docs/providers.md for the settings that csa overrules.")
+    return Check(NAME, True, f"With your own settings, {provider.name} starts and confirms csa's guards.")
+
+
+def _shake_hands(dialogue: Dialogue, program: str) -> str | None:
+    """Returns what went wrong, if anything did."""
+    tree = dialogue.brief.tree
+    launch = dialogue.launch(program, {**os.environ, "PATH": path_for(program), "PWD": tree}, None)
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
+            launch.argv,
+            bufsize=0,
+            cwd=tree,
+            env=launch.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            start_new_session=True,
+        )
+        try:
+            outcome = _converse(dialogue, process)
+        finally:
+            _dismiss(process)
+        errors.seek(0)
+        stderr = errors.read().decode(errors="replace")
+    if isinstance(outcome, events.Ready):
+        return None
+    if fault := outcome or dialogue.explain_exit(stderr):
+        return fault.error
+    return f"It did not get as far as a prompt. {stderr.strip()[-600:]}".strip()
+
+
+def _converse(dialogue: Dialogue, process: subprocess.Popen[bytes]) -> events.Ready | events.Fault | None:
+    assert process.stdin is not None and process.stdout is not None
+    deadline = time.monotonic() + SECONDS_TO_CONFIRM
+    while True:
+        with suppress(BrokenPipeError):
+            process.stdin.write(b"".join(map(json_bytes, dialogue.outbox)))
+        dialogue.outbox.clear()
+        readable, _, _ = select.select([process.stdout], [], [], max(0, deadline - time.monotonic()))
+        chunk = process.stdout.read(1 << 16) if readable else b""
+        if not chunk:
+            return None
+        for event in dialogue.feed(chunk):
+            if isinstance(event, events.Warned):
+                dialogue.warnings.append(event.text)
+            elif isinstance(event, events.Ready | events.Fault):
+                return event
+
+
+def _dismiss(process: subprocess.Popen[bytes]) -> None:
+    """Each CLI exits when its input ends."""
+    try:
+        process.communicate(timeout=SECONDS_TO_EXIT)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
