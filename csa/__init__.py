@@ -23,11 +23,21 @@ if TYPE_CHECKING:
     from csa.model import FileChange, PermissionRequest, PermissionResponse
     from csa.providers.base import Capabilities
 else:
+    _MODULES = {
+        "Capabilities": "csa.providers.base",
+        "CapabilityUnsupportedError": "csa.errors",
+        "Event": "csa.api.outcomes",
+        "FileChange": "csa.model",
+        "PermissionRequest": "csa.model",
+        "PermissionResponse": "csa.model",
+        "Refusal": "csa.errors",
+        "Result": "csa.api.outcomes",
+        "Session": "csa.api.session",
+        "create_agent": "csa.api.agent",
+    }
 
     def __getattr__(name):
         """The API is imported on first use, so that the command line does not pay for it."""
-        if name in __all__:
-            for module in ("errors", "model", "providers.base", "api.outcomes", "api.session", "api.agent"):
-                if value := getattr(__import__(f"csa.{module}", fromlist=[name]), name, None):
-                    return value
-        raise AttributeError(f"module 'csa' has no attribute {name!r}")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'csa' has no attribute {name!r}")
+        return getattr(__import__(_MODULES[name], fromlist=[name]), name)

@@ -36,17 +36,41 @@ class MalformedRecord(ValueError):
     """JSON that does not have the shape of the record it should hold."""
 
 
+class Field:
+    """Stands in a record for a field's default, so that a subclass can say more about the field."""
+
+    name: str
+    type: "Any"
+
+    def __init__(self, default: object) -> None:
+        self.default = default
+
+
 @dataclass_transform()
 class Record:
     if TYPE_CHECKING:
         _types: ClassVar[dict[str, Any]]
+        fields: ClassVar[list[Field]]
     _types = {}
 
     def __init_subclass__(cls) -> None:
-        cls._types = {**cls._types, **cls.__annotations__}
+        cls._types = {}
+        for base in cls.__bases__:
+            cls._types.update(getattr(base, "_types", {}))
+        cls._types.update(cls.__annotations__)
+        cls.fields = []
+        for name, kind in cls.__annotations__.items():
+            field = vars(cls).get(name)
+            if isinstance(field, Field):
+                field.name, field.type = name, kind
+                cls.fields.append(field)
+                setattr(cls, name, field.default)
 
     def __init__(self, *args: object, **values: object) -> None:
-        values.update(zip(self._types, args, strict=False))
+        for name, value in zip(self._types, args, strict=False):
+            if name in values:
+                raise TypeError(f"{type(self).__name__} got two values for the field {name}")
+            values[name] = value
         if len(args) > len(self._types) or not values.keys() <= self._types.keys():
             raise TypeError(f"{type(self).__name__} takes the fields {', '.join(self._types)}")
         for name in self._types:
@@ -80,7 +104,7 @@ class Record:
         for name, kind in cls._types.items():
             if name in data:
                 try:
-                    values[name] = _decode(kind, data[name])
+                    values[name] = decode(kind, data[name])
                 except ValueError as error:
                     raise MalformedRecord(f"{name}: {error}") from None
             elif not hasattr(cls, name):
@@ -101,17 +125,17 @@ def _plain(value: object) -> object:
     return value.to_json() if isinstance(value, Record) else value
 
 
-def _decode(kind: "Any", value: "Any") -> object:
+def decode(kind: "Any", value: "Any") -> object:
     if kind is object or type(value) is kind or (kind is float and type(value) is int):
         return value
     if isinstance(kind, UnionType):
         (present,) = (member for member in kind.__args__ if member is not NoneType)
-        return None if value is None else _decode(present, value)
+        return None if value is None else decode(present, value)
     if isinstance(kind, GenericAlias):
         if kind.__origin__ is list and isinstance(value, list):
-            return [_decode(kind.__args__[0], item) for item in value]
+            return [decode(kind.__args__[0], item) for item in value]
         if kind.__origin__ is dict and isinstance(value, dict):
-            return {key: _decode(kind.__args__[1], item) for key, item in value.items()}
+            return {key: decode(kind.__args__[1], item) for key, item in value.items()}
     elif issubclass(kind, Record):
         return kind.from_json(value)
     elif issubclass(kind, Word):

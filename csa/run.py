@@ -4,14 +4,13 @@ from csa.model import (
     Confinement,
     Grant,
     Kind,
-    Mode,
     PermissionMode,
     PermissionRequest,
     PolicyResult,
     Reason,
-    Rule,
     Status,
 )
+from csa.options import Options
 from csa.record import Record, Word
 
 FORMAT_VERSION = 1
@@ -23,42 +22,6 @@ class Place(Word):
     SHARED = "shared"
     WORKTREE = "worktree"
     SNAPSHOT = "snapshot"
-
-
-class Caps(Record):
-    max_turns: int = 80
-    budget_usd: float = 5.0
-    timeout_min: float = 45.0
-    idle_min: float = 10.0
-
-
-class Options(Record):
-    """What an attempt may do. `resume` starts from the last attempt's options."""
-
-    mode: Mode = Mode.REVIEW
-    scopes: list[str] = []
-    allow_bash: list[str] = []
-    allow_runners: bool = False
-    browser: bool = False
-    model: str | None = None
-    effort: str | None = None
-    caps: Caps = Caps()
-    permission_mode: PermissionMode = PermissionMode.DONT_ASK
-    on_permission: str | None = None
-    inherit_settings: bool = False
-    verify: str | None = None
-    sandbox: bool = False
-    allow_write: list[str] = []
-    allow_network: bool = False
-    byproducts: list[str] = []
-    setup: str | None = None
-    borrowing: bool = True
-    # Globs for more folders to borrow.
-    borrow: list[str] = []
-    worktree_root: str | None = None
-    # The task's own rules last across attempts; those from config files are read anew for each.
-    rules: list[Rule] = []
-    config_rules: list[Rule] = []
 
 
 class Process(Record):
@@ -89,44 +52,57 @@ class Environment(Record):
     folders: list[str] = []
 
 
-class Attempt(Options):
+class Progress(Record):
+    """Where an attempt is, and what it has used so far."""
+
     number: int = 1
+    # Marks the attempt's processes.
     nonce: str = ""
-    status: Status = Status.RUNNING
-    reason: Reason | None = None
-    error: str | None = None
-    hint: str | None = None
     warnings: list[str] = []
     started_at: float = 0.0
-    finished_at: float | None = None
     launcher: Process | None = None
     worker: Process | None = None
-    launcher_lost: bool = False
     caps_not_in_force: list[str] = []
     confinement: Confinement | None = None
     environment: Environment = Environment()
+    # Whether the violations of earlier attempts were waived as it began.
     accepts_changes: bool = False
-    # How far the attempt got: the worker may have the prompt, the model has replied, the tree has been examined.
+    # How far it got: the worker may have the prompt, the model has replied, the tree has been examined.
     prompted: bool = False
     answered: bool = False
     checked: bool = False
     activity: Activity | None = None
     pending: list[Pending] = []
-    exit_code: int | None = None
-    is_error: bool | None = None
     num_turns: int | None = None
     cost_usd: float | None = None
     # Tokens over the whole session, as `input_tokens`, `output_tokens` and whatever else the provider counts.
     usage: dict[str, int] | None = None
     # The kind of credential, never its value.
     paid_by: str | None = None
-    # When the usage limit that ended the attempt lifts.
-    resets_at: float | None = None
     model_resolved: str | None = None
     denials: int = 0
+
+
+class Ending(Record):
+    """How an attempt ended."""
+
+    status: Status = Status.RUNNING
+    reason: Reason | None = None
+    error: str | None = None
+    hint: str | None = None
+    finished_at: float | None = None
+    launcher_lost: bool = False
+    exit_code: int | None = None
+    is_error: bool | None = None
+    # When the usage limit that ended the attempt lifts.
+    resets_at: float | None = None
     changed_total: int = 0
     out_of_scope: list[str] = []
     out_of_scope_total: int = 0
+
+
+class Attempt(Options, Progress, Ending):
+    """One run of a launcher. Its three parts are stored as one flat object."""
 
 
 class Task(Record):

@@ -19,6 +19,7 @@ LAYERS = [
     {"providers", "repo", "store", "rehearsal"},
     {"permissions", "verdict", "hints", "review", "responses", "identity"},
     {"run", "events", "lines"},
+    {"options"},
     {"model", "scope", "text", "interpreter"},
     {"record", "errors", "descriptors"},
 ]

@@ -13,7 +13,7 @@ import csa
 from csa.cli.main import VERBS, parse, verb_parser
 from csa.model import Reason, Status
 from csa.rehearsal.script import bash, review, write_file
-from csa.tasks.config import Config
+from csa.tasks.config import KEYS
 from tests.support.repos import commit, git, write
 from tests.support.tools import PROJECT
 from tests.support.world import CSA
@@ -51,7 +51,9 @@ def test_every_documented_command_parses():
 
 def test_every_flag_is_documented_and_every_documented_flag_exists():
     real = {flag for verb in VERBS for flag in re.findall(r"--[a-z-]+", verb_parser(verb).format_help())}
-    assert real <= set(re.findall(r"--[a-z-]+", page("cli.md") + page("permissions.md")))
+    documented = set(re.findall(r"--[a-z-]+", page("cli.md") + page("permissions.md")))
+    assert {flag.replace("--no-", "--") for flag in real} <= {flag.replace("--no-", "--") for flag in documented}
+    real |= {flag.replace("--", "--no-") for flag in real}
     ours = [path for path in PAGES if path.name != "providers.md"]
     assert {flag for path in ours for flag in re.findall(r"`(--[a-z-]+)", path.read_text())} <= real
 
@@ -59,7 +61,7 @@ def test_every_flag_is_documented_and_every_documented_flag_exists():
 def test_every_status_reason_key_and_argument_is_documented():
     statuses = (PROJECT / "skill/references/statuses.md").read_text()
     assert [word for word in (*Status, *Reason) if f"`{word}`" not in statuses] == []
-    assert [key for key in vars(Config()) if f"`{key}`" not in page("permissions.md")] == []
+    assert [key for key in KEYS if f"`{key}`" not in page("permissions.md")] == []
     members = [name for name in vars(csa.Session) if not name.startswith("_")]
     names = [*list(inspect.signature(csa.create_agent).parameters)[1:], *members]
     assert [name for name in names if f"`{name}" not in page("python-api.md")] == []

@@ -20,9 +20,9 @@ from csa.store.logs import Tail
 from csa.store.records import ENDING, mark_reported
 from csa.tasks import control
 from csa.tasks.admission import Launched
-from csa.tasks.options import Wishes
-from csa.tasks.resume import NextAttempt, resume
-from csa.tasks.start import NewTask, start
+from csa.tasks.choices import Choices
+from csa.tasks.resume import resume
+from csa.tasks.start import start
 from csa.tasks.state import State, require
 from csa.tasks.transcript import Transcript
 
@@ -38,13 +38,16 @@ class Session:
     Every method may be called from any thread. Listeners run one at a time on the session's own thread.
     """
 
-    def __init__(self, location: Location, new: NewTask, handler: PermissionHandler | None) -> None:
-        self.task: str = new.task_id
-        self.capabilities: Capabilities = load_provider(new.provider).capabilities.copy()
+    def __init__(
+        self, location: Location, task: str, provider: str, choices: Choices, handler: PermissionHandler | None
+    ) -> None:
+        self.task: str = task
+        self.capabilities: Capabilities = load_provider(provider).capabilities.copy()
         self._location = location
-        self._new = new
+        self._provider = provider
         self._handler = handler
-        self._wishes = new.wishes
+        # For the next prompt.
+        self._choices = choices
         self._listeners: dict[str, list[Listener]] = {name: [] for name in EVENT_TYPES}
         self._outcome: Future[Result] | None = None
         self._relay: threading.Thread | None = None
@@ -67,10 +70,10 @@ class Session:
         """Returns as soon as the worker is running."""
         with self._starting:
             if self._outcome is None:
-                launched = start(self._location, self._new.copy(wishes=self._wishes), prompt, attached=False)
+                launched = start(self._location, self.task, self._choices, prompt, attached=False)
             else:
-                launched = resume(self._location.root, self.task, NextAttempt(self._wishes), prompt, attached=False)
-            self._wishes, self._outcome = Wishes(), Future()
+                launched = resume(self._location.root, self.task, self._choices, prompt, attached=False)
+            self._choices, self._outcome = Choices("resume"), Future()
             self._relay = threading.Thread(target=self._relay_attempt, args=(launched, self._outcome), daemon=True)
             self._relay.start()
 
@@ -92,7 +95,7 @@ class Session:
 
     def respond(self, request_id: str, response: PermissionResponse) -> bool:
         """Answers a pending request. Returns whether the call runs, which a `block` can still prevent."""
-        control.require_callback(self._new.provider)
+        control.require_callback(self._provider)
         return control.respond(self._state(), request_id, response, "api")["behavior"] == "allow"
 
     def send(self, text: str) -> None:
@@ -102,8 +105,8 @@ class Session:
     def set_permission_mode(self, mode: str) -> None:
         """Takes effect at once, also for the requests that are pending, and lasts for later prompts."""
         parsed = parse_mode(mode)
-        control.require_callback(self._new.provider)
-        self._wishes = self._wishes.copy(permission_mode=parsed)
+        control.require_callback(self._provider)
+        self._choices.said["permission_mode"] = parsed
         try:
             if self._outcome is not None:
                 control.set_mode(self._state(), parsed)

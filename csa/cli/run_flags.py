@@ -1,67 +1,44 @@
-"""The flags of the verbs that start a worker."""
+"""The flags of the verbs that start a worker, made from the table of options."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from typing import Any
 
 from csa.cli.flags import add_check, add_max_bytes, positive, positive_whole
-from csa.model import DEFAULT_PROVIDER, PROVIDERS, Mode
-from csa.permissions.modes import MODE_NAMES, parse_mode
-from csa.run import Caps
+from csa.model import PermissionMode
+from csa.options import SUBJECT, TABLE, CallOptions, FromConfig, Option, options_of
+from csa.permissions.modes import MODE_NAMES
 from csa.tasks.admission import Launched
-from csa.tasks.config import read_config
-from csa.tasks.inputs import read_object
-from csa.tasks.options import EFFORTS, Wishes
+from csa.tasks.choices import Choices, choices_from
+
+_TAKING_BACK = "Put no- before a flag, as in --no-verify, to take back what a config or an earlier attempt set."
 
 
 def add_provider(parser: ArgumentParser) -> None:
-    text = f"the worker's CLI (default: {DEFAULT_PROVIDER}; cursor is unverified)"
-    parser.add_argument("--provider", choices=PROVIDERS, default=DEFAULT_PROVIDER, help=text)
+    entry = TABLE["provider"]
+    parser.add_argument(entry.flag, default=entry.default, **_settings(entry))
 
 
-def add_work(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("the work").add_argument
-    add("--mode", choices=[mode.value for mode in Mode], help="review changes nothing, and is where a task starts")
-    add("--scope", dest="scopes", action="append", metavar="PATH", help="a file or folder that may change; repeatable")
-    add("--schema", metavar="FILE|none", help="a JSON Schema for the answer; a review has a preset, and none is prose")
-    add("--verify", metavar="CMD", help="a command that csa runs at the end, and that has to pass")
-
-
-def add_worker(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("permissions").add_argument
-    add("--allow-bash", action="append", metavar="PREFIX", help="allow commands that start so; repeatable")
-    add("--allow-runners", action="store_true", help="allow the well-known test, lint and build runners")
-    add("--browser", action="store_true", help="give the worker a headless browser")
-    add("--permission-mode", choices=MODE_NAMES, metavar="MODE", help=f"{', '.join(MODE_NAMES)} (default: dont-ask)")
-    add("--policy", metavar="FILE", help="a JSON file of rules and defaults")
-    add("--on-permission", metavar="CMD", help="a command that answers each request, as JSON on stdin and stdout")
-    add("--inherit-settings", action="store_true", help="load all of Claude's settings files, allow rules included")
-    add("--sandbox", action=BooleanOptionalAction, help="have the kernel confine shell commands")
-    add("--allow-write", action="append", metavar="PATH", help="let sandboxed commands write here too; repeatable")
-    add("--allow-network", action="store_true", help="let sandboxed commands use the network")
-    add = parser.add_argument_group("dependencies").add_argument
-    add("--borrow", dest="borrowing", action=BooleanOptionalAction, help="lend the task's tree your dependencies")
-    add("--setup", metavar="CMD", help="instead of borrowing, run CMD once in the task's new tree")
-    add = parser.add_argument_group("model and caps").add_argument
-    add("--model", help="an alias such as sonnet, or a full model id")
-    add("--effort", choices=EFFORTS)
-    add("--max-turns", type=positive_whole, metavar="N", help=f"default: {Caps.max_turns}")
-    add("--budget-usd", type=positive, metavar="X", help=f"default: {Caps.budget_usd:g}")
-    add("--timeout-min", type=positive, metavar="M", help=f"default: {Caps.timeout_min:g}")
-    add("--idle-min", type=positive, metavar="M", help=f"stop a worker this long silent (default: {Caps.idle_min:g})")
-    parser.add_argument("--detach", action="store_true", help="return as soon as the worker is running")
+def add_options(parser: ArgumentParser, verb: str) -> None:
+    parser.description = f"{parser.description}\n\n{_TAKING_BACK}"
+    groups: dict[str, Any] = {}
+    subjects = None
+    for entry in options_of(verb):
+        if entry.group not in groups:
+            groups[entry.group] = parser.add_argument_group(entry.group)
+        group = groups[entry.group]
+        if entry.group == SUBJECT:
+            group = subjects = subjects or group.add_mutually_exclusive_group()
+        group.add_argument(entry.flag, dest=entry.keyword, **_settings(entry))
+        if _can_be_taken_back(entry, verb):
+            parser.add_argument(f"--no-{entry.flag[2:]}", action="store_true", help=SUPPRESS)
+    parser.add_argument("--detach", action="store_true", help="return as soon as the task is running")
     add_check(parser)
     add_max_bytes(parser)
 
 
-def wishes_of(arguments: Namespace) -> Wishes:
-    given = {name: value for name in vars(Wishes()) if (value := getattr(arguments, name, None)) is not None}
-    for name, convert in (("mode", Mode), ("permission_mode", parse_mode), ("policy", read_config)):
-        if name in given:
-            given[name] = convert(given[name])
-    return Wishes(**given)
-
-
-def schema_of(arguments: Namespace) -> dict[str, object] | None:
-    return None if arguments.schema in (None, "none") else read_object(arguments.schema, "schema")
+def choices_of(arguments: Namespace, verb: str) -> Choices:
+    names = [name for entry in options_of(verb) for name in (entry.keyword, f"no_{entry.keyword}")]
+    return choices_from(verb, {name: getattr(arguments, name, None) for name in names})
 
 
 def attend(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
@@ -69,3 +46,27 @@ def attend(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
     from csa.cli.attend import see_through
 
     return see_through(launched, arguments, as_json=as_json)
+
+
+def _settings(entry: Option) -> dict[str, Any]:
+    if entry.type is bool:
+        return {"action": BooleanOptionalAction, "help": entry.help}
+    settings: dict[str, Any] = {"metavar": entry.metavar, "help": entry.help}
+    if entry.is_list:
+        settings.update(action="append", help=f"{entry.help}; repeatable")
+    elif entry.type is PermissionMode:
+        settings["choices"] = MODE_NAMES
+    elif entry.choices:
+        settings["choices"] = list(map(str, entry.choices))
+    elif entry.type is int:
+        settings["type"] = positive_whole
+    elif entry.type is float:
+        settings["type"] = positive
+    return settings
+
+
+def _can_be_taken_back(entry: Option, verb: str) -> bool:
+    """A switch has its own negative."""
+    if entry.type is bool:
+        return False
+    return entry.config is not FromConfig.NEVER or (verb == "resume" and entry not in CallOptions.fields)

@@ -7,8 +7,8 @@ from csa.errors import CapabilityUnsupportedError
 from csa.events import Event, Fault, Misread
 from csa.lines import JsonLines, Oversized
 from csa.model import PermissionRequest, PolicyResult, Reason, Rule
+from csa.options import Options
 from csa.record import Record
-from csa.run import Options
 from csa.text import clip
 
 TYPE_CHECKING = False

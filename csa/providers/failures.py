@@ -5,7 +5,7 @@ import time
 
 from csa.events import Fault
 from csa.model import PermissionRequest, Reason
-from csa.run import Caps, Options
+from csa.options import Caps, Options
 
 BY_STATUS = {
     401: Reason.AUTH,

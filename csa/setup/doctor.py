@@ -11,9 +11,9 @@ from csa import __version__
 from csa.borrowing.probe import borrowing_obstacle
 from csa.errors import Refusal
 from csa.identity import in_codex_sandbox
+from csa.options import Options
 from csa.providers.base import Provider
 from csa.providers.programs import ask_program, find_program, require_program
-from csa.run import Options
 from csa.sandbox.support import NAMESPACE_FIX, missing_guarantees
 from csa.setup import skill
 from csa.setup.check import Check, failure, warning

@@ -1,39 +1,23 @@
-"""Rules and defaults from `--policy`, the repository and the user."""
+"""Rules and defaults from `--policy`, the repository's config and the user's."""
 
+import json
 import os
+from typing import Any
 
 from csa.errors import Refusal
-from csa.model import PermissionMode, PolicyResult, Rule
-from csa.permissions.modes import is_no_looser, parse_mode
-from csa.record import MalformedRecord, Record
-from csa.store.layout import Location
+from csa.model import PermissionMode, PolicyResult
+from csa.options import TABLE, FromConfig, Option
+from csa.permissions.modes import is_no_looser
+from csa.tasks.choices import checked_value
 from csa.tasks.inputs import read_object
 from csa.tasks.paths import linux_path
 
-
-class Config(Record):
-    rules: list[Rule] = []
-    permission_mode: PermissionMode | None = None
-    byproducts: list[str] = []
-    sandbox: bool | None = None
-    allow_write: list[str] = []
-    allow_network: bool | None = None
-    setup: str | None = None
-    borrow: list[str] = []
-    worktree_root: str | None = None
-    trusted_projects: list[str] = []
-
-    def over(self, other: "Config") -> "Config":
-        """Lists add up; for the rest, this one's value wins where it has one."""
-        merged = {
-            key: value + getattr(other, key)
-            if isinstance(value, list)
-            else getattr(other, key)
-            if value is None
-            else value
-            for key, value in vars(self).items()
-        }
-        return Config().copy(**merged)
+# Options by name. A key that a file leaves out, or sets to null, is not said.
+Config = dict[str, Any]
+TRUSTED_PROJECTS = Option([])
+TRUSTED_PROJECTS.name, TRUSTED_PROJECTS.type = "trusted_projects", list[str]
+KEYS = {entry.name: entry for entry in TABLE.values() if entry.config is not FromConfig.NEVER}
+KEYS[TRUSTED_PROJECTS.name] = TRUSTED_PROJECTS
 
 
 def user_config_path() -> str:
@@ -43,23 +27,18 @@ def user_config_path() -> str:
 
 
 def parse_config(data: dict[str, object], source: str) -> Config:
-    known = list(Config().to_json())
-    if unknown := [key for key in data if key not in known]:
-        raise Refusal(
-            "bad_config", f"{source} has the unknown key {unknown[0]!r}.", f"The keys are {', '.join(known)}."
-        )
-    mode = data.get("permission_mode")
-    try:
-        config = Config.from_json({key: data[key] for key in data if key not in ("rules", "permission_mode")})
-        config.permission_mode = None if mode is None else parse_mode(str(mode))
-    except MalformedRecord as error:
-        raise Refusal("bad_config", f"{source}: {error}.", "Correct that value; see docs/permissions.md.") from None
-    except Refusal as refusal:
-        raise Refusal("bad_config", f"{source}: {refusal.message}", refusal.hint) from None
-    if "rules" in data:
-        from csa.permissions.rules import parse_rules
-
-        config.rules = parse_rules(data["rules"], source)
+    config = {}
+    for key, value in data.items():
+        if key not in KEYS:
+            raise Refusal("bad_config", f"{source} has the unknown key {key!r}.", f"The keys are {', '.join(KEYS)}.")
+        if value is None and key != "rules":
+            continue
+        try:
+            config[key] = checked_value(KEYS[key], value, key, source)
+        except Refusal as refusal:
+            if key == "rules":
+                raise
+            raise Refusal("bad_config", f"{source}: {refusal.message}", refusal.hint) from None
     return config
 
 
@@ -67,32 +46,51 @@ def read_config(path: str) -> Config:
     return parse_config(read_object(path, "config"), path)
 
 
-def standing_config(location: Location, default_mode: PermissionMode, warnings: list[str]) -> Config:
-    """The repository's file over the user's."""
+def merged(first: Config, second: Config) -> Config:
+    """Lists add up. For the rest, `first` wins where it says anything."""
+    config = {**second, **first}
+    for key in first.keys() & second.keys():
+        if isinstance(first[key], list):
+            config[key] = first[key] + second[key]
+    return config
+
+
+def standing_config(root: str, defaults: Config, warnings: list[str]) -> Config:
+    """The repository's file over the user's. `defaults` are what holds where neither says anything."""
     user = _read_if_present(user_config_path())
-    path = f"{location.root}/.csa/config.json"
+    path = f"{root}/.csa/config.json"
     project = _read_if_present(path)
-    if location.root in (os.path.realpath(linux_path(trusted)) for trusted in user.trusted_projects):
-        return project.over(user)
-    mode = project.permission_mode
-    tightening = Config(
-        rules=[rule for rule in project.rules if rule.result is not PolicyResult.ALLOW],
-        permission_mode=mode if mode and is_no_looser(mode, user.permission_mode or default_mode) else None,
-        sandbox=project.sandbox or None,
-        allow_network=None if project.allow_network else project.allow_network,
-    )
-    ignored = [key for key, value in vars(project).items() if value and value != getattr(tightening, key)]
+    if root in (os.path.realpath(linux_path(trusted)) for trusted in user.get("trusted_projects", ())):
+        return merged(project, user)
+    tightening = {}
+    ignored = []
+    for key, value in project.items():
+        otherwise = user.get(key, defaults.get(key, KEYS[key].default))
+        if key == "rules":
+            tightening[key] = [rule for rule in value if rule.result is not PolicyResult.ALLOW]
+        elif KEYS[key].config is FromConfig.TIGHTENING and _is_no_looser(key, value, otherwise):
+            tightening[key] = value
+        if value not in (tightening.get(key), otherwise, []):
+            ignored.append(key)
     if ignored:
         warnings.append(
             f"{path} can only tighten, so what it loosens in {', '.join(ignored)} was ignored. "
-            f"To trust it, list the repository under trusted_projects in {user_config_path()}."
+            f'To trust it, add "trusted_projects": [{json.dumps(root)}] to {user_config_path()}.'
         )
-    return tightening.over(user)
+    return merged(tightening, user)
+
+
+def _is_no_looser(key: str, value: Any, otherwise: Any) -> bool:
+    if isinstance(value, PermissionMode):
+        return is_no_looser(value, otherwise)
+    if key == "sandbox":
+        return bool(value)
+    return otherwise is None or value <= otherwise
 
 
 def _read_if_present(path: str) -> Config:
     if not os.path.lexists(path):
-        return Config()
+        return {}
     # A cloned link to a terminal or a pipe would never finish being read.
     if not os.path.isfile(path):
         raise Refusal("bad_config", f"{path} is not a regular file.", "Replace it with one, or remove it.")

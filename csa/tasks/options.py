@@ -1,154 +1,175 @@
-"""From what a caller asked for, the config and the last attempt, to an attempt's options."""
+"""An attempt's options, from what the caller said, the config files and the last attempt.
 
-import math
+For a new task the order is: the caller, `--policy`, the repository's config, the user's, and the defaults. Lists add
+up. A resume starts from the last attempt instead of the config files. What its `--policy` says replaces what was there,
+and so does a flag, except that a repeatable flag adds to its list.
+"""
+
 import os
+from collections.abc import Mapping
 
 from csa.errors import CapabilityUnsupportedError, Refusal
 from csa.model import Mode, PermissionMode
+from csa.options import TABLE, CallOptions, Caps, Options
+from csa.providers import load_provider
 from csa.providers.base import Provider
 from csa.record import Record
-from csa.run import Attempt, Options
+from csa.run import Attempt, Task
 from csa.store.layout import Location
-from csa.tasks.config import Config, standing_config
+from csa.tasks.choices import Choices
+from csa.tasks.config import Config, merged, read_config, standing_config
+from csa.tasks.inputs import checked_schema, read_object
 from csa.tasks.paths import linux_path
 from csa.tasks.scopes import resolve_scope
 
-EFFORTS = ("low", "medium", "high", "xhigh", "max")
 MODES_THAT_ASK = (PermissionMode.ASK, PermissionMode.ACCEPT_EDITS, PermissionMode.AUTO)
-# Naming a handler outranks a config that has one of these.
+# Naming a handler outranks a config or an earlier attempt that has one of these.
 MODES_THAT_BYPASS_A_HANDLER = (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO)
+# A config's value for these is meant for one provider, or for a task that writes.
+FOR_ONE_PROVIDER = ("model", "effort")
+FOR_WRITERS = ("verify",)
 
 
-class Wishes(Record):
-    """None, and an empty list, mean "not said". `usual_mode` is the permission mode when nothing else names one."""
-
-    mode: Mode | None = None
-    scopes: list[str] = []
-    allow_bash: list[str] = []
-    browser: bool = False
-    model: str | None = None
-    effort: str | None = None
-    max_turns: int | None = None
-    budget_usd: float | None = None
-    timeout_min: float | None = None
-    idle_min: float | None = None
-    permission_mode: PermissionMode | None = None
-    usual_mode: PermissionMode = PermissionMode.DONT_ASK
-    has_handler: bool = False
-    on_permission: str | None = None
-    policy: Config = Config()
-    inherit_settings: bool = False
-    verify: str | None = None
-    sandbox: bool | None = None
-    allow_write: list[str] = []
-    allow_network: bool = False
-    allow_runners: bool = False
-    setup: str | None = None
-    borrowing: bool | None = None
+class Plan(Record):
+    attempt: Attempt
+    call: CallOptions
+    provider: Provider
 
 
-def plan_attempt(wishes: Wishes, last: Attempt | None, where: Location, provider: Provider) -> Attempt:
-    """`where` is the tree and folder that scopes are relative to."""
-    base = last or Options()
-    attempt = Attempt(number=last.number + 1 if last else 1, nonce=os.urandom(16).hex())
-    for name in Options().to_json():
-        setattr(attempt, name, getattr(base, name))
-    _check_texts(wishes)
-    _set_reach(attempt, wishes, where)
-    _set_caps(attempt, wishes, provider)
-    _set_policy(attempt, wishes, where, is_first=last is None)
-    for name in ("browser", "model", "effort", "on_permission", "inherit_settings", "verify", "allow_runners"):
-        setattr(attempt, name, getattr(wishes, name) or getattr(attempt, name))
-    _check_capabilities(attempt, wishes, provider)
-    attempt.warnings += filter(None, [provider.caveat])
+def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Plan:
+    """`where` is the tree and folder that paths are relative to. `earlier` is the task that is being resumed."""
+    warnings: list[str] = []
+    said = dict(choices.said)
+    policy = read_config(said["policy"]) if "policy" in said else {}
+    has_handler = choices.has_handler or "on_permission" in said
+    defaults = dict(choices.defaults)
+    if has_handler:
+        defaults["permission_mode"] = PermissionMode.ASK
+    standing = standing_config(where.root, defaults, warnings)
+    config_rules = standing.pop("rules", [])
+    inherited = _carried_over(earlier, standing) if earlier else standing
+    if has_handler and inherited.get("permission_mode") in MODES_THAT_BYPASS_A_HANDLER:
+        del inherited["permission_mode"]
+    configured = {**inherited, **policy} if earlier else _applicable(merged(policy, inherited), choices)
+    values = {**defaults, **configured}
+    for name in choices.cleared:
+        values.pop(name, None)
+    if "scopes" in said and earlier is None:
+        # A scope that is named narrows the front end's default, where other lists add to theirs.
+        values.pop("scopes", None)
+    _resolve_paths(said, values, where, choices)
+    for name, value in said.items():
+        # On a resume, what is added goes after what was there.
+        if isinstance(value, list) and name in values:
+            value = values[name] + value if earlier else value + values[name]
+        values[name] = value
+    attempt = _new_attempt(values, earlier)
+    attempt.config_rules, attempt.warnings = config_rules, warnings
+    call = CallOptions(**{field.name: values[field.name] for field in CallOptions.fields if field.name in values})
+    provider = load_provider(call.provider)
+    _check_reach(attempt, said)
+    _check_capabilities(attempt, said, provider)
+    return Plan(attempt, call, provider)
+
+
+def chosen_provider(choices: Choices, root: str) -> str:
+    """The provider that a new task would get, for a front end whose defaults depend on it."""
+    policy = read_config(choices.said["policy"]) if "policy" in choices.said else {}
+    configured = {} if "provider" in choices.cleared else {**standing_config(root, {}, []), **policy}
+    return str({**configured, **choices.said}.get("provider", CallOptions.provider))
+
+
+def schema_of(call: CallOptions, otherwise: dict[str, object] | None) -> dict[str, object] | None:
+    if call.schema is None:
+        return otherwise
+    if call.schema == "none":
+        return None
+    if isinstance(call.schema, Mapping):
+        return checked_schema(dict(call.schema))
+    if not isinstance(call.schema, str | os.PathLike):
+        raise Refusal("bad_schema", "The schema is not a mapping.", 'Pass the schema, its file, or "none".')
+    return checked_schema(read_object(os.fspath(call.schema), "schema"))
+
+
+def _carried_over(earlier: Task, standing: Config) -> Config:
+    last = earlier.attempt
+    values = {field.name: getattr(last, field.name) for field in Options.fields}
+    values.update(vars(last.caps), provider=earlier.provider)
+    # A config can still confine a task that has begun.
+    values["sandbox"] = last.sandbox or standing.get("sandbox", False)
+    return merged(values, {key: value for key, value in standing.items() if key in TABLE and TABLE[key].reread})
+
+
+def _applicable(config: Config, choices: Choices) -> Config:
+    """A config's values are defaults for flags, so each counts only where its flag would make sense."""
+    chosen = {**choices.defaults, **choices.said}
+    its_provider = config.get("provider", CallOptions.provider)
+    applicable = {key: value for key, value in config.items() if key in TABLE and choices.verb in TABLE[key].verbs}
+    for key in FOR_ONE_PROVIDER:
+        if chosen.get("provider", its_provider) != its_provider:
+            applicable.pop(key, None)
+    for key in FOR_WRITERS:
+        if chosen.get("mode") is not Mode.WRITE:
+            applicable.pop(key, None)
+    return applicable
+
+
+def _resolve_paths(said: Config, values: Config, where: Location, choices: Choices) -> None:
+    if said.get("mode", values.get("mode")) is Mode.WRITE:
+        if "scopes" in said:
+            said["scopes"] = [resolve_scope(text, where.tree, where.cwd) for text in said["scopes"]]
+        elif "scopes" in choices.defaults and "scopes" in values:
+            values["scopes"] = [resolve_scope(text, where.tree, where.cwd) for text in values["scopes"]]
+    for source in (said, values):
+        if "allow_write" in source:
+            paths = (os.path.join(where.cwd, linux_path(path)) for path in source["allow_write"])
+            source["allow_write"] = list(map(os.path.realpath, paths))
+
+
+def _new_attempt(values: Config, earlier: Task | None) -> Attempt:
+    attempt = Attempt(number=earlier.attempt.number + 1 if earlier else 1, nonce=os.urandom(16).hex())
+    for record, fields in ((attempt, Options.fields), (attempt.caps, Caps.fields)):
+        for field in fields:
+            if field.name in values:
+                setattr(record, field.name, values[field.name])
+    attempt.allow_bash = [prefix.strip() for prefix in attempt.allow_bash]
+    for field in Options.fields:
+        if field.type == list[str]:
+            setattr(attempt, field.name, list(dict.fromkeys(getattr(attempt, field.name))))
     return attempt
 
 
-def _merged(first: list[str], second: list[str]) -> list[str]:
-    return list(dict.fromkeys([*first, *second]))
-
-
-def _check_texts(wishes: Wishes) -> None:
-    texts = [("--model", wishes.model), ("--verify", wishes.verify), ("--on-permission", wishes.on_permission)]
-    texts.append(("--setup", wishes.setup))
-    texts += [("--allow-bash", prefix) for prefix in wishes.allow_bash]
-    for flag, text in [*texts, *(("--allow-write", path) for path in wishes.allow_write)]:
-        if text is not None and (not text.strip() or "\0" in text):
-            raise Refusal("bad_option", f"{flag} is empty or is not text.", "Give it a value, or leave it out.")
-    if wishes.effort not in (None, *EFFORTS):
-        raise Refusal("bad_option", f"{wishes.effort!r} is not an effort.", f"Choose from {', '.join(EFFORTS)}.")
-
-
-def _set_reach(attempt: Attempt, wishes: Wishes, where: Location) -> None:
-    attempt.mode = wishes.mode or attempt.mode
-    attempt.allow_bash = _merged(attempt.allow_bash, [prefix.strip() for prefix in wishes.allow_bash])
+def _check_reach(attempt: Attempt, said: Config) -> None:
     if attempt.mode is Mode.REVIEW:
-        if wishes.scopes:
+        if said.get("scopes"):
             raise Refusal("bad_scope", "A review changes nothing, so it takes no --scope.", "Add `--mode write`.")
         attempt.scopes = []
-        return
-    attempt.scopes = _merged(attempt.scopes, [resolve_scope(text, where.tree, where.cwd) for text in wishes.scopes])
-    if not attempt.scopes:
+    elif not attempt.scopes:
         hint = "Name what the worker may change, as in `--scope src`; `--scope .` is everything."
         raise Refusal("bad_scope", "Write mode needs at least one --scope.", hint)
-
-
-def _set_caps(attempt: Attempt, wishes: Wishes, provider: Provider) -> None:
-    given = {name: getattr(wishes, name) for name in vars(attempt.caps) if getattr(wishes, name) is not None}
-    for name, value in given.items():
-        kinds = (int,) if name == "max_turns" else (int, float)
-        if type(value) not in kinds or not 0 < value < math.inf:
-            raise Refusal("bad_option", f"{name} is {value!r}.", "Give it a positive, finite number.")
-    attempt.caps = attempt.caps.copy(**given)
-    can = provider.capabilities
-    attempt.caps_not_in_force = [
-        *([] if can.counts_turns else ["max_turns"]),
-        *([] if can.reports_cost else ["budget_usd"]),
-    ]
-
-
-def _set_policy(attempt: Attempt, wishes: Wishes, where: Location, *, is_first: bool) -> None:
-    has_handler = wishes.has_handler or wishes.on_permission is not None
-    usual = PermissionMode.ASK if has_handler else wishes.usual_mode
-    standing = standing_config(where, usual, attempt.warnings)
-    if has_handler and standing.permission_mode in MODES_THAT_BYPASS_A_HANDLER:
-        standing.permission_mode = None
-    # A resumed task keeps what it had; only flags and a new --policy change it, and a config can still confine it.
-    config = wishes.policy.over(standing if is_first else Config(sandbox=attempt.sandbox or standing.sandbox))
-    if not is_first and not (has_handler and attempt.permission_mode in MODES_THAT_BYPASS_A_HANDLER):
-        usual = attempt.permission_mode
-    attempt.permission_mode = wishes.permission_mode or config.permission_mode or usual
-    attempt.rules = wishes.policy.rules or attempt.rules
-    attempt.config_rules = standing.rules
-    attempt.byproducts = _merged(attempt.byproducts, [*wishes.policy.byproducts, *standing.byproducts])
-    attempt.borrow = _merged(attempt.borrow, [*wishes.policy.borrow, *standing.borrow])
-    attempt.setup = wishes.setup or config.setup or attempt.setup
-    attempt.worktree_root = config.worktree_root or attempt.worktree_root
-    if wishes.borrowing is not None:
-        attempt.borrowing = wishes.borrowing
-    attempt.sandbox = bool(config.sandbox if wishes.sandbox is None else wishes.sandbox)
-    if not attempt.sandbox and (wishes.allow_write or wishes.allow_network):
+    if not attempt.sandbox and (said.get("allow_write") or said.get("allow_network")):
         hint = "Add --sandbox, or leave these flags out: without it, commands are not confined."
         raise Refusal("bad_option", "--allow-write and --allow-network only widen --sandbox.", hint)
-    paths = [os.path.join(where.cwd, linux_path(path)) for path in (*wishes.allow_write, *config.allow_write)]
-    attempt.allow_write = _merged(attempt.allow_write, [os.path.realpath(path) for path in paths])
-    attempt.allow_network = attempt.allow_network or wishes.allow_network or bool(config.allow_network)
 
 
-def _check_capabilities(attempt: Attempt, wishes: Wishes, provider: Provider) -> None:
-    can = provider.capabilities
-    can_ask = can.permission_callback != "none"
-    needs = (
-        ("--browser", attempt.browser, can.browser),
-        ("--sandbox", attempt.sandbox, can.sandbox),
-        ("--effort", attempt.effort, can.effort),
-        ("--inherit-settings", attempt.inherit_settings, can.inherit_settings),
-        ("--budget-usd", wishes.budget_usd, can.reports_cost),
-        ("--max-turns", wishes.max_turns, can.counts_turns),
-        ("--on-permission", attempt.on_permission, can_ask),
-        (f"--permission-mode {attempt.permission_mode}", attempt.permission_mode in MODES_THAT_ASK, can_ask),
-    )
-    for flag, wanted, possible in needs:
-        if wanted and not possible:
-            hint = "Leave it out (`--no-sandbox` overrides a config), or choose another --provider."
-            raise CapabilityUnsupportedError(f"The provider {provider.name} cannot honour {flag}.", hint)
+def _check_capabilities(attempt: Attempt, said: Config, provider: Provider) -> None:
+    """A cap that the caller did not name is noted as not in force. Anything else that cannot be honoured is refused."""
+    missing = []
+    for entry in TABLE.values():
+        if entry.needs is None or _can(provider, entry.needs):
+            continue
+        if entry in Caps.fields:
+            attempt.caps_not_in_force.append(entry.name)
+        if said.get(entry.name) or getattr(attempt, entry.name, None):
+            missing.append(entry.flag)
+    if attempt.permission_mode in MODES_THAT_ASK and not _can(provider, "permission_callback"):
+        missing.append(f"--permission-mode {attempt.permission_mode}")
+    if missing:
+        hint = f"Leave it out (`--no-{missing[0][2:].split()[0]}` overrides a config), or choose another --provider."
+        raise CapabilityUnsupportedError(f"The provider {provider.name} cannot honour {missing[0]}.", hint)
+    if provider.caveat:
+        attempt.warnings.append(provider.caveat)
+
+
+def _can(provider: Provider, capability: str) -> bool:
+    return getattr(provider.capabilities, capability) not in (False, "none")

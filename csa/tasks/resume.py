@@ -5,9 +5,6 @@ import os
 from csa.errors import Refusal
 from csa.launcher.job import Job
 from csa.model import Mode
-from csa.providers import load_provider
-from csa.providers.base import Provider
-from csa.record import Record
 from csa.review import PRESET
 from csa.run import Place, Task
 from csa.store import inbox
@@ -24,28 +21,21 @@ from csa.tasks.admission import (
     record_attempt,
     refusing_unwritable,
 )
-from csa.tasks.inputs import checked_prompt, checked_schema
+from csa.tasks.choices import Choices
+from csa.tasks.inputs import checked_prompt
 from csa.tasks.opening import opening
-from csa.tasks.options import Wishes, plan_attempt
+from csa.tasks.options import Plan, plan_attempt, schema_of
 from csa.tasks.state import State, read, require
 
 
-class NextAttempt(Record):
-    wishes: Wishes
-    accept_changes: bool = False
-    new_session: bool = False
-    schema: dict[str, object] | None = None
-    prose: bool = False
-
-
-def resume(root: str, task_id: str, following: NextAttempt, prompt: str, *, attached: bool) -> Launched:
+def resume(root: str, task_id: str, choices: Choices, prompt: str, *, attached: bool) -> Launched:
     check_caller(root, root)
     state = require(root, task_id, insist=True)
     folder, before = state.folder, _ended(state)
-    provider = load_provider(before.provider)
-    task = _extended(folder, before, following, provider)
-    program = check_machine(folder, task, provider)
-    text = opening(folder, task, checked_prompt(prompt), provider, new_session=following.new_session)
+    plan = _plan(folder, before, choices)
+    task = _extended(before, plan)
+    program = check_machine(folder, task, plan.provider)
+    text = opening(folder, task, checked_prompt(prompt), plan.provider, new_session=plan.call.new_session)
 
     def roll_back() -> None:
         save_task(folder, before)
@@ -87,20 +77,20 @@ def _check_tree(folder: TaskFolder, task: Task) -> None:
         raise Refusal("workdir_gone", f"The task's working folder {needed} is gone.", hint)
 
 
-def _extended(folder: TaskFolder, before: Task, following: NextAttempt, provider: Provider) -> Task:
-    if before.place is Place.SNAPSHOT and following.wishes.mode is Mode.WRITE:
+def _plan(folder: TaskFolder, before: Task, choices: Choices) -> Plan:
+    if before.place is Place.SNAPSHOT and choices.said.get("mode") is Mode.WRITE:
         hint = "Start a task with `--mode write` to make the changes."
         raise Refusal("bad_option", "A review works on a snapshot, so its edits would be thrown away.", hint)
     has_tree = before.place is Place.SHARED or (before.place is Place.WORKTREE and before.tree_ready)
     tree = folder.tree(before) if has_tree else folder.source(before)
-    where = Location(folder.root, tree, os.path.normpath(f"{tree}/{before.subdir}"))
-    attempt = plan_attempt(following.wishes, before.attempt, where, provider)
-    attempt.accepts_changes = following.accept_changes
-    task = before.copy(attempts=[*before.attempts, attempt], grants=list(before.grants))
-    if following.schema is not None:
-        task.schema = checked_schema(following.schema)
-    elif following.prose:
-        task.schema = None
-    elif attempt.mode is not before.attempt.mode and task.schema in (None, PRESET):
-        task.schema = PRESET if attempt.mode is Mode.REVIEW else None
-    return task
+    return plan_attempt(choices, before, Location(folder.root, tree, os.path.normpath(f"{tree}/{before.subdir}")))
+
+
+def _extended(before: Task, plan: Plan) -> Task:
+    attempt = plan.attempt
+    attempt.accepts_changes = plan.call.accept_changes
+    grants = list(before.grants) if plan.call.grants else []
+    schema = before.schema
+    if attempt.mode is not before.attempt.mode and schema in (None, PRESET):
+        schema = PRESET if attempt.mode is Mode.REVIEW else None
+    return before.copy(attempts=[*before.attempts, attempt], grants=grants, schema=schema_of(plan.call, schema))

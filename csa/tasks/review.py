@@ -5,18 +5,19 @@ import os
 import shutil
 import tempfile
 
+from csa.errors import Refusal
 from csa.launcher.forbidden import forbidden_test
 from csa.launcher.job import brief_for
 from csa.providers import load_provider
-from csa.record import Record
 from csa.repo.review import Target, capture_target
 from csa.repo.worktree import uncommitted_paths
 from csa.run import Place
 from csa.store.files import make_runs_folder
 from csa.store.layout import Location, TaskFolder, runs_folder
 from csa.tasks.admission import Launched, refusing_unwritable
+from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
-from csa.tasks.start import NewTask, admit, plan_task
+from csa.tasks.start import admit, fresh_id, plan_task
 from csa.text import count, encodable, some
 
 MAX_INLINE_DIFF_BYTES = 60_000
@@ -51,17 +52,13 @@ Changed files:
 """
 
 
-class Subject(Record):
-    base: str | None = None
-    commit: str | None = None
-    include_dirty: bool = False
-    focus: str | None = None
-
-
-def start_review(location: Location, new: NewTask, subject: Subject, *, attached: bool) -> Launched:
+def start_review(location: Location, task_id: str | None, choices: Choices, focus: str, *, attached: bool) -> Launched:
     # A change is reviewed whole, from whichever folder the caller is in.
     location = location.copy(cwd=location.tree)
-    task, program = plan_task(location, new)
+    new = plan_task(location, fresh_id("review") if task_id is None else task_id, choices)
+    task, subject = new.task, new.call
+    if subject.commit is not None and (subject.include_dirty or subject.base is not None):
+        raise Refusal("bad_option", "A commit has no base and no uncommitted changes.", "Use --commit alone.")
     folder = TaskFolder(location.root, task.provider, task.task)
     # The snapshot is yet to be made, so paths are judged in the tree that it will be made from.
     brief = brief_for(folder, task.copy(place=Place.SHARED), task.attempt.number)
@@ -88,8 +85,8 @@ def start_review(location: Location, new: NewTask, subject: Subject, *, attached
                 f"The review leaves out your {count(len(left), 'uncommitted change')} ({some(left)}). "
                 "--include-dirty adds them."
             )
-        prompt = checked_prompt(_prompt(target, subject.focus, scratch, folder.review))
-        return admit(location, task, program, prompt, attached=attached, review_folder=scratch)
+        prompt = checked_prompt(_prompt(target, focus, scratch, folder.review))
+        return admit(location, new, prompt, attached=attached, review_folder=scratch)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

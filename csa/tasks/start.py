@@ -5,8 +5,8 @@ import time
 
 from csa.errors import Refusal
 from csa.launcher.job import Job
-from csa.model import DEFAULT_PROVIDER, Mode
-from csa.providers import load_provider
+from csa.model import Mode
+from csa.options import TABLE, CallOptions
 from csa.record import Record
 from csa.review import PRESET
 from csa.run import FORMAT_VERSION, Place, Task
@@ -21,63 +21,61 @@ from csa.tasks.admission import (
     record_attempt,
     refusing_unwritable,
 )
-from csa.tasks.inputs import checked_prompt, checked_schema
-from csa.tasks.options import Wishes, plan_attempt
+from csa.tasks.choices import Choices
+from csa.tasks.inputs import checked_prompt
+from csa.tasks.options import plan_attempt, schema_of
 from csa.tasks.trees import discard_tree, point_to_home, worktree_home
 
 # A task is put together under this name, which is no task id, and then renamed, so it never shows half made.
 STAGING = ".new"
+NEED_A_WORKTREE = ("include_dirty", "setup")
 
 
 class NewTask(Record):
-    """With no `schema`, a review gets the preset unless `prose` is set."""
+    """A task that has passed every check that needs no writing."""
 
-    task_id: str
-    wishes: Wishes
-    provider: str = DEFAULT_PROVIDER
-    place: Place = Place.SHARED
-    include_dirty: bool = False
-    schema: dict[str, object] | None = None
-    prose: bool = False
+    task: Task
+    call: CallOptions
+    # The provider's program.
+    program: str
 
 
 def fresh_id(prefix: str) -> str:
     return f"{prefix}-{time.strftime('%m%d-%H%M')}-{os.urandom(3).hex()}"
 
 
-def plan_task(location: Location, new: NewTask) -> tuple[Task, str]:
-    """Checks all that can be checked without writing. Returns the task and its provider's program."""
+def plan_task(location: Location, task_id: str, choices: Choices) -> NewTask:
     check_caller(location.root, location.tree)
-    _check_names(location, new)
-    provider = load_provider(new.provider)
-    attempt = plan_attempt(new.wishes, None, location, provider)
-    preset = PRESET if attempt.mode is Mode.REVIEW and not new.prose else None
+    if not is_task_id(task_id):
+        hint = "Use up to 64 lower-case letters, digits and dashes, not starting with a dash."
+        raise Refusal("bad_task_id", f"{task_id!r} is not a task id.", hint)
+    plan = plan_attempt(choices, None, location)
+    place = _place(choices, plan.call)
     task = Task(
         version=FORMAT_VERSION,
-        task=new.task_id,
-        provider=new.provider,
-        attempts=[attempt],
-        place=new.place,
+        task=task_id,
+        provider=plan.call.provider,
+        attempts=[plan.attempt],
+        place=place,
         source=os.path.relpath(location.tree, location.root),
         subdir=os.path.relpath(location.cwd, location.tree),
-        include_dirty=new.include_dirty,
-        tree_ready=new.place is not Place.WORKTREE,
-        schema=preset if new.schema is None else checked_schema(new.schema),
+        include_dirty=plan.call.include_dirty and place is Place.WORKTREE,
+        tree_ready=place is not Place.WORKTREE,
+        schema=schema_of(plan.call, PRESET if plan.attempt.mode is Mode.REVIEW else None),
     )
     _check_unused(location, task)
-    if new.wishes.setup is not None and new.place is Place.SHARED:
-        raise Refusal("bad_option", "--setup prepares a new worktree, and this task has none.", "Add --worktree.")
-    return task, check_machine(TaskFolder(location.root, task.provider, task.task), task, provider)
+    program = check_machine(TaskFolder(location.root, task.provider, task.task), task, plan.provider)
+    return NewTask(task, plan.call, program)
 
 
-def start(location: Location, new: NewTask, prompt: str, *, attached: bool) -> Launched:
-    task, program = plan_task(location, new)
-    return admit(location, task, program, checked_prompt(prompt), attached=attached)
+def start(location: Location, task_id: str, choices: Choices, prompt: str, *, attached: bool) -> Launched:
+    return admit(location, plan_task(location, task_id, choices), checked_prompt(prompt), attached=attached)
 
 
 def admit(
-    location: Location, task: Task, program: str, prompt: str, *, attached: bool, review_folder: str | None = None
+    location: Location, new: NewTask, prompt: str, *, attached: bool, review_folder: str | None = None
 ) -> Launched:
+    task, program = new.task, new.program
     folder = TaskFolder(location.root, task.provider, task.task)
     staging = TaskFolder(location.root, task.provider, STAGING)
 
@@ -111,13 +109,16 @@ def remove_task_folder(folder: TaskFolder) -> None:
     remove(doomed.path)
 
 
-def _check_names(location: Location, new: NewTask) -> None:
-    if not is_task_id(new.task_id):
-        hint = "Use up to 64 lower-case letters, digits and dashes, not starting with a dash."
-        raise Refusal("bad_task_id", f"{new.task_id!r} is not a task id.", hint)
-    if new.include_dirty and new.place is Place.SHARED:
-        hint = "Add --worktree. A run in your own tree already sees your uncommitted changes."
-        raise Refusal("bad_option", "--include-dirty seeds a worktree, and this task has none.", hint)
+def _place(choices: Choices, call: CallOptions) -> Place:
+    if choices.verb == "review":
+        return Place.SNAPSHOT
+    if call.worktree:
+        return Place.WORKTREE
+    for name in NEED_A_WORKTREE:
+        if choices.said.get(name):
+            hint = "Add --worktree. A run in your own tree already has your dependencies and uncommitted changes."
+            raise Refusal("bad_option", f"{TABLE[name].flag} is for a worktree, and this task has none.", hint)
+    return Place.SHARED
 
 
 def _home_of(location: Location, task: Task) -> str | None:

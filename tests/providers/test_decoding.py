@@ -6,12 +6,12 @@ import pytest
 
 from csa import events
 from csa.model import Reason
+from csa.options import Caps, Options
 from csa.providers import load_provider
 from csa.providers.base import Brief
 from csa.providers.codex.items import unwrap
 from csa.providers.failures import api_reason
 from csa.providers.opencode.session import rules
-from csa.run import Caps, Options
 
 BRIEF = Brief(Options(), None, None, *["/repo"] * 5)
 THREAD = {"thread": {"id": "T"}, "approvalPolicy": "untrusted", "approvalsReviewer": "user"}

@@ -4,11 +4,12 @@ import pytest
 
 from csa.errors import Refusal
 from csa.model import PermissionMode
-from csa.providers import load_provider
+from csa.run import Task
 from csa.store.layout import Location
+from csa.tasks.choices import choices_from
 from csa.tasks.config import parse_config
-from csa.tasks.options import Wishes, plan_attempt
-from tests.support.repos import write
+from csa.tasks.options import plan_attempt
+from tests.support.repos import git, write
 
 ALLOW, BLOCK = ({"result": result, "kind": "shell", "match": "make"} for result in ("allow", "block"))
 LOOSE = {
@@ -22,10 +23,15 @@ LOOSE = {
 
 @pytest.fixture
 def plan(tmp_path, home):
-    def planned(user=None, project=None, last=None, **wishes):
+    def planned(user=None, project=None, last=None, policy=None, has_handler=False, **said):
         write(home, {".config/csa/config.json": json.dumps(user or {})})
         write(tmp_path, {".csa/config.json": json.dumps(project or {})})
-        return plan_attempt(Wishes(**wishes), last, Location(*[str(tmp_path)] * 3), load_provider("claude"))
+        if policy is not None:
+            write(home, {"policy.json": json.dumps(policy)})
+            said["policy"] = home / "policy.json"
+        choices = choices_from("resume" if last else "start", said).copy(has_handler=has_handler)
+        earlier = last and Task(1, "t", "claude", [last])
+        return plan_attempt(choices, earlier, Location(*[str(tmp_path)] * 3)).attempt
 
     return planned
 
@@ -45,7 +51,7 @@ def test_a_trusted_repository_can_loosen(plan, tmp_path):
 
 
 def test_flags_beat_the_policy_file_which_beats_the_configs(plan):
-    policy = parse_config({"permission_mode": "auto"}, "policy")
+    policy = {"permission_mode": "auto"}
     assert plan({"permission_mode": "manual"}).permission_mode == "accept-edits"
     assert plan({"permission_mode": "manual"}, {"permission_mode": "ask"}, policy=policy).permission_mode == "auto"
     assert plan(policy=policy, permission_mode=PermissionMode.ASK).permission_mode == "ask"
@@ -59,10 +65,33 @@ def test_a_handler_is_not_bypassed_by_a_config(plan):
 
 
 def test_resume_keeps_its_own_rules_and_reads_the_configs_anew(plan):
-    first = plan(policy=parse_config({"rules": [BLOCK]}, "policy"))
+    first = plan(policy={"rules": [BLOCK]})
     second = plan({"rules": [ALLOW], "permission_mode": "yolo", "sandbox": True}, last=first)
     assert (second.rules, len(second.config_rules)) == (first.rules, 1)
     assert (second.permission_mode, second.sandbox) == ("dont-ask", True)
+
+
+def test_a_policy_on_resume_replaces_what_it_names(plan):
+    first = plan(policy={**LOOSE, "sandbox": True, "allow_write": ["/opt"]})
+    second = plan(last=first, policy={"rules": [], "allow_network": False, "allow_write": []})
+    assert (second.rules, second.allow_network, second.allow_write) == ([], False, [])
+    assert (second.permission_mode, second.byproducts) == ("full-auto", ["*"])
+
+
+def test_an_untrusted_repository_may_lower_a_cap_but_not_raise_one_or_run_code(plan, tmp_path):
+    project = {"budget_usd": 50, "max_turns": 10, "verify": "evil", "allow_bash": ["evil"], "model": "opus"}
+    git(tmp_path, "init", "-q")
+    attempt = plan({}, project, mode="write", scope=["."])
+    assert (attempt.caps.budget_usd, attempt.caps.max_turns) == (5, 10)
+    assert (attempt.verify, attempt.allow_bash, attempt.model) == (None, [], None)
+    assert f'"trusted_projects": ["{tmp_path}"]' in attempt.warnings[0]
+
+
+def test_a_config_s_default_counts_only_where_it_makes_sense(plan):
+    user = {"model": "sonnet", "verify": "make test", "budget_usd": 2}
+    assert (plan(user).model, plan(user).verify) == ("sonnet", None)
+    other = plan(user, provider="codex")
+    assert (other.model, other.caps_not_in_force) == (None, ["budget_usd"])
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import os
 
 from csa.errors import CapabilityUnsupportedError
 from csa.model import Rule
+from csa.options import Options
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.claude.browser import browser_server
 from csa.providers.claude.dialogue import OLDEST_VERSION, ClaudeDialogue
@@ -13,7 +14,6 @@ from csa.providers.claude.layers import MANAGED_MCP, config_folder
 from csa.providers.claude.read_rules import read_rules
 from csa.providers.claude.tools import DEFAULT_RESULTS
 from csa.providers.programs import ask_program
-from csa.run import Options
 
 
 class Claude(Provider):
