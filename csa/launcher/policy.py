@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from csa.launcher.disk import RealDisk
+from csa.launcher.forbidden import with_forbidden_files
 from csa.launcher.spawn import Spawn
 from csa.model import PermissionRequest
 from csa.permissions.policy import Context, Judgement, judge
@@ -24,13 +25,14 @@ class Policy:
             scopes=options.scopes,
             allow_bash=options.allow_bash,
             allow_runners=options.allow_runners,
-            rules=[*options.rules, *options.config_rules, *provider.read_rules(brief)],
+            rules=[*options.rules, *options.config_rules],
             read_roots=(),
             tools=provider.tools,
             credentials=[os.path.realpath(path) for path in provider.credential_files()],
             scratch=brief.scratch,
             stand_ins=stand_ins,
         )
+        self._context = with_forbidden_files(self._context, brief, provider)
         self.let_read(f"{brief.attempt_folder}/browser")
         self.let_read(f"{brief.task_folder}/review")
 

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from csa import events
 from csa.errors import Refusal
+from csa.options import Options
 from csa.providers.base import Brief, Dialogue, Provider
 from csa.providers.programs import path_for
-from csa.run import Options
 from csa.setup.check import Check, failure, warning
 from csa.store.files import json_bytes
 

@@ -5,7 +5,7 @@ from csa.tasks.start import start
 
 EXAMPLES = (
     "csa start --task audit -m 'Look for races in the job queue'",
-    "csa start --task fix --mode write --scope src/auth --allow-bash 'pytest -q' --verify 'pytest -q' --prompt fix.md",
+    "csa start --task fix --mode write --scope src/auth --allow-bash pytest --verify 'pytest -q' --prompt fix.md",
     "csa start --task docs --mode write --scope docs --worktree --detach -m 'Document the new flags'",
 )
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 
 from csa.events import Event, Fault, PaidBy, Ready, Requested, Warned, Withdrawn
 from csa.model import PermissionRequest, Reason
+from csa.options import Options
 from csa.providers.base import Message
 from csa.providers.claude.results import paid_by
 from csa.providers.claude.tools import could_allow
 from csa.record import Record
-from csa.run import Options
 
 AFTER_FILE_TOOL = "touched"
 HOOKS = {

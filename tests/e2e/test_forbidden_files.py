@@ -1,0 +1,28 @@
+"""A file that Claude's own rules forbid reaches the model by no route, in any kind of tree."""
+
+import json
+
+import pytest
+
+from csa.rehearsal.script import Call, bash, review
+from tests.support.repos import commit, write
+
+COMMANDS = ("grep -r needle .", "git log -p", "git diff HEAD", "cat absolute/x", "git show HEAD:local/y")
+
+
+def deny(*rules):
+    return json.dumps({"permissions": {"deny": rules}})
+
+
+@pytest.mark.parametrize("verb", [("start",), ("start", "--worktree"), ("review",)], ids=" ".join)
+def test_no_route_reaches_a_forbidden_file(world, verb):
+    write(world.home, {".claude/settings.json": deny("Read(*.pem)", f"Read(/{world.repo}/absolute/**)")})
+    secrets = dict.fromkeys(("src/k.pem", "absolute/x", "local/y"), "needle SECRET\n")
+    commit(world.repo, {**secrets, "docs/n.md": "needle open\n"})
+    write(world.repo, {".claude/settings.local.json": deny("Read(./.env)", "Read(/local/**)")})
+    write(world.repo, {".env": "needle SECRET\n", "src/k.pem": "needle SECRET 2\n", "README.md": "changed\n"})
+    places = ({}, {"path": "src"}, {"path": "local"}, {"path": "docs"}, {"path": "src", "glob": "*.pem"})
+    searches = [Call("Grep", {"pattern": "needle", "output_mode": "content", **place}) for place in places]
+    world.model.play(*searches, *map(bash, COMMANDS), review("approve"))
+    assert world.csa(*verb, "--task", "t", "-m", "Look.")["status"] == "complete"
+    assert "needle open" in world.heard() and "SECRET" not in world.heard()
