@@ -10,6 +10,8 @@ from csa.model import Status
 from csa.record import Record
 from csa.repo.apply import planning
 from csa.repo.baseline import ScopeCheckError
+from csa.repo.byproducts import byproduct_test
+from csa.repo.disk import parents
 from csa.repo.git import GitError, refusing, require_own_runs
 from csa.repo.patch import show_changes, stream_net_diff
 from csa.repo.transaction import signals_held
@@ -29,6 +31,8 @@ from csa.tasks.state import State, require
 from csa.tasks.survey import Survey
 from csa.tasks.trees import users_of
 from csa.text import some
+
+_is_byproduct = byproduct_test(())
 
 
 class Applied(Record):
@@ -135,13 +139,18 @@ def _cautions(state: State, work: Work, left_behind: list[str]) -> list[str]:
         warnings.append("The worktree is gone, so this is what the task's attempts recorded.")
         return warnings
     if left_behind:
-        names = some(left_behind, limit=20)
+        names = some(list(dict.fromkeys(map(_or_its_cache, left_behind))), limit=50)
         warnings.append(f"Left behind as ignored or made by tools: {names}. Copy what you need from {work.tree}.")
     with mirror(work.tree) as private:
         staged = [path for status, path in read_status(private) if status[0] in "AM" and status[1] != " "]
     if staged:
         warnings.append(f"Left behind in the worktree's index: another version of {some(staged, limit=20)}.")
     return warnings
+
+
+def _or_its_cache(path: str) -> str:
+    """A tool's folder stands for its files, which would crowd out those that matter."""
+    return next((f"{parent}/" for parent in parents(path) if _is_byproduct(parent)), path)
 
 
 def _check_applicable(state: State, task: Task) -> None:

@@ -1,5 +1,6 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from itertools import islice
 
 from csa.cli import flags
 from csa.cli.output import show_json, truncation_notice, write
@@ -30,6 +31,9 @@ def run(arguments: Namespace) -> int:
     transcript = Transcript(state.folder, task, number)
     entries = _entries(state, transcript, number, follows=arguments.follow)
     if arguments.json:
+        if arguments.max_bytes is not None and not arguments.follow:
+            # An entry takes more than 16 bytes, so the rest could never be shown.
+            entries = islice(entries, arguments.max_bytes // 16 + 1)
         report = {"task": task.task, "attempt": number, "entries": [entry.to_json() for entry in entries]}
         show_json(report, arguments.max_bytes, transcript.path)
     else:
