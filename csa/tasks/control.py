@@ -13,6 +13,7 @@ from csa.model import PermissionMode, PermissionResponse, Reason, Status
 from csa.providers import load_provider
 from csa.responses import checked
 from csa.store import inbox
+from csa.store.anchor import Anchor
 from csa.store.inbox import Letter, NobodyListens, Topic
 from csa.store.layout import TaskFolder
 from csa.store.watch import Watch
@@ -34,8 +35,9 @@ def follow(
     With `logs`, it also wakes when the attempt's logs grow; with `also`, when the descriptor that it gives can be read.
     """
     seen_at = time.monotonic()
-    with Watch() as watch:
+    with Watch() as watch, Anchor(folder.root) as anchor:
         while True:
+            folder = TaskFolder(anchor.find() or folder.root, folder.provider, folder.id)
             state = observe(folder)
             if state is None or (state.task is None and not state.active):
                 if time.monotonic() > seen_at + REPAIR_SECONDS:
@@ -122,7 +124,7 @@ def _ask(state: State, letter: Letter) -> dict[str, object]:
     for now in follow(state.folder, letter.attempt):
         if now.active:
             with suppress(NobodyListens), _refusing_read_only():
-                reply = inbox.ask(state.folder, letter)
+                reply = inbox.ask(now.folder, letter)
                 if "error" not in reply:
                     return reply
                 if reply["code"] == "capability_unsupported":

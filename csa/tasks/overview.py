@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from csa.identity import is_alive
 from csa.model import Status
+from csa.store.layout import TaskFolder
 from csa.store.records import ENDING, mark_reported, reported
 from csa.tasks.state import State, observe, require
 from csa.tasks.survey import RECENT, Survey, finished_at
@@ -58,17 +59,21 @@ class Overview:
         ]
 
     def wait(self, seconds: float, *, until_none_active: bool) -> None:
+        from csa.store.anchor import Anchor
         from csa.store.watch import Watch
 
         began = time.monotonic()
         has_news = self._collect_unreported()
-        with Watch() as watch:
+        with Watch() as watch, Anchor(self._root) as anchor:
             while self.active and not self._has_new_request() and (until_none_active or not has_news):
                 left = began + seconds - time.monotonic()
                 if left <= 0:
                     break
                 watched = self.active
                 watch.sleep([state.folder.path for state in watched], left)
+                self._root = anchor.find() or self._root
+                for state in watched:
+                    state.folder = TaskFolder(self._root, state.folder.provider, state.folder.id)
                 if any(map(_awaits_repair, watched)):
                     continue
                 self._look()
