@@ -20,6 +20,7 @@ from csa.permissions.judgement import Judgement
 from csa.providers.base import Confined
 from csa.repo.baseline import Baseline, discard_baseline
 from csa.sandbox import storage
+from csa.scope import contains
 from csa.verdict import only_verify_remains
 
 TYPE_CHECKING = False
@@ -43,6 +44,7 @@ class Run:
         self._gate: Gate | None = None
         # The calls under way that run programs whose effects csa does not know.
         self._open_commands: set[str] = set()
+        spawn.journal.on_move = self._follow_move
 
     def run(self) -> None:
         spawn, facts, journal = self._spawn, self._facts, self._journal
@@ -139,6 +141,21 @@ class Run:
         self._journal.keep_intact()
         if self._confiner is not None:
             self._confiner.tidy()
+
+    def _follow_move(self, old_root: str) -> None:
+        folder, brief = self._spawn.folder, self._spawn.brief
+
+        def moved(path: str) -> str:
+            return folder.root + path.removeprefix(old_root) if contains(old_root, path) else path
+
+        brief.source, brief.tree, brief.workdir = moved(brief.source), moved(brief.tree), moved(brief.workdir)
+        brief.task_folder, brief.attempt_folder = moved(brief.task_folder), moved(brief.attempt_folder)
+        if "PATH" in brief.shell_variables:
+            brief.shell_variables["PATH"] = os.pathsep.join(map(moved, brief.shell_variables["PATH"].split(os.pathsep)))
+        self._examination.follow_move()
+        if self._gate is not None:
+            self._policy.follow_move(moved)
+        self._task.attempt.warnings.append(f"The repository moved from {old_root} during the run.")
 
     def _before_allow(self, call_id: str, judgement: Judgement) -> None:
         if judgement.runs_command:

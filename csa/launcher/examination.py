@@ -1,16 +1,17 @@
 """The scope check as a step of an attempt: the baseline, the earlier violations, and the files that it leaves."""
 
-import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from csa.events import Fault
+from csa.launcher.written import written_paths
 from csa.model import Reason
 from csa.providers import load_provider
 from csa.record import MalformedRecord
 from csa.repo.baseline import Baseline, ScopeCheckError, load_baseline, take_baseline
 from csa.repo.check import check_scope
+from csa.repo.git import GitError
 from csa.repo.git_check import GitCheck, Violation
 from csa.repo.harmless import harmless_among
 from csa.repo.patch import write_changes
@@ -35,10 +36,26 @@ class Examination:
         self._folder = folder
         self._task = task
         self._facts = facts
-        self._path = folder.attempt(task.attempt.number)
         self._changes: Changes | None = None
         self._leftovers = load_leftovers(folder)
         self._standing, facts.unexamined = _inheritance(folder, task)
+
+    @property
+    def _path(self) -> str:
+        return self._folder.attempt(self._task.attempt.number)
+
+    def follow_move(self) -> None:
+        """The repository has moved, and the task's folder knows where to."""
+        folder, task = self._folder, self._task
+        with ExitStack() as stack:
+            if self.baseline is not None:
+                self.baseline.move_to(folder.tree(task), self._path)
+                stack.enter_context(self.baseline.excusing(".git"))
+            if task.place is Place.WORKTREE:
+                from csa.repo.worktree import reconnect_worktree
+
+                with suppress(GitError, OSError):
+                    reconnect_worktree(folder.root, folder.own_tree, task.branch)
 
     def begin(self) -> Fault | None:
         try:
@@ -98,6 +115,7 @@ class Examination:
                 standing=self._standing,
                 borrow=attempt.borrow,
                 git_check=self._git_check,
+                written=written_paths(self._folder, self._task),
             )
             attempt.warnings += outcome.warnings
             self._note(outcome.out_of_scope)
@@ -134,10 +152,11 @@ class Examination:
             return
         from csa.repo.leftovers import leftovers_after, read_steps, work_digest
 
-        place = (self._folder.own_tree, self._folder.path, self._task.attempt.byproducts)
-        before = read_steps(*place)
+        folder, byproducts = self._folder, self._task.attempt.byproducts
+        written = written_paths(folder, self._task)
+        before = read_steps(folder.own_tree, folder.path, byproducts, written)
         yield
-        after = read_steps(*place)
+        after = read_steps(folder.own_tree, folder.path, byproducts, written)
         self._leftovers = leftovers_after(before, after, self._leftovers)
         write_atomically(self._folder.leftovers, json_bytes(self._leftovers))
         self.work_digest = work_digest(after, self._leftovers)
@@ -193,6 +212,6 @@ def _standing_after(folder: TaskFolder, number: int) -> dict[str, Violation] | N
 
 
 def _fault(error: Exception) -> Fault:
-    if getattr(error, "errno", None) in FULL_DISK or os.strerror(errno.ENOSPC) in str(error):
+    if getattr(error, "errno", None) in FULL_DISK or any(os.strerror(number) in str(error) for number in FULL_DISK):
         return Fault(Reason.DISK_FULL, "The disk is full, so the scope check could not be completed.")
     return Fault(Reason.SCOPE_CHECK_FAILED, f"The scope check could not run: {error}")

@@ -4,12 +4,13 @@ An allowed command can delete or rewrite that folder, and the disk can fill. Nei
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from csa.descriptors import write_all
 from csa.run import Task
 from csa.store import inbox, locks
+from csa.store.anchor import Anchor
 from csa.store.files import (
     FULL_DISK,
     is_same_file,
@@ -30,7 +31,7 @@ _HELD_FILES = ("origin.bin", "origin.seeded", "origin.applied", "leftovers.json"
 
 
 class Displaced(Exception):
-    """The task's folder was deleted, and another task has taken its id."""
+    """The repository was deleted, or the task's folder was and another task has taken its id."""
 
 
 class Journal:
@@ -44,6 +45,9 @@ class Journal:
         self._logs: dict[str, int] = {}
         self._written: tuple[int, int] | None = None
         self._held: dict[str, int] = {}
+        self._anchor = Anchor(folder.root)
+        # Called with the repository's old path, once `folder` has the new one.
+        self.on_move: Callable[[str], None] = lambda _: None
         with self.tolerating_full_disk():
             for name in ("stream.jsonl", "stderr.log", "permissions.jsonl"):
                 self.append(name, b"")
@@ -67,6 +71,15 @@ class Journal:
                 raise
             self.disk_full = True
 
+    def follow_move(self) -> None:
+        """Otherwise a repository that was renamed would look deleted, and be made again at its old path."""
+        old, root = self.folder.root, self._anchor.find()
+        if root is None:
+            raise Displaced
+        if root != old:
+            self.folder.move_to(root)
+            self.on_move(old)
+
     def append(self, name: str, data: bytes) -> None:
         with self.tolerating_full_disk():
             if name not in self._logs:
@@ -74,6 +87,7 @@ class Journal:
             write_all(self._logs[name], data)
 
     def save(self) -> None:
+        self.follow_move()
         data = task_bytes(self.task)
         with self.tolerating_full_disk():
             # The folder may be in the middle of being deleted; the next `keep_intact` writes the record again.
@@ -89,6 +103,7 @@ class Journal:
 
     def close(self) -> None:
         """Writes the final record, into space set aside for it if there is no other, and lets go of the task."""
+        self.follow_move()
         data = task_bytes(self.task)
         try:
             write_atomically(self.folder.record, data)
@@ -165,6 +180,7 @@ class Journal:
                 raise Displaced
 
     def _new_log(self, name: str) -> int:
+        self.follow_move()
         make_private_folder(self.path)
         remove(f"{self.path}/{name}")
         return os.open(f"{self.path}/{name}", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)

@@ -19,4 +19,4 @@ def main() -> None:
         # Tearing the interpreter down would only compete with the callers that have just been woken.
         os._exit(0)
     except Displaced:
-        sys.exit("The task's folder was deleted and its id used again, so this attempt was stopped unrecorded.")
+        sys.exit("The repository was deleted, or the task's id used again, so this attempt was stopped unrecorded.")

@@ -1,7 +1,7 @@
 """What the pure policy needs to know of this attempt and this machine."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from csa.launcher.disk import RealDisk
@@ -16,6 +16,7 @@ class Policy:
     def __init__(self, spawn: Spawn, baseline: Baseline, stand_ins: Sequence[str]) -> None:
         brief, provider = spawn.brief, spawn.provider
         options = brief.options
+        self._journal = spawn.journal
         self._disk = RealDisk(baseline.is_ignored, spawn.window)
         self._context = Context(
             tree=os.path.realpath(brief.tree),
@@ -39,7 +40,16 @@ class Policy:
     def let_read(self, folder: str) -> None:
         self._context = replace(self._context, read_roots=(*self._context.read_roots, os.path.realpath(folder)))
 
+    def follow_move(self, moved: Callable[[str], str]) -> None:
+        """A call that still names the old place is then outside the tree, and cannot make that folder again."""
+        context = self._context
+        read_roots = tuple(map(moved, context.read_roots))
+        stand_ins = [*context.stand_ins, *map(moved, context.stand_ins)]
+        tree, workdir = moved(context.tree), moved(context.workdir)
+        self._context = replace(context, tree=tree, workdir=workdir, read_roots=read_roots, stand_ins=stand_ins)
+
     def judge(self, request: PermissionRequest) -> Judgement:
+        self._journal.follow_move()
         return judge(request, self._context, self._disk)
 
 

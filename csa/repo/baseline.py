@@ -3,13 +3,13 @@
 A launcher judges by the baseline in its memory. The saved one is for whoever finishes after a launcher was killed.
 """
 
-import errno
 import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, filterfalse
 
+from csa.descriptors import FULL_DISK
 from csa.record import Record
 from csa.repo.checkout import Checkout, matching_rules
 from csa.repo.copies import ROW, save_copies
@@ -34,7 +34,7 @@ def examining(action: str) -> Iterator[None]:
     try:
         yield
     except (GitError, OSError, ValueError, struct.error) as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        if isinstance(error, OSError) and error.errno in FULL_DISK:
             raise
         raise ScopeCheckError(f"cannot {action}: {error}") from error
 
@@ -81,6 +81,17 @@ class Baseline:
         with examining("save the baseline"):
             os.makedirs(folder, 0o700, exist_ok=True)
             self.vault.save(f"{folder}/{name}.bin", self._manifest)
+
+    def move_to(self, tree: str, folder: str) -> None:
+        self.tree, self.folder, self.walker = tree, folder, Walker(tree)
+
+    @contextmanager
+    def excusing(self, path: str) -> Iterator[None]:
+        """What the block writes to this untracked file is no change, unless the file had been changed before."""
+        was_intact = take_signatures(self.tree, [path]).get(path) == self.signatures.get(path)
+        yield
+        if was_intact:
+            self.signatures.update(take_signatures(self.tree, [path]))
 
     def close(self) -> None:
         self.vault.close()

@@ -1,6 +1,6 @@
 """The scope check: which of an attempt's changes it was not allowed to make, and which earlier ones still stand."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from csa.model import Mode
 from csa.repo.baseline import Baseline, examining
@@ -31,12 +31,13 @@ def check_scope(
     standing: Mapping[str, Violation],
     borrow: Sequence[str] = (),
     git_check: GitCheck | None = None,
+    written: Collection[str] = (),
 ) -> Outcome:
     """Compares the tree with its baseline. `standing` holds the violations that earlier attempts left."""
     git_check = git_check or GitCheck(baseline, mode)
     in_files = {path: violation for path, violation in standing.items() if not violation.in_git}
     with examining("examine the tree"):
-        comparison = Comparison(baseline, byproducts, in_files, borrow)
+        comparison = Comparison(baseline, byproducts, in_files, borrow, written)
         violations = dict(_file_violations(baseline, comparison, scopes if mode is Mode.WRITE else (), in_files))
         violations.update(git_check.violations(standing))
     return Outcome(comparison.changes, comparison.ignored, violations, git_check.warnings())

@@ -9,6 +9,7 @@ from itertools import compress
 from csa.record import Record
 from csa.repo.baseline import Baseline
 from csa.repo.blobs import is_checkout_of
+from csa.repo.byproducts import byproduct_test
 from csa.repo.checkout import PrivateGit, private_git
 from csa.repo.disk import parents
 from csa.repo.git import split_paths
@@ -50,11 +51,17 @@ class Changes:
 class Comparison:
     """`changes` has the files that count, and `ignored` the ignored files and by-products that were written.
 
-    Paths in `watched` count even if they are ignored.
+    Paths in `watched` count even if they are ignored. A file that git does not ignore is no by-product, whatever its
+    name, if it is among the paths that the worker has `written`, or if it is a vanished file under a new name.
     """
 
     def __init__(
-        self, baseline: Baseline, byproducts: Sequence[str], watched: Collection[str] = (), borrow: Sequence[str] = ()
+        self,
+        baseline: Baseline,
+        byproducts: Sequence[str],
+        watched: Collection[str] = (),
+        borrow: Sequence[str] = (),
+        written: Collection[str] = (),
     ) -> None:
         self._baseline = baseline
         self._signatures: dict[str, bytes] = {}
@@ -67,6 +74,10 @@ class Comparison:
             harmless = harmless_among(baseline, suspects, ignored, byproducts, borrow).difference(watched)
             for path, original in read_originals(baseline, suspects - harmless, self._git_for):
                 self._confirm(path, original, ignored=path in ignored)
+            if meant := self._meant_among(harmless - ignored, byproducts, written):
+                harmless -= meant
+                for path, original in read_originals(baseline, meant, self._git_for):
+                    self._confirm(path, original, ignored=False)
         self.changes.files.sort(key=lambda change: change.path)
         self.ignored = sorted(harmless)
 
@@ -110,6 +121,24 @@ class Comparison:
         asked = {f"{path}/file" if self._is_folder(path) else path: path for path in paths}
         markers = {f"{prefix}.git" for prefix in self._baseline.checkouts}
         return {asked[path] for path in self._baseline.ignored_among(asked)} - markers
+
+    def _meant_among(self, paths: set[str], byproducts: Sequence[str], written: Collection[str]) -> set[str]:
+        """Those of these seeming by-products that the worker wrote or moved."""
+        if not paths:
+            return set()
+        # Copying into `src` says nothing of the `src/__pycache__` that a test run leaves.
+        targets = set(filter(byproduct_test(byproducts), written))
+        meant = {path for path in paths if not targets.isdisjoint([path, *parents(path)])}
+        vanished = [change.before for change in self.changes.files if change.before and not change.after]
+        sizes = {image.size for image in vanished if image.size}
+        digests = {image.digest for image in vanished}
+        for path in paths - meant:
+            signature = self._signatures.get(path)
+            if signature and SIGNATURE.unpack(signature)[1] in sizes:
+                image, _ = read_image(f"{self._baseline.tree}/{path}", signature)
+                if image.digest in digests:
+                    meant.add(path)
+        return meant
 
     def _confirm(self, path: str, original: Original, *, ignored: bool) -> None:
         before, old = original

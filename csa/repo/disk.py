@@ -3,12 +3,16 @@
 `tempfile` and `shutil` would do some of this, but take longer to import than a small scope check takes to run.
 """
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from csa.descriptors import rename
+
 CHUNK = 1 << 20
+_LAST_RESORT = "/dev/shm"
 
 
 def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
@@ -42,7 +46,7 @@ def replacing(path: str) -> Iterator[int]:
         yield descriptor
         if is_folder(path):
             remove_tree(path)
-        os.replace(draft, path)
+        rename(draft, path)
     except BaseException:
         remove_tree(draft)
         raise
@@ -66,14 +70,21 @@ def remove_tree(path: str) -> None:
     folders = [path] if is_folder(path) else []
     if not folders and os.path.lexists(path):
         os.unlink(path)
+    failures = []
     for folder in folders:
-        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(folder, 0o700)
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(entry.path)
-            else:
-                os.unlink(entry.path)
+        try:
+            if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(folder, 0o700)
+            for entry in list(os.scandir(folder)):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                else:
+                    os.unlink(entry.path)
+        except PermissionError as error:
+            # One folder of another user's does not keep the rest from being freed.
+            failures.append(error)
+    if failures:
+        raise failures[0]
     for folder in reversed(folders):
         os.rmdir(folder)
 
@@ -89,9 +100,13 @@ def _make_private_folder(preferred: str | None) -> str:
     # There, csa's own files would count as changes.
     if chosen and is_in_a_repository(chosen):
         chosen = None
-    for parent in filter(None, (preferred, chosen, "/tmp", "/var/tmp", "/dev/shm")):
+    for parent in filter(None, (preferred, chosen, "/tmp", "/var/tmp", _LAST_RESORT)):
         folder = os.path.join(os.path.abspath(parent), f"csa-{os.urandom(8).hex()}")
         try:
+            # Some file systems still make folders when they are full.
+            space = os.statvfs(parent)
+            if space.f_blocks and space.f_bavail * space.f_frsize < CHUNK and parent != _LAST_RESORT:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), parent)
             os.mkdir(folder, 0o700)
         except OSError as error:
             failures.append(error)

@@ -5,7 +5,7 @@ worker changed and a formatter then rewrote is thus never mistaken for the forma
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 
 from csa.repo.work import find_work
@@ -13,9 +13,9 @@ from csa.repo.work import find_work
 Steps = Mapping[str, str]
 
 
-def read_steps(worktree: str, folder: str, byproducts: Sequence[str]) -> dict[str, str]:
+def read_steps(worktree: str, folder: str, byproducts: Sequence[str], written: Collection[str] = ()) -> dict[str, str]:
     """The step of each changed file, leftovers included."""
-    return {change.path: change.step for change in find_work(worktree, folder, {}, byproducts).files}
+    return {change.path: change.step for change in find_work(worktree, folder, {}, byproducts, written).files}
 
 
 def leftovers_after(before: Steps, after: Steps, earlier: Steps) -> dict[str, str]:

@@ -7,7 +7,7 @@ from csa.repo.baseline import examining, load_baseline
 from csa.repo.compare import Change, Changes, Comparison
 from csa.repo.disk import parents
 from csa.repo.image import OTHER, Image
-from csa.repo.ledger import ORIGIN
+from csa.repo.ledger import APPLIED, ORIGIN, Ledger
 from csa.repo.merge import Version, look_at, read_version, saved_version
 from csa.repo.patch import net_changes
 from csa.repo.vault import Vault
@@ -63,7 +63,9 @@ def find_work(
     """`skip` comes from `leftovers`, and names what `--verify` did. `written` is as for `Comparison`."""
     origin = load_baseline(path, folder, name=ORIGIN)
     with examining("examine the worktree"):
-        comparison = Comparison(origin, byproducts)
+        # What has once been applied as work stays work.
+        applied = Ledger.load(f"{folder}/{APPLIED}").files
+        comparison = Comparison(origin, byproducts, written={*written, *applied})
     origin.close()
     files = []
     left_behind = list(filter(comparison.exists, comparison.ignored))

@@ -23,10 +23,14 @@ class Location(Record):
 
 class TaskFolder:
     def __init__(self, root: str, provider: str, task_id: str) -> None:
-        self.root = root
         self.provider = provider
         self.id = task_id
-        self.path = f"{runs_folder(root)}/{provider}/{task_id}"
+        self.move_to(root)
+
+    def move_to(self, root: str) -> None:
+        """Takes `root` for the repository from now on."""
+        self.root = root
+        self.path = f"{runs_folder(root)}/{self.provider}/{self.id}"
         self.record = f"{self.path}/run.json"
         self.lock = f"{self.path}/active.lock"
         self.inbox = f"{self.path}/inbox"
@@ -97,6 +101,9 @@ def _read_pointer(path: str) -> str | None:
 
 
 def _is_tree(folder: str) -> bool:
+    # A task's own folder poses as a repository, so that `git clean` leaves it alone.
+    if folder.split("/")[-3:-1] in ([RUNS_FOLDER, provider] for provider in PROVIDERS):
+        return False
     return os.path.isfile(f"{folder}/.git/HEAD") or os.path.isfile(f"{folder}/.git")
 
 

@@ -40,10 +40,9 @@ class SetAside:
         self.folder = TaskFolder(root, provider, prefix + name)
         self._root = root
         self._branch = f"csa/{self.id}"
-        parent, own_name = os.path.split(self.folder.own_tree)
-        # Where the worktree was, and where it is now.
-        self._home = f"{parent}/{self.id if own_name == self.folder.id else own_name}"
-        self.tree = f"{parent}/{ASIDE}{name}"
+        self.tree = f"{os.path.dirname(self.folder.own_tree)}/{ASIDE}{name}"
+        # Where the worktree was.
+        self._home = f"{os.path.dirname(self.tree)}/{self.id}"
 
     @classmethod
     def remove(cls, folder: TaskFolder) -> "SetAside":

@@ -20,7 +20,8 @@ from csa.tasks.guards import refuse_inside_run
 from csa.tasks.recovery import roll_back_apply
 from csa.tasks.state import State, observe, require
 from csa.tasks.survey import Survey, is_reported, started_at
-from csa.tasks.work import follow_repository, work_of
+from csa.tasks.trees import follow_repository
+from csa.tasks.work import work_of
 from csa.text import some
 
 DAY_SECONDS = 86_400

@@ -37,7 +37,7 @@ def follow(
     seen_at = time.monotonic()
     with Watch() as watch, Anchor(folder.root) as anchor:
         while True:
-            folder = TaskFolder(anchor.find() or folder.root, folder.provider, folder.id)
+            folder.move_to(anchor.find() or folder.root)
             state = observe(folder)
             if state is None or (state.task is None and not state.active):
                 if time.monotonic() > seen_at + REPAIR_SECONDS:

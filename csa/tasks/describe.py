@@ -47,6 +47,7 @@ def describe(state: State) -> "Description":
         "elapsed_s": _age(attempt.started_at, attempt.finished_at),
         **{name: getattr(attempt, name) for name in _FROM_ATTEMPT},
         "environment": {"how": attempt.environment.how, "folders": attempt.environment.folders[:PATHS_IN_RESULT]},
+        "applied": task.applied,
         "usage": attempt.usage,
         "paid_by": attempt.paid_by,
         "resets_at": timestamp(attempt.resets_at),
@@ -93,11 +94,14 @@ def is_stale(state: State) -> bool | None:
         return False
     if verification.work is None:
         return None
+    from csa.launcher.written import written_paths
     from csa.repo.baseline import ScopeCheckError
     from csa.repo.leftovers import read_steps, work_digest
+    from csa.tasks.trees import follow_repository
 
+    follow_repository(folder)
     try:
-        steps = read_steps(folder.own_tree, folder.path, task.attempt.byproducts)
+        steps = read_steps(folder.own_tree, folder.path, task.attempt.byproducts, written_paths(folder, task))
     except (OSError, ScopeCheckError):
         return None
     return work_digest(steps, load_leftovers(folder)) != verification.work

@@ -7,7 +7,6 @@ from itertools import chain, islice
 
 from csa.identity import is_alive
 from csa.model import Status
-from csa.store.layout import TaskFolder
 from csa.store.records import ENDING, mark_reported, reported
 from csa.tasks.state import State, observe, require
 from csa.tasks.survey import RECENT, Survey, finished_at
@@ -73,7 +72,7 @@ class Overview:
                 watch.sleep([state.folder.path for state in watched], left)
                 self._root = anchor.find() or self._root
                 for state in watched:
-                    state.folder = TaskFolder(self._root, state.folder.provider, state.folder.id)
+                    state.folder.move_to(self._root)
                 if any(map(_awaits_repair, watched)):
                     continue
                 self._look()

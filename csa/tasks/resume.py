@@ -26,6 +26,7 @@ from csa.tasks.inputs import checked_prompt
 from csa.tasks.opening import opening
 from csa.tasks.options import Plan, plan_attempt, schema_of
 from csa.tasks.state import State, read, require
+from csa.tasks.trees import follow_repository
 
 
 def resume(root: str, task_id: str, choices: Choices, prompt: str, *, attached: bool) -> Launched:
@@ -72,6 +73,7 @@ def _check_tree(folder: TaskFolder, task: Task) -> None:
     needed = folder.workdir(task) if task.place is Place.SHARED else folder.source(task)
     if task.place is Place.WORKTREE and task.tree_ready:
         needed = folder.own_tree
+        follow_repository(folder)
     if not os.path.isdir(needed) or (needed == folder.own_tree and not is_worktree(needed)):
         hint = f"Start a new task. `csa clean --task {folder.id}` removes this one."
         raise Refusal("workdir_gone", f"The task's working folder {needed} is gone.", hint)
@@ -93,4 +95,6 @@ def _extended(before: Task, plan: Plan) -> Task:
     schema = before.schema
     if attempt.mode is not before.attempt.mode and schema in (None, PRESET):
         schema = PRESET if attempt.mode is Mode.REVIEW else None
-    return before.copy(attempts=[*before.attempts, attempt], grants=grants, schema=schema_of(plan.call, schema))
+    return before.copy(
+        attempts=[*before.attempts, attempt], grants=grants, schema=schema_of(plan.call, schema), applied=False
+    )

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import ExitStack
 
 from csa.errors import Refusal
 from csa.launcher.forbidden import forbidden_test
@@ -14,6 +15,7 @@ from csa.repo.worktree import uncommitted_paths
 from csa.run import Place
 from csa.store.files import make_runs_folder
 from csa.store.layout import Location, TaskFolder, runs_folder
+from csa.store.locks import FolderLock
 from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
@@ -63,9 +65,13 @@ def start_review(location: Location, task_id: str | None, choices: Choices, focu
     # The snapshot is yet to be made, so paths are judged in the tree that it will be made from.
     brief = brief_for(folder, task.copy(place=Place.SHARED), task.attempt.number)
     is_forbidden = forbidden_test(brief, load_provider(task.provider))
+    in_use = ExitStack()
     with refusing_unwritable(location.root):
         make_runs_folder(location.root)
-        scratch = tempfile.mkdtemp(prefix=".review-", dir=runs_folder(location.root))
+        # `clean` removes the folders that stopped reviews have left, and knows them by their free lock.
+        with FolderLock(runs_folder(location.root)):
+            scratch = tempfile.mkdtemp(prefix=".review-", dir=runs_folder(location.root))
+            in_use.enter_context(FolderLock(scratch))
     try:
         target = capture_target(
             location.tree,
@@ -89,6 +95,7 @@ def start_review(location: Location, task_id: str | None, choices: Choices, focu
         return admit(location, new, prompt, attached=attached, review_folder=scratch)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+        in_use.close()
 
 
 def _prompt(target: Target, focus: str | None, scratch: str, home: str) -> str:

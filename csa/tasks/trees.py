@@ -3,6 +3,7 @@
 import os
 import time
 import zlib
+from contextlib import suppress
 
 from csa.errors import Refusal
 from csa.identity import HELPER_VARIABLE
@@ -87,6 +88,19 @@ def point_to_home(folder: TaskFolder, home: str) -> None:
         hint = "Set worktree_root to a folder that you can write."
         raise Refusal("not_writable", f"csa cannot keep worktrees in {home}: {error.strerror}.", hint) from None
     write_atomically(folder.tree_pointer, os.fsencode(home))
+
+
+def follow_repository(folder: TaskFolder) -> None:
+    """Mends the task's worktree if the repository has moved. A caller that cannot write finds it still broken."""
+    from csa.repo.git import GitError
+    from csa.repo.worktree import is_worktree, reconnect_worktree
+
+    if is_worktree(folder.own_tree):
+        return
+    with suppress(GitError, OSError):
+        reconnect_worktree(folder.root, folder.own_tree, f"csa/{folder.id}")
+        if os.path.isfile(folder.tree_pointer):
+            write_atomically(f"{os.path.dirname(folder.own_tree)}/{REPOSITORY_POINTER}", os.fsencode(folder.root))
 
 
 def discard_tree(folder: TaskFolder, task: Task) -> None:

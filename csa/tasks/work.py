@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 
 from csa.errors import Refusal
 from csa.launcher.written import written_paths
@@ -12,12 +11,12 @@ from csa.repo.apply import planning
 from csa.repo.baseline import ScopeCheckError
 from csa.repo.byproducts import byproduct_test
 from csa.repo.disk import parents
-from csa.repo.git import GitError, refusing, require_own_runs
+from csa.repo.git import refusing, require_own_runs
 from csa.repo.patch import show_changes, stream_net_diff
 from csa.repo.transaction import signals_held
 from csa.repo.uncommitted import mirror, read_status
 from csa.repo.work import Work, find_work, recorded_work
-from csa.repo.worktree import is_worktree, reconnect_worktree
+from csa.repo.worktree import is_worktree
 from csa.run import Place, Task
 from csa.scope import is_git_itself
 from csa.store.files import shield_from_git_clean
@@ -29,7 +28,7 @@ from csa.tasks.guards import refuse_inside_run
 from csa.tasks.recovery import roll_back_apply, staging_folder
 from csa.tasks.state import State, require
 from csa.tasks.survey import Survey
-from csa.tasks.trees import users_of
+from csa.tasks.trees import follow_repository, users_of
 from csa.text import some
 
 _is_byproduct = byproduct_test(())
@@ -98,12 +97,6 @@ def work_of(folder: TaskFolder, task: Task) -> Work:
         raise Refusal("workdir_gone", f"{folder.own_tree} is no longer a worktree.", hint)
     written = written_paths(folder, task)
     return find_work(folder.own_tree, folder.path, load_leftovers(folder), task.attempt.byproducts, written)
-
-
-def follow_repository(folder: TaskFolder) -> None:
-    """Mends the task's worktree if the repository has moved. A caller that cannot write finds it still broken."""
-    with suppress(GitError, OSError):
-        reconnect_worktree(folder.root, folder.own_tree, f"csa/{folder.id}")
 
 
 def _attempt_folders(folder: TaskFolder, task: Task) -> list[str]:

@@ -1,5 +1,6 @@
 """Worktree tasks, from start to applied and cleaned, and `--verify`."""
 
+import json
 import os
 import shutil
 import signal
@@ -109,6 +110,49 @@ def test_clean_keeps_whatever_exists_nowhere_else(stub):
     assert stub.csa("clean", "--task", "active", "--discard")["removed"] == []
     assert stub.csa("clean", "--task", "committed", "--discard")["removed"] == ["committed"]
     assert git(stub.repo, "branch", "--list", "csa/committed") == "" and (tree(stub, "untracked") / "notes").exists()
+
+
+def test_what_the_worker_writes_or_moves_is_work_whatever_its_name(world):
+    write(
+        world.folder, {"test.sh": "mkdir src/__pycache__; echo x > src/__pycache__/a.pyc; mv src/app.py src/.coverage"}
+    )
+    calls = (write_file(tree(world) / "src/demo.egg-info/PKG-INFO", "x"), bash("cd src && echo x > .DS_Store"))
+    world.model.play(*calls, bash(f"sh {world.folder}/test.sh"))
+    run = world.start(*IN_WORKTREE, "--allow-bash", "sh", "--verify", "true")
+    outcome = world.csa("apply", "--task", "t")
+    work = ["src/.DS_Store", "src/.coverage", "src/app.py", "src/demo.egg-info/PKG-INFO"]
+    assert (run["changed"], outcome["applied"], outcome["left_behind"]) == (work, work, ["src/__pycache__/a.pyc"])
+    assert len(outcome["warnings"]) == 1 and world.status()["applied"]
+
+
+@pytest.mark.parametrize("flags", [WRITE_SRC, IN_WORKTREE])
+def test_a_run_follows_a_repository_that_is_renamed(world, flags):
+    old, top = world.repo, tree(world) if flags == IN_WORKTREE else world.repo
+    hold = Hold(write_file(top / "src/late", "x"))
+    world.model.play(write_file(top / "src/a", "x"), hold)
+    caller = world.spawn("start", "--task", "t", "-m", "Go.", *flags, "--verify", "test -f src/a")
+    hold.wait()
+    world.repo = old.rename(old.with_name("moved"))
+    hold.release()
+    run = json.loads(caller.communicate()[0])
+    assert (run["status"], run["changed"], run["denials"], old.exists()) == ("complete", ["src/a"], 1, False)
+    assert "+x" in world.text("diff")
+
+
+@pytest.mark.parametrize("outside", [False, True])
+def test_a_moved_task_is_cancelled_resumed_cleaned_and_brought_back(stub, outside):
+    if outside:
+        write(stub.home, {".config/csa/config.json": json.dumps({"worktree_root": str(stub.folder / "trees")})})
+    stub.start(*IN_WORKTREE, "--detach", prompt="sh('touch src/a'); hang()")
+    wait_for(lambda: os.path.exists(stub.status()["workdir"] + "/src/a"))
+    old, stub.repo = stub.repo, stub.repo.rename(stub.folder / "moved")
+    assert stub.csa("cancel", "--task", "t")["status"] == "cancelled" and not old.exists()
+    stub.repo = stub.repo.rename(stub.folder / "again")
+    run = stub.resume(prompt="sh('git status >/dev/null && touch src/b'); result()")
+    assert (run["status"], "/trees/" in run["workdir"]) == ("complete", outside)
+    assert stub.csa("clean", "--task", "t", "--discard")["warnings"] == [] and not os.path.exists(run["workdir"])
+    stub.csa("clean", "--undo", "--task", "t")
+    assert stub.csa("apply", "--task", "t", cwd=run["workdir"])["applied"] == ["src/a", "src/b"]
 
 
 def test_two_tasks_add_to_one_changelog(stub):
