@@ -19,6 +19,7 @@ from csa.repo.git import exclude_runs_folder
 from csa.repo.patch import write_changes
 from csa.repo.walk import file_clock_ns
 from csa.repo.worktree import populate_worktree, register_worktree
+from csa.store.files import shield_from_git_clean
 from csa.store.layout import TaskFolder
 from csa.store.records import save_task
 from csa.tasks import work
@@ -99,6 +100,7 @@ class Task:
         exclude_runs_folder(str(self.root))
         self.base = register_worktree(*self.place)
         populate_worktree(*self.place[:2], self.folder, include_dirty=include_dirty, env=env or {})
+        shield_from_git_clean(self.folder)
         self.finish()
         return self
 

@@ -190,4 +190,4 @@ class Work(RuleBasedStateMachine):
 
 
 def test_nothing_is_lost():
-    run_state_machine_as_test(Work, settings=settings(max_examples=30, stateful_step_count=14))
+    run_state_machine_as_test(Work, settings=settings(max_examples=30, stateful_step_count=20))
