@@ -120,6 +120,16 @@ def test_the_worker_has_the_instructions_that_plain_claude_has(world):
     assert set(later) - set(start) == {"nested", "imported", "nested rule", "listed", "bare"}
 
 
+def test_instructions_bring_in_no_forbidden_or_outside_file(world):
+    imports = "agents-memo @docs/private.md @docs/closed.md @../outside.md @.env"
+    denied = '{"permissions": {"deny": ["Read(./docs/closed.md)"]}}'
+    commit(world.repo, {"AGENTS.md": imports, ".claude/settings.json": denied})
+    write(world.repo, dict.fromkeys(("docs/private.md", "docs/closed.md", "../outside.md", ".env"), "made-up-secret"))
+    write(world.folder, {"policy.json": '{"rules": [{"result": "block", "kind": "file_read", "match": "docs/pri*"}]}'})
+    assert world.start(*PROSE, "--policy", world.folder / "policy.json")["status"] == "complete"
+    assert "agents-memo" in world.heard() and "made-up-secret" not in world.heard()
+
+
 def test_a_skill_that_forks_is_held_to_the_cap_and_the_bundled_ones_are_off(world):
     write(world.home, {".claude/skills/wide/SKILL.md": "---\ndescription: Forks.\ncontext: fork\n---\nLook around."})
     world.model.play(Call("Skill", {"skill": "wide"}), *[bash("ls")] * 15)

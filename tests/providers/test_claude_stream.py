@@ -30,6 +30,14 @@ def test_the_stream_tells_the_whole_turn():
     assert events.Fault not in kinds
 
 
+@given(st.integers(1, 400))
+def test_what_is_saved_does_not_depend_on_the_split(size):
+    dialogue = load_provider("claude").dialogue(Brief(Options(), None, None, *["/repo"] * 5))
+    stream = STREAM + b'{"type":"control_response","response":"' + b"secret " * 50 + b'"}\n{"type":"result"}\n'
+    saved = b"".join(dialogue.worth_saving(stream[at : at + size]) for at in range(0, len(stream), size))
+    assert saved.splitlines() == [line for line in stream.splitlines() if b'"control_response"' not in line[:30]]
+
+
 def test_byte_by_byte():
     assert decode(*(STREAM[at : at + 1] for at in range(len(STREAM)))) == decode(STREAM)
 

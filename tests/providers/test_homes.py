@@ -29,22 +29,26 @@ def test_the_user_s_notes_arrive_and_a_linked_skill_reads_its_own_files_only(sta
 
 
 @providers(gated)
-def test_commands_run_in_a_plain_bash_with_the_terminal_s_path(stage):
+def test_commands_run_in_a_plain_bash_with_the_terminal_s_and_the_project_s_path(stage):
     executable(stage.home / "tools/mytool", "#!/bin/sh\necho tool-ran\n")
     habits = "alias cp='cp -i'\nls() { echo habit; }\nset -o noclobber\n"
     write(stage.home, {".zshrc": f"{habits}PATH=~/tools:$PATH\n", ".zshenv": habits, ".bashrc": habits})
     stage.env["SHELL"] = zsh()
     # Codex takes the shell from the user's account, or from the call.
     call = stage.cast.shell(
-        'cp README.md src/app.py; ls docs > src/o; mytool >> src/o; echo "${BASH_VERSION:+bash}$RUST_LOG" >> src/o'
+        "cp README.md src/app.py; ls docs > src/o; (mytool; projects-tool) >> src/o; "
+        'echo "${BASH_VERSION:+bash}$RUST_LOG" >> src/o'
     )
     if stage.provider == "codex":
         call.input["shell"] = zsh()
-    write(stage.repo, {"src/o": "old"})
+    write(stage.repo, {"src/o": "old", ".venv/pyvenv.cfg": "", ".venv/.gitignore": "*"})
+    executable(stage.repo / ".venv/bin/projects-tool", '#!/bin/sh\necho "${VIRTUAL_ENV##*/}"\n')
+    stage.use_program(f'#!/bin/sh\necho "$PATH $VIRTUAL_ENV" >> {stage.folder}/own\nexec {stage.provider} "$@"\n')
     stage.model.play(call)
     assert stage.start(*WRITE_SRC, *FULL_AUTO)["status"] == "complete"
     assert (stage.repo / "src/app.py").read_text() == "# shop\n"
-    assert (stage.repo / "src/o").read_text() == "guide.md\ntool-ran\nbash\n"
+    assert (stage.repo / "src/o").read_text() == "guide.md\ntool-ran\n.venv\nbash\n"
+    assert ".venv" not in (stage.folder / "own").read_text(), "the agent itself is not confined"
 
 
 @only("codex")

@@ -4,11 +4,11 @@ Claude still loads CLAUDE.md, and the rules without `paths`, of each folder down
 csa supplies the rest when plain Claude would: some at the start, and the others once a file that they cover is touched.
 """
 
-import glob
 import os
 import re
 from collections.abc import Iterator
 
+from csa.model import Kind, PolicyResult
 from csa.permissions.pathglob import PathGlob
 from csa.providers.base import Brief
 from csa.providers.claude import layers
@@ -33,8 +33,7 @@ class Notes:
     def __init__(self, brief: Brief) -> None:
         self._brief = brief
         self._given: set[str] = set()
-        withheld = [*layers.everyones(brief, "claudeMdExcludes"), *(rule.match or "/" for rule in read_rules(brief))]
-        self._withheld = [match for pattern in withheld for match in _globs("/", os.path.expanduser(pattern))]
+        self._withheld = _withheld(brief)
         self._inside = folders_down_to_workdir(brief)
         self._above = [folder for folder in ancestry(brief.source)[:-1] if _is_trusted(folder)]
         self._reads_agents = not any(self._claude_files(folder) for folder in (*self._above, *self._inside))
@@ -59,7 +58,7 @@ class Notes:
                 continue
             for path in self._files(folder) if is_nested else []:
                 notes += self._load(path)
-            for path in sorted(glob.glob(f"{glob.escape(folder)}/.claude/rules/**/*.md", recursive=True)):
+            for path in self._rules(folder):
                 globs = self._covered_by(path, folder)
                 if any(match.matches(touched) for match in globs) or (is_nested and not globs):
                     notes += self._load(path)
@@ -78,6 +77,13 @@ class Notes:
         if own or not self._reads_agents:
             return own
         return [f"{folder}/{name}" for name in AGENTS_FILES]
+
+    def _rules(self, folder: str) -> list[str]:
+        top = f"{folder}/.claude/rules"
+        # A link could make the walk cover the whole disk.
+        if not contains(os.path.realpath(self._brief.tree), os.path.realpath(top)):
+            return []
+        return sorted(f"{parent}/{name}" for parent, _, names in os.walk(top) for name in names if name.endswith(".md"))
 
     def _may_read(self, path: str) -> bool:
         real = os.path.realpath(path)
@@ -123,6 +129,19 @@ class Notes:
                 contains(self._brief.tree, imported) or contains(self._brief.source, imported)
             ):
                 yield from self._load(imported, depth + 1)
+
+
+def _withheld(brief: Brief) -> list[PathGlob]:
+    """The files that Claude's settings exclude, and those that a rule keeps the worker from reading."""
+    globs = []
+    for pattern in layers.everyones(brief, "claudeMdExcludes"):
+        globs += _globs("/", pattern)
+    for rule in (*read_rules(brief), *brief.options.rules, *brief.options.config_rules):
+        if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW:
+            pattern = os.path.expanduser(rule.match or "/")
+            for anchor in ["/"] if os.path.isabs(pattern) else [brief.tree, brief.source]:
+                globs += _globs(anchor, pattern)
+    return globs
 
 
 def _is_trusted(folder: str) -> bool:

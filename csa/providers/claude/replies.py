@@ -29,7 +29,7 @@ class Replies:
         self._text += text
 
     def ended(self, stop_reason: object) -> None:
-        if stop_reason == "max_tokens":
+        if stop_reason in ("max_tokens", "model_context_window_exceeded"):
             self._begun += self._text
         elif stop_reason in ("tool_use", "refusal"):
             self._begun = ""
