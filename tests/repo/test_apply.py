@@ -2,12 +2,15 @@
 
 import errno
 import os
+import signal
 
 import pytest
 
 from csa.repo import transaction
 from csa.repo.image import MAX_COPY_BYTES
 from csa.repo.leftovers import leftovers_after, read_steps
+from csa.repo.vault import Vault
+from csa.tasks.recovery import roll_back_apply
 from tests.repo.attempts import Task, contents, refusal, sh
 from tests.support.repos import commit, git, write
 
@@ -82,11 +85,43 @@ def test_a_failed_write_is_rolled_back(repo, task, monkeypatch, failing):
     assert (contents(repo), sorted(os.listdir(repo))) == (before, folders)
 
 
+@pytest.mark.parametrize("renames", [2, 4, 6])
+def test_a_killed_apply_is_rolled_back_but_for_what_was_saved_since(repo, task, renames):
+    def replace(source, target, real=os.replace):
+        real(source, target)
+        if next(calls) == renames:
+            signal.raise_signal(signal.SIGKILL)
+
+    sh(task.tree, EVERY_KIND)
+    before, calls = contents(repo), iter(range(100))
+    if not (child := os.fork()):
+        try:
+            os.replace = replace
+            task.apply()
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert contents(repo) != before
+    (repo / "src/app.py").unlink()
+    write(repo, {"src/app.py": "saved"})
+    assert "rolled back" in roll_back_apply(str(repo))[0]
+    assert contents(repo) == {**before, "src/app.py": ("file", b"saved")}
+
+
 def test_a_file_saved_during_the_apply_is_not_overwritten(repo, task, monkeypatch):
     sh(task.tree, "echo x >> README.md; echo x >> long")
     monkeypatch.setattr(transaction.Transaction, "drop_obstructed", lambda _: write(repo, {"long": "saved"}) or [])
     assert "long was changed by someone else" in refusal(task.apply).message
     assert ((repo / "long").read_text(), (repo / "README.md").read_text()) == ("saved", "read me\n")
+
+
+def test_a_quota_is_a_full_disk(task, monkeypatch):
+    def over_quota(*_):
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    sh(task.tree, "echo x >> long")
+    monkeypatch.setattr(Vault, "append", over_quota)
+    assert refusal(task.apply).code == "disk_full"
 
 
 def test_a_second_apply_brings_only_what_the_worker_did_since(repo, task):

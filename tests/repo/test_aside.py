@@ -7,6 +7,7 @@ import time
 import pytest
 
 from csa.repo import aside
+from csa.store.locks import FolderLock
 from csa.tasks.clean import clean, purge, undo
 from tests.repo.attempts import Task, contents, refusal, sh
 from tests.support.repos import commit, git, write
@@ -133,5 +134,7 @@ def test_a_task_that_cannot_be_moved_stays_whole_and_stops_no_other(repo, monkey
 def test_scratch_folders_are_removed(repo):
     scratch = (".review-x/a", "claude/.new/a", "claude/.gone-1/a", "wt/.t.removed/a", "wt/.applying/new0")
     write(repo / ".agent-runs", dict.fromkeys(scratch, ""))
-    clean(str(repo))
-    assert contents(repo / ".agent-runs") == {}
+    write(repo / ".agent-runs", {".review-busy/a": ""})
+    with FolderLock(f"{repo}/.agent-runs/.review-busy"):
+        clean(str(repo))
+    assert list(contents(repo / ".agent-runs")) == [".review-busy/a"]
