@@ -15,6 +15,10 @@ class TurnStarted(Record):
     model: str | None = None
 
 
+class Restarted(Record):
+    """csa started the worker's program again, in the same session. It marks that in the saved stream."""
+
+
 class ModelChanged(Record):
     model: str
 
@@ -141,6 +145,7 @@ class Fault(Record):
 Event = (
     Ready
     | TurnStarted
+    | Restarted
     | ModelChanged
     | Said
     | ToolStarted

@@ -79,6 +79,7 @@ _TRUSTED, _TIGHTENING = FromConfig.IF_TRUSTED, FromConfig.TIGHTENING
 # At most one option of this group may be given.
 SUBJECT = "what to review"
 _PERMISSIONS, _DEPENDENCIES, _CAPS = "permissions", "dependencies", "model and caps"
+_LOOP, _UNATTENDED = "the loop", "running unattended"
 
 
 class Caps(Record):
@@ -99,12 +100,31 @@ class Caps(Record):
 class Options(Record):
     """What an attempt was asked and may do. It is stored with the attempt, and a resume starts from it."""
 
-    mode: Mode = option(Mode.REVIEW, "a review changes nothing", choices=tuple(Mode), verbs=("start", "resume"))
+    mode: Mode = option(Mode.REVIEW, "a review changes nothing", choices=tuple(Mode), verbs=WORK)
     scopes: list[str] = option([], "a file or folder that may change", metavar="PATH", flag="--scope", verbs=WORK)
     verify: str | None = option(
         None, "a command that csa runs at the end, and that has to pass", metavar="CMD", verbs=WORK, config=_TRUSTED
     )
     byproducts: list[str] = option([], config=_TRUSTED, reread=True)
+
+    rounds: int = option(
+        1,
+        "the most tries at passing --verify and the review (default: 1, and 3 for delegate)",
+        metavar="N",
+        group=_LOOP,
+        verbs=WORK,
+        config=_TIGHTENING,
+    )
+    reviewer: str | None = option(
+        None, "have this provider review the work", choices=PROVIDERS, group=_LOOP, verbs=WORK, config=_TRUSTED
+    )
+    apply: bool = option(False, "apply the work if the task ends complete", group=_LOOP, verbs=WORK)
+
+    on_finish: str | None = option(
+        None, "a command to run at the end, with the record on stdin", metavar="CMD", group=_UNATTENDED, config=_TRUSTED
+    )
+    wait_for_reset: bool = option(False, "at a usage limit, wait until it lifts and go on", group=_UNATTENDED)
+    max_parallel: int | None = option(None, config=_TIGHTENING, reread=True)
 
     allow_bash: list[str] = option(
         [], "allow commands that start so", metavar="PREFIX", group=_PERMISSIONS, config=_TRUSTED
@@ -177,6 +197,14 @@ class CallOptions(Record):
         None, "review the commits since the merge base with REF", metavar="REF", group=SUBJECT, verbs=("review",)
     )
     commit: str | None = option(None, "review one commit", metavar="REV", group=SUBJECT, verbs=("review",))
+
+    of: str | None = option(None, "review a task's work", metavar="TASK", group=SUBJECT, verbs=("review",))
+    again: str | None = option(
+        None, "review an earlier review's target as it is now", metavar="REVIEW", group=SUBJECT, verbs=("review",)
+    )
+    from_review: str | None = option(
+        None, "hand over a review's findings", metavar="REVIEW", flag="--from", verbs=("resume", "delegate")
+    )
 
     accept_changes: bool = option(False, "waive the violations of earlier attempts", verbs=("resume",))
     new_session: bool = option(False, "send all of the task's prompts to a new session", verbs=("resume",))

@@ -1,8 +1,7 @@
-"""The review preset: the shape of a review, and what can be read from one."""
+"""The shapes of a review and of a delegated task's outcome, and what can be read from a review."""
 
 import os
 
-from csa.run import Task
 from csa.scope import contains
 
 SEVERITIES = ("critical", "high", "medium", "low", "info")
@@ -21,12 +20,27 @@ def _object(properties: dict[str, object]) -> dict[str, object]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-PRESET = _object(
+_REVIEW: dict[str, object] = {
+    "verdict": {"type": "string", "enum": ["approve", "request-changes", "inconclusive"]},
+    "findings": {"type": "array", "items": _object(dict(_FINDING))},
+    "verification": {**_TEXTS, "description": "What you checked, and how."},
+    "risks": {**_TEXTS, "description": "What you could not check."},
+}
+PRESET = _object(_REVIEW)
+
+# For `review --again`. The list is optional, so that an answer in the preset's shape is still a review.
+_EARLIER = _object({"title": {"type": "string"}, "stands": {"type": "boolean"}})
+AGAIN = {**PRESET, "properties": {**_REVIEW, "earlier_findings": {"type": "array", "items": _EARLIER}}}
+# What a delegated worker ends with.
+OUTCOME = _object(
     {
-        "verdict": {"type": "string", "enum": ["approve", "request-changes", "inconclusive"]},
-        "findings": {"type": "array", "items": _object(dict(_FINDING))},
-        "verification": {**_TEXTS, "description": "What you checked, and how."},
-        "risks": {**_TEXTS, "description": "What you could not check."},
+        "outcome": {
+            "type": "string",
+            "enum": ["done", "partial", "blocked"],
+            "description": "done only if all that was asked for is in place.",
+        },
+        "summary": {"type": "string", "description": "What you changed and why, in a few sentences."},
+        "left": {**_TEXTS, "description": "What is still to do, or what stood in the way."},
     }
 )
 
@@ -48,12 +62,19 @@ def findings_of(output: object) -> list[dict[str, object]]:
     return sorted((item for item in listed if isinstance(item, dict)), key=lambda item: rank(item.get("severity")))
 
 
-def mark_located(output: object, task: Task, workdir: str) -> object:
-    """Says of each finding of a `review` whether its file and line exist in what was reviewed."""
-    if task.place == "snapshot":
-        for finding in findings_of(output):
-            finding["located"] = _locate(finding, workdir)
-    return output
+def serious_findings(output: object) -> list[dict[str, object]]:
+    """Those of medium severity or worse."""
+    return [finding for finding in findings_of(output) if rank(finding.get("severity")) <= rank("medium")]
+
+
+def is_approval(output: object) -> bool:
+    return verdict_of(output) == "approve" and not serious_findings(output)
+
+
+def mark_located(output: object, workdir: str) -> None:
+    """Says of each finding whether its file and line exist in what was reviewed."""
+    for finding in findings_of(output):
+        finding["located"] = _locate(finding, workdir)
 
 
 def _locate(finding: dict[str, object], workdir: str) -> bool:

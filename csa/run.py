@@ -24,6 +24,18 @@ class Place(Word):
     SNAPSHOT = "snapshot"
 
 
+class Phase(Word):
+    """What a running attempt is busy with."""
+
+    QUEUED = "queued"
+    SETUP = "setup"
+    WORK = "work"
+    VERIFY = "verify"
+    REVIEW = "review"
+    # Waiting for a usage limit to lift.
+    LIMIT = "limit"
+
+
 class Process(Record):
     """Enough to tell a process from a later one with the same id."""
 
@@ -71,10 +83,15 @@ class Progress(Record):
     prompted: bool = False
     answered: bool = False
     checked: bool = False
+    # The round that it is in, from 1, and which part of it.
+    round: int = 0
+    phase: Phase = Phase.SETUP
     activity: Activity | None = None
     pending: list[Pending] = []
     num_turns: int | None = None
     cost_usd: float | None = None
+    # What this attempt's reviewers cost. `cost_usd` is the worker's session alone.
+    review_cost_usd: float = 0.0
     # Tokens over the whole session, as `input_tokens`, `output_tokens` and whatever else the provider counts.
     usage: dict[str, int] | None = None
     # The kind of credential, never its value.
@@ -105,6 +122,18 @@ class Attempt(Options, Progress, Ending):
     """One run of a launcher. Its three parts are stored as one flat object."""
 
 
+class Subject(Record):
+    """What a `review` was asked to look at, so that it can be found again."""
+
+    base: str | None = None
+    commit: str | None = None
+    include_dirty: bool = False
+    # The task whose work it is.
+    of: str | None = None
+    # Of the diff that was reviewed.
+    digest: str = ""
+
+
 class Task(Record):
     """`source` is the tree that the task was started from, below the repository; `subdir` is `--cwd` below that."""
 
@@ -121,6 +150,11 @@ class Task(Record):
     schema: dict[str, object] | None = None
     grants: list[Grant] = []
     applied: bool = False
+    # The first line of its first prompt.
+    title: str | None = None
+    # Whether `delegate` started it, so that it has to be done, and to change something.
+    delegated: bool = False
+    subject: Subject | None = None
     # The `--setup` command that has succeeded in the task's worktree.
     setup_done: str | None = None
 
@@ -170,3 +204,5 @@ class Answer(Record):
     structured_output: object = None
     denial_details: list[Denial] = []
     verify: Verification | None = None
+    # The last reviewer's structured output.
+    review: object = None

@@ -23,6 +23,10 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(limit - 3, 0)] + "..."
 
 
+def first_line(text: str, limit: int = 100) -> str:
+    return clip(text.strip().partition("\n")[0].strip(), limit)
+
+
 def clip_all(value: object, limit: int, depth: int = 8) -> object:
     """JSON data with each text cut to `limit` characters, and each collection to 50 entries."""
     if isinstance(value, str):

@@ -5,8 +5,9 @@ import signal
 from csa.events import Fault, Report
 from csa.model import Reason, Status
 from csa.record import Record
+from csa.review import findings_of, is_approval, serious_findings, verdict_of
 from csa.run import Verification
-from csa.text import count, some
+from csa.text import clip, count, some
 
 STATUS_OF = {
     Reason.DEADLINE: Status.TIMEOUT,
@@ -41,6 +42,12 @@ class Facts(Record):
     wants_verify: bool = False
     verification: Verification | None = None
     disk_full: bool = False
+    # Whether the worker has to say that it is done, and to have changed something; and whether it has.
+    delegated: bool = False
+    has_work: bool = True
+    wants_review: bool = False
+    # The structured output of a review of the work as it is now.
+    review: object = None
     # The last message that the adapter could not read.
     misread: str | None = None
     # Why the sandbox could not be set up for a command, if no other command has succeeded.
@@ -55,8 +62,10 @@ class Verdict(Record):
 
 def decide(facts: Facts) -> Verdict:
     faults = [fault for fault in (_worker_fault(facts), *_evidence_faults(facts)) if fault]
-    if not faults and not facts.out_of_scope and (unverified := _verify_fault(facts)):
-        faults.append(unverified)
+    if not faults and not facts.out_of_scope:
+        shortfall = _outcome_fault(facts) or _verify_fault(facts) or _review_fault(facts)
+        if shortfall is not None:
+            faults.append(shortfall)
     if facts.launcher_lost and faults:
         faults.insert(0, Fault(Reason.LAUNCHER_LOST, "The launcher was killed, or the machine went down."))
     reason = faults[0].reason if faults else None
@@ -75,8 +84,16 @@ def decide(facts: Facts) -> Verdict:
     return Verdict(status, reason, " ".join(dict.fromkeys(causes)) or None)
 
 
-def only_verify_remains(facts: Facts) -> bool:
-    return facts.wants_verify and decide(facts.copy(wants_verify=False)).status is Status.COMPLETE
+def is_ready_for_verify(facts: Facts) -> bool:
+    return facts.wants_verify and _is_complete(facts.copy(wants_verify=False, wants_review=False))
+
+
+def is_ready_for_review(facts: Facts) -> bool:
+    return facts.wants_review and _is_complete(facts.copy(wants_review=False))
+
+
+def _is_complete(facts: Facts) -> bool:
+    return decide(facts).status is Status.COMPLETE
 
 
 def _worker_fault(facts: Facts) -> Fault | None:
@@ -124,6 +141,28 @@ def _evidence_faults(facts: Facts) -> list[Fault | None]:
         Fault(Reason.WORKER_ERROR, survivors) if facts.survivors else None,
         facts.unexamined,
     ]
+
+
+def _outcome_fault(facts: Facts) -> Fault | None:
+    if not facts.delegated:
+        return None
+    output = facts.report.structured_output if facts.report else None
+    if isinstance(output, dict) and output.get("outcome") in ("partial", "blocked"):
+        summary = clip(str(output.get("summary") or ""), 400)
+        return Fault(Reason.NOT_DONE, f"The worker's outcome is {output['outcome']}. {summary}".strip())
+    if not facts.has_work:
+        return Fault(Reason.NO_CHANGES, "The worker said that it was done, but changed nothing.")
+    return None
+
+
+def _review_fault(facts: Facts) -> Fault | None:
+    if not facts.wants_review or is_approval(facts.review):
+        return None
+    if verdict_of(facts.review) is None:
+        return Fault(Reason.REVIEW_REJECTED, "The review did not finish.")
+    titles = [str(finding.get("title")) for finding in serious_findings(facts.review) or findings_of(facts.review)]
+    error = f"The reviewer's verdict is {verdict_of(facts.review)}"
+    return Fault(Reason.REVIEW_REJECTED, f"{error}, with these findings: {some(titles)}." if titles else f"{error}.")
 
 
 def _verify_fault(facts: Facts) -> Fault | None:

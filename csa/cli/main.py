@@ -13,6 +13,7 @@ from csa.text import one_line
 
 VERBS = {
     "review": "review the uncommitted changes, a branch or a commit",
+    "delegate": "have a change made, verified and reviewed",
     "start": "start a task",
     "resume": "continue a finished task in the same session",
     "status": "show active and recent tasks, or wait for news",

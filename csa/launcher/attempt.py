@@ -1,8 +1,14 @@
-"""An attempt from its set-up to its verdict, in order."""
+"""An attempt from its place in the queue to its verdict, in order.
+
+A round is: the worker, the scope check, `--verify`, the reviewer. Each step runs only if all before it have passed. The
+rounds share one baseline, one gate, one budget and one deadline, and the verdict is that of the last.
+"""
 
 import os
+import time
 
-from csa.events import Event, Readable, ToolFinished
+from csa import prompts
+from csa.events import Event, Fault, Readable, Restarted, ToolFinished
 from csa.identity import identify
 from csa.launcher.command import Command
 from csa.launcher.examination import Examination
@@ -16,46 +22,61 @@ from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import Supervisor
 from csa.launcher.tally import Tally
 from csa.launcher.worker import Worker
+from csa.model import Reason
 from csa.permissions.judgement import Judgement
-from csa.providers.base import Confined
+from csa.providers.base import RESTART_MARK, Brief, Confined
 from csa.repo.baseline import Baseline, discard_baseline
+from csa.review import findings_of
+from csa.run import Phase
 from csa.sandbox import storage
 from csa.scope import contains
-from csa.verdict import only_verify_remains
+from csa.store.records import request_of
+from csa.verdict import decide, is_ready_for_review, is_ready_for_verify
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from csa.launcher.confinement import Confiner
 
+# A limit that is met again and again is not one that waiting cures.
+MAX_WAITS_FOR_RESET = 5
+SECONDS_PAST_RESET = 1
+
 
 class Run:
-    def __init__(self, spawn: Spawn) -> None:
+    """`run` puts the verdict in the task. The caller then closes the journal, which stores it."""
+
+    _baseline: Baseline
+    _policy: Policy
+
+    def __init__(self, spawn: Spawn, supervisor: Supervisor, tally: Tally) -> None:
         self._spawn = spawn
         self._task = spawn.task
+        self._attempt = spawn.task.attempt
         self._journal = spawn.journal
-        self._tally = Tally(spawn.task)
-        self._facts = self._tally.facts
-        job = spawn.job
-        self._supervisor = Supervisor(
-            spawn.loop, spawn.journal, self._facts, deadline=job.deadline, attached=job.attached
-        )
+        self._supervisor = supervisor
+        self._tally = tally
+        self._facts = tally.facts
         self._examination = Examination(spawn.folder, spawn.task, self._facts)
         self._confiner: Confiner | None = None
         self._gate: Gate | None = None
         # The calls under way that run programs whose effects csa does not know.
         self._open_commands: set[str] = set()
+        # The work and the request that the last review saw.
+        self._reviewed: tuple[dict[str, str], str] | None = None
+        # Read before any worker can touch the files that hold it.
+        self._request = request_of(spawn.folder, spawn.task) if self._attempt.reviewer else ""
         spawn.journal.on_move = self._follow_move
 
     def run(self) -> None:
         spawn, facts, journal = self._spawn, self._facts, self._journal
         with spawn.cleanup:
-            facts.stop = spawn.guarded(self._work) or facts.stop
-            facts.stop = spawn.guarded(self._tidy) or facts.stop
-            self._examination.conclude()
-            facts.disk_full = journal.disk_full
-            if only_verify_remains(facts):
-                facts.stop = spawn.guarded(self._verify) or facts.stop
-        if self._task.attempt.checked:
+            facts.stop = spawn.guarded(self._set_up) or facts.stop
+            if facts.stop is None:
+                facts.stop = spawn.guarded(self._run_rounds) or facts.stop
+            if not self._attempt.checked:
+                facts.stop = spawn.guarded(self._tidy) or facts.stop
+                self._examination.conclude()
+        if self._attempt.checked:
             # Until the record says that the check is done, whoever finds this launcher dead needs the baseline.
             journal.save()
             discard_baseline(journal.path)
@@ -63,18 +84,19 @@ class Run:
         denials = self._gate.denials if self._gate else []
         sandbox_hint = self._confiner.hint if self._confiner else None
         conclude(spawn.folder, self._task, self._tally, denials, sandbox_hint)
-        journal.close()
 
     @property
     def _confined(self) -> Confined | None:
         return self._confiner.confined if self._confiner else None
 
-    def _work(self) -> None:
+    def _set_up(self) -> None:
         spawn, supervisor = self._spawn, self._supervisor
-        search_path = SearchPath(spawn)
-        spawn.brief.scratch = spawn.cleanup.enter_context(storage.scratch_folder(self._task.attempt.nonce))
-        if supervisor.may_go_on():
-            run_setup(spawn, supervisor, self._examination, search_path)
+        if not supervisor.may_go_on():
+            return
+        spawn.enter(Phase.SETUP)
+        self._search_path = SearchPath(spawn, spawn.job.program)
+        spawn.brief.scratch = spawn.cleanup.enter_context(storage.scratch_folder(self._attempt.nonce))
+        run_setup(spawn, supervisor, self._examination, self._search_path)
         if not supervisor.may_go_on():
             return
         spawn.provider.check_project(spawn.brief)
@@ -82,14 +104,14 @@ class Run:
         if fault := self._examination.begin():
             supervisor.stop(fault)
         if supervisor.may_go_on() and self._examination.baseline is not None:
-            self._prepare_commands(search_path, self._examination.baseline)
-            self._run_worker(search_path, self._examination.baseline)
+            self._baseline = self._examination.baseline
+            self._prepare_commands()
 
-    def _prepare_commands(self, search_path: SearchPath, baseline: Baseline) -> None:
-        spawn, attempt = self._spawn, self._task.attempt
-        spawn.brief.shell_variables = search_path.for_commands(baseline)
+    def _prepare_commands(self) -> None:
+        spawn, attempt = self._spawn, self._attempt
+        spawn.brief.shell_variables = self._search_path.for_commands(self._baseline)
         if attempt.verify and (program := missing_program(spawn, attempt.verify)):
-            attempt.warnings.append(f"--verify runs {program}, which is not there now. It fails unless that changes.")
+            spawn.warn(f"--verify runs {program}, which is not there now. It fails unless that changes.")
         if attempt.environment.how == "borrowed":
             spawn.brief.notices.append(
                 f"The project's dependencies are installed. A path under {spawn.folder.root} in a command's output "
@@ -98,34 +120,130 @@ class Run:
         if attempt.sandbox:
             from csa.launcher.confinement import Confiner
 
-            confiner = Confiner(spawn, search_path.pins, self._examination.harmless_among)
+            confiner = Confiner(spawn, self._search_path.pins, self._examination.harmless_among)
             self._confiner = spawn.cleanup.enter_context(confiner)
+        self._policy = Policy(spawn, spawn.brief, spawn.provider, self._baseline, self._search_path.stand_ins)
+        self._gate = Gate(spawn.journal, self._policy.judge, self._handler(), self._before_allow)
 
-    def _run_worker(self, search_path: SearchPath, baseline: Baseline) -> None:
-        spawn, facts, attempt = self._spawn, self._facts, self._task.attempt
-        dialogue = spawn.provider.dialogue(spawn.brief)
-        launch = dialogue.launch(
-            spawn.job.program, spawn.environment({"PATH": search_path.for_agent()}), self._confined
-        )
-        self._policy = Policy(spawn, baseline, search_path.stand_ins)
-        self._gate = Gate(spawn.journal, dialogue, self._policy.judge, self._handler(), self._before_allow)
-        attempt.prompted = True
+    def _run_rounds(self) -> None:
+        attempt, examination = self._attempt, self._examination
+        feedback = [self._spawn.job.opening]
+        while feedback and self._supervisor.may_go_on() and self._has_caps_left():
+            attempt.round += 1
+            if attempt.round > 1:
+                examination.reopen()
+            before = examination.steps
+            self._work(feedback)
+            self._check()
+            has_progressed = attempt.round == 1 or examination.steps != before
+            if is_ready_for_verify(self._facts):
+                self._verify()
+            if is_ready_for_review(self._facts):
+                self._review()
+            feedback = self._feedback(has_progressed=has_progressed)
+
+    def _feedback(self, *, has_progressed: bool) -> list[str]:
+        """What the next round starts with. Nothing, if there should be none."""
+        facts, verdict = self._facts, decide(self._facts)
+        if self._attempt.round >= self._attempt.rounds or facts.stop is not None or facts.out_of_scope:
+            return []
+        found = None
+        if verdict.reason is Reason.VERIFY_FAILED and facts.verification is not None:
+            found = prompts.verify_feedback(facts.verification)
+        elif verdict.reason is Reason.REVIEW_REJECTED and findings_of(facts.review):
+            found = prompts.review_feedback(facts.review)
+        elif verdict.reason not in (None, Reason.NOT_DONE, Reason.NO_CHANGES, Reason.REVIEW_REJECTED):
+            return []
+        if self._supervisor.held_messages:
+            return [found or ""]
+        return [found] if found and has_progressed else []
+
+    def _has_caps_left(self) -> bool:
+        caps, tally = self._attempt.caps, self._tally
+        if tally.turns >= caps.max_turns:
+            self._supervisor.stop(Fault(Reason.MAX_TURNS, f"The rounds used up their {caps.max_turns} turns."))
+        return self._has_budget_left()
+
+    def _has_budget_left(self) -> bool:
+        budget = self._attempt.caps.budget_usd
+        if self._tally.spent >= budget:
+            self._supervisor.stop(Fault(Reason.BUDGET, f"The rounds used up their budget of ${budget:g}."))
+        return self._facts.stop is None
+
+    def _work(self, texts: list[str]) -> None:
+        """Runs the worker until it has answered, through any usage limits that it is to wait out."""
+        for waits in range(MAX_WAITS_FOR_RESET + 1):
+            self._run_worker(texts)
+            resets_at = self._attempt.resets_at
+            is_limited = decide(self._facts).reason is Reason.RATE_LIMIT and resets_at is not None
+            if not (self._attempt.wait_for_reset and is_limited) or waits == MAX_WAITS_FOR_RESET:
+                return
+            self._wait_for_reset((resets_at or 0) + SECONDS_PAST_RESET)
+            if not self._has_caps_left():
+                return
+            # A message that met the limit may not have been kept in the session.
+            texts = [*texts, prompts.CONTINUE] if waits == 0 else texts
+
+    def _wait_for_reset(self, moment: float) -> None:
+        self._supervisor.withdraw_stop()
+        self._supervisor.has_next_round = True
+        self._spawn.enter(Phase.LIMIT)
+        self._journal.save()
+        self._supervisor.pause_until(lambda: time.time() >= moment)
+
+    def _run_worker(self, texts: list[str]) -> None:
+        spawn, attempt, supervisor, gate = self._spawn, self._attempt, self._supervisor, self._gate
+        assert gate is not None
+        if attempt.prompted:
+            self._journal.append("stream.jsonl", RESTART_MARK)
+            self._tally.add(Restarted())
+        opening = "\n\n".join(filter(None, (*texts, *supervisor.held_messages)))
+        self._request = "\n\n".join((self._request, *supervisor.held_messages))
+        supervisor.held_messages.clear()
+        supervisor.has_next_round = attempt.round < attempt.rounds
+        dialogue = spawn.provider.dialogue(self._brief_now())
+        environment = spawn.environment({"PATH": self._search_path.for_agent()})
+        launch = dialogue.launch(spawn.job.program, environment, self._confined)
+        gate.open(dialogue)
+        spawn.enter(Phase.WORK)
+        attempt.prompted, attempt.resets_at = True, None
         self._journal.save()
         child = spawn.start(launch.argv, launch.environment)
         attempt.worker = identify(child.pid)
         spawn.release_caller()
-        worker = Worker(child, spawn, dialogue, self._gate, self._tally, self._supervisor.stop, self._observe)
-        self._supervisor.run(worker)
-        facts.exit_code, facts.dismissed = child.exit_code, child.signalled
-        if facts.stop is None and facts.report is None and (facts.exit_code or 0) > 0:
-            facts.stop = dialogue.explain_exit(facts.stderr)
+        worker = Worker(
+            child, self._journal, spawn.provider, dialogue, opening, gate, self._tally, supervisor.stop, self._observe
+        )
+        supervisor.run(worker)
+        self._request = "\n\n".join((self._request, *worker.messages))
+        self._tally.note_exit(child, dialogue)
+        self._open_commands.clear()
+        self._examination.commands_ended()
+
+    def _brief_now(self) -> Brief:
+        """With the session so far, and for a provider that enforces the caps itself, with what is left of them."""
+        brief, caps = self._spawn.brief, self._attempt.caps
+        brief.session_id = self._task.session_id
+        if self._spawn.provider.capabilities.enforces_caps:
+            left = caps.copy(
+                max_turns=caps.max_turns - self._tally.turns,
+                budget_usd=max(round(caps.budget_usd - self._tally.spent, 6), 1e-6),
+            )
+            brief.options = self._attempt.copy(caps=left)
+        return brief
+
+    def _check(self) -> None:
+        self._tidy()
+        self._examination.conclude()
+        self._facts.disk_full = self._journal.disk_full
 
     def _verify(self) -> None:
         spawn = self._spawn
+        spawn.enter(Phase.VERIFY)
         environment = spawn.environment(spawn.brief.shell_variables)
         with self._examination.noting_leftovers():
             self._examination.command_starts()
-            command = Command(spawn, "verify", self._task.attempt.verify or "", environment, self._confined)
+            command = Command(spawn, "verify", self._attempt.verify or "", environment, self._confined)
             self._supervisor.run(command)
             verification = self._facts.verification = command.outcome()
             self._tidy()
@@ -133,6 +251,26 @@ class Run:
                 verification.hint = self._confiner.explain(verification.output)
         verification.work = self._examination.work_digest
         self._examination.conclude_verify()
+
+    def _review(self) -> None:
+        from csa.launcher.reviewer import Reviewer
+
+        examination, tally = self._examination, self._tally
+        if not self._supervisor.may_go_on() or not self._has_budget_left():
+            return
+        examination.reopen()
+        seen = examination.steps
+        if (seen, self._request) != self._reviewed:
+            self._spawn.enter(Phase.REVIEW)
+            self._journal.save()
+            reviewer = Reviewer(self._spawn, self._supervisor, self._attempt.caps.budget_usd - tally.spent)
+            tally.last_review = reviewer.review(examination.work(), self._request, self._baseline)
+            self._reviewed = seen, self._request
+        self._facts.review = tally.last_review
+        # The verdict is about the tree as it is after the last program has ended.
+        self._check()
+        if examination.steps != seen:
+            self._supervisor.stop(Fault(Reason.SCOPE_CHECK_FAILED, "The worktree changed while it was being reviewed."))
 
     def _tidy(self) -> None:
         """After a child has run: closes the gate, clears the sandbox's traces, and puts back any deleted records."""

@@ -9,20 +9,23 @@ from csa.launcher.written import written_paths
 from csa.model import Reason
 from csa.providers import load_provider
 from csa.record import MalformedRecord
-from csa.repo.baseline import Baseline, ScopeCheckError, load_baseline, take_baseline
+from csa.repo.baseline import Baseline, ScopeCheckError, examining, load_baseline, take_baseline
 from csa.repo.check import check_scope
+from csa.repo.compare import Comparison
 from csa.repo.git import GitError
 from csa.repo.git_check import GitCheck, Violation
 from csa.repo.harmless import harmless_among
 from csa.repo.patch import write_changes
+from csa.repo.work import Work, find_work
 from csa.run import Place, Task
 from csa.scope import is_internal
-from csa.store.files import FULL_DISK, json_bytes, write_atomically
+from csa.store.files import FULL_DISK, json_bytes, read_json, write_atomically
 from csa.store.layout import TaskFolder
 from csa.store.records import Changes, load_changes, load_leftovers, save_changes
 from csa.verdict import Facts
 
 PATHS_IN_RECORD = 20
+VERIFY_STEPS = "verify-steps.json"
 
 
 class Examination:
@@ -32,6 +35,10 @@ class Examination:
         self.baseline: Baseline | None = None
         # Of the worktree's work, as the latest `--verify` left it.
         self.work_digest: str | None = None
+        # The step of each file that the attempt has changed, at the latest look.
+        self.steps: dict[str, str] = {}
+        # The same for what `--verify` changed in earlier rounds.
+        self._verify_steps: dict[str, str] = {}
         self._git_check: GitCheck | None = None
         self._folder = folder
         self._task = task
@@ -90,7 +97,10 @@ class Examination:
         if saved is not None:
             # Checking again would blame the worker for what --verify wrote.
             self._facts.out_of_scope = saved.out_of_scope
+            self._facts.has_work = bool(saved.changed)
         elif self._task.attempt.prompted:
+            verify_steps = read_json(f"{self._path}/{VERIFY_STEPS}")
+            self._verify_steps = verify_steps if isinstance(verify_steps, dict) else {}
             try:
                 self.baseline = load_baseline(self._folder.tree(self._task), self._path)
                 self._watch_git(self.baseline, watched=self._is_kept_from_git())
@@ -115,9 +125,13 @@ class Examination:
                 standing=self._standing,
                 borrow=attempt.borrow,
                 git_check=self._git_check,
+                leftovers=self._verify_steps,
                 written=written_paths(self._folder, self._task),
             )
-            attempt.warnings += outcome.warnings
+            attempt.warnings += [warning for warning in outcome.warnings if warning not in attempt.warnings]
+            self.steps = {change.path: change.step for change in outcome.changes.files}
+            if self._task.delegated:
+                self._facts.has_work = self._has_work()
             self._note(outcome.out_of_scope)
             self._facts.git_changes = {name: found.why for name, found in outcome.standing.items() if found.in_git}
             self._task.attempt.changed_total = len(outcome.changed)
@@ -130,6 +144,26 @@ class Examination:
             self._task.attempt.checked = True
         except (ScopeCheckError, OSError) as error:
             self._facts.unexamined = _fault(error)
+
+    def reopen(self) -> None:
+        """Call before an agent runs again. What `--verify` has written since the last check is not its doing."""
+        assert self.baseline is not None
+        attempt = self._task.attempt
+        if self._facts.verification is not None:
+            with examining("examine the tree"):
+                written = written_paths(self._folder, self._task)
+                files = Comparison(self.baseline, attempt.byproducts, (), attempt.borrow, written).changes.files
+            now = {change.path: change.step for change in files}
+            self._verify_steps = {path: step for path, step in now.items() if path not in self.steps}
+            self.steps = {path: step for path, step in now.items() if path in self.steps}
+            write_atomically(f"{self._path}/{VERIFY_STEPS}", json_bytes(self._verify_steps))
+        attempt.checked = False
+
+    def work(self) -> Work:
+        """All that the task has changed in its worktree, in this attempt or an earlier one."""
+        folder = self._folder
+        written = written_paths(folder, self._task)
+        return find_work(folder.own_tree, folder.path, self._leftovers, self._task.attempt.byproducts, written)
 
     def conclude_verify(self) -> None:
         """What `--verify` writes in the tree is let be. A hook or a config key would outlast the task, and counts."""
@@ -172,6 +206,12 @@ class Examination:
 
         yield
         record_origin(self._folder.own_tree, self._folder.path)
+
+    def _has_work(self) -> bool:
+        earlier = self._task.attempts[:-1]
+        if earlier and self._task.place is Place.WORKTREE:
+            return bool(self.work().files)
+        return bool(self.steps) or any(attempt.changed_total for attempt in earlier)
 
     def _watch_git(self, baseline: Baseline, *, watched: bool) -> None:
         own_tree = self._task.place is not Place.SHARED

@@ -34,13 +34,14 @@ def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial]
     """Writes the result files and puts the verdict in `task`, which the caller then saves."""
     attempt, facts = task.attempt, tally.facts
     path = folder.attempt(attempt.number)
-    answer = Answer(tally.last_said, None, denials, facts.verification)
+    answer = Answer(tally.last_said, None, denials, facts.verification, tally.last_review)
     if facts.report is not None:
         answer.result = tally.last_said if facts.report.text is None else facts.report.text
-        answer.structured_output = mark_located(facts.report.structured_output, task, folder.workdir(task))
+        answer.structured_output = facts.report.structured_output
     if task.place is Place.SNAPSHOT:
         from csa.repo.review import remove_snapshot
 
+        mark_located(answer.structured_output, folder.workdir(task))
         remove_snapshot(folder.own_tree)
         remove_tree(folder.layers)
     elif attempt.environment.folders:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from csa.errors import Refusal
 from csa.events import ProviderDecided, Requested
 from csa.launcher.handler import Handler
-from csa.launcher.journal import Journal
+from csa.launcher.journal import Recorder
 from csa.model import Kind, PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
 from csa.permissions import advice
 from csa.permissions.judgement import NO_RULE, Judgement
@@ -33,10 +33,13 @@ class Call(Record):
 
 
 class Gate:
+    """Decides the calls of one attempt, over all of its rounds. Call `open` for each start of the worker's program."""
+
+    _dialogue: Dialogue
+
     def __init__(
         self,
-        journal: Journal,
-        dialogue: Dialogue,
+        journal: Recorder,
         judge: Callable[[PermissionRequest], Judgement],
         handler: Handler | None,
         before_allow: Callable[[str, Judgement], None] | None = None,
@@ -46,13 +49,17 @@ class Gate:
         self.waiting: dict[str, Call] = {}
         self._journal = journal
         self._task = journal.task
-        self._dialogue = dialogue
         self._judge = judge
         self._handler = handler
         self._before_allow = before_allow
         self._ids: dict[str, str] = {}
         self._calls_seen = 0
         self._closed_by: str | None = None
+
+    def open(self, dialogue: Dialogue) -> None:
+        self._dialogue = dialogue
+        self._closed_by = None
+        self._ids.clear()
 
     def consider(self, event: Requested) -> None:
         call = self._call(event.request)

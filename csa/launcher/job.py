@@ -55,7 +55,7 @@ def start_launcher(folder: TaskFolder, job: Job) -> subprocess.Popen[bytes]:
     try:
         with open(f"{folder.attempt(job.task.attempt.number)}/launcher.log", "ab") as log:
             launcher = subprocess.Popen(
-                [*python_main("csa.launcher.main"), folder.id],
+                [*python_main("csa.tasks.launcher_main"), folder.id],
                 cwd="/",
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -5,7 +5,8 @@ An allowed command can delete or rewrite that folder, and the disk can fill. Nei
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Protocol
 
 from csa.descriptors import write_all
 from csa.run import Task
@@ -32,6 +33,20 @@ _HELD_FILES = ("origin.bin", "origin.seeded", "origin.applied", "leftovers.json"
 
 class Displaced(Exception):
     """The repository was deleted, or the task's folder was and another task has taken its id."""
+
+
+class Recorder(Protocol):
+    """What a worker and its gate need of a journal."""
+
+    task: Task
+
+    def append(self, name: str, data: bytes) -> None: ...
+
+    def save(self) -> None: ...
+
+    def keep_intact(self) -> None: ...
+
+    def tolerating_full_disk(self) -> AbstractContextManager[None]: ...
 
 
 class Journal:
@@ -181,7 +196,7 @@ class Journal:
 
     def _new_log(self, name: str) -> int:
         self.follow_move()
-        make_private_folder(self.path)
+        make_private_folder(os.path.dirname(f"{self.path}/{name}"))
         remove(f"{self.path}/{name}")
         return os.open(f"{self.path}/{name}", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
 

@@ -9,12 +9,14 @@ from csa.launcher.forbidden import with_forbidden_files
 from csa.launcher.spawn import Spawn
 from csa.model import PermissionRequest
 from csa.permissions.policy import Context, Judgement, judge
+from csa.providers.base import Brief, Provider
 from csa.repo.baseline import Baseline
 
 
 class Policy:
-    def __init__(self, spawn: Spawn, baseline: Baseline, stand_ins: Sequence[str]) -> None:
-        brief, provider = spawn.brief, spawn.provider
+    def __init__(
+        self, spawn: Spawn, brief: Brief, provider: Provider, baseline: Baseline, stand_ins: Sequence[str] = ()
+    ) -> None:
         options = brief.options
         self._journal = spawn.journal
         self._disk = RealDisk(baseline.is_ignored, spawn.window)

@@ -26,11 +26,11 @@ USUAL_VENVS = (".venv", "venv")
 
 
 class SearchPath:
-    def __init__(self, spawn: Spawn) -> None:
+    def __init__(self, spawn: Spawn, program: str) -> None:
         self._spawn = spawn
         self._root = spawn.folder.root
         self._tree = spawn.brief.tree
-        self._callers = path_for(spawn.job.program).split(os.pathsep)
+        self._callers = path_for(program).split(os.pathsep)
         self.pins = f"{spawn.journal.path}/bin"
         # The paths that would run in place of a known program which the machine lacks.
         self.stand_ins: list[str] = []

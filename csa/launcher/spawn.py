@@ -17,6 +17,7 @@ from csa.model import Reason
 from csa.providers import load_provider
 from csa.repo.disk import is_in_a_repository
 from csa.repo.git import clean_environment
+from csa.run import Phase
 from csa.store.layout import TaskFolder
 
 TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
@@ -65,17 +66,27 @@ class Spawn:
                 environment[name] = self.brief.scratch or "/tmp"
         return {
             **environment,
-            **variables,
             "PWD": self.brief.workdir,
+            **variables,
             # A worker's `git status` must not rewrite the user's index, or hold its lock.
             "GIT_OPTIONAL_LOCKS": "0",
             RUN_VARIABLE: self.task.attempt.nonce,
         }
 
-    def start(self, argv: Sequence[str], environment: Mapping[str, str], *, merge_errors: bool = False) -> Child:
-        """Starts a program in the working directory, inside the view if there is one."""
+    def start(
+        self, argv: Sequence[str], environment: Mapping[str, str], *, cwd: str | None = None, merge_errors: bool = False
+    ) -> Child:
+        """Starts a program, by default in the working directory, and inside the view if there is one."""
         join = self.job.view.join if self.job.view else None
-        return Child(self.loop, argv, self.brief.workdir, environment, merge_errors=merge_errors, join=join)
+        return Child(self.loop, argv, cwd or self.brief.workdir, environment, merge_errors=merge_errors, join=join)
+
+    def warn(self, text: str) -> None:
+        if text not in self.task.attempt.warnings:
+            self.task.attempt.warnings.append(text)
+
+    def enter(self, phase: Phase) -> None:
+        self.task.attempt.phase = phase
+        self.task.attempt.activity = None
 
     def release_caller(self) -> None:
         """Saves the record and closes stdout, for which the process that started the launcher is waiting."""

@@ -1,9 +1,11 @@
 """Running a child to its end under the attempt's deadline, while listening to the inbox."""
 
+import math
 import os
 import signal
 import sys
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from csa.errors import Refusal
@@ -51,6 +53,9 @@ class Supervisor:
         self._attempt = journal.task.attempt
         self._deadline = deadline
         self._occupant: Occupant | None = None
+        # Messages that came while no worker could take them, and whether a round is left in which one will.
+        self.held_messages: list[str] = []
+        self.has_next_round = True
         self._letters = JsonLines(MAX_ENTRY_BYTES)
         loop.watch(journal.inbox, self._read_inbox)
         if attached:
@@ -72,6 +77,24 @@ class Supervisor:
         if fault := self._overrun(Occupant(), time.monotonic()):
             self.stop(fault)
         return self._facts.stop is None
+
+    def pause_until(self, condition: Callable[[], bool], watched: Sequence[str] = ()) -> None:
+        """Waits with no child and uses none of the deadline. A change in a `watched` folder has it look again."""
+        from csa.store.watch import Watch
+
+        left = self._deadline - time.monotonic()
+        self._deadline = math.inf
+        with Watch() as watch:
+            while self.may_go_on() and not condition():
+                watch.sleep(watched, also=self._journal.inbox)
+                self._loop.turn(0)
+                self._journal.keep_intact()
+        self._deadline = time.monotonic() + left
+
+    def withdraw_stop(self) -> None:
+        """Lets the attempt go on after a fault that waiting cures."""
+        self._facts.stop = None
+        self._attempt.reason, self._attempt.error = None, None
 
     def run(self, occupant: Occupant) -> None:
         """Returns when the child and all of its descendants have ended."""
@@ -130,11 +153,27 @@ class Supervisor:
 
     def _obey(self, letter: Letter) -> dict[str, object]:
         try:
-            if letter.attempt not in (None, self._attempt.number) or self._occupant is None:
+            if letter.attempt not in (None, self._attempt.number):
                 raise Refusal("not_running", f"Attempt {letter.attempt} has ended.", "See `csa status`.")
             if letter.topic is Topic.CANCEL:
                 self.stop(Fault(Reason.CANCELLED, "The task was cancelled."))
                 return {}
-            return self._occupant.receive(letter)
+            return self._pass_on(letter)
         except Refusal as refusal:
             return refusal.to_json()
+
+    def _pass_on(self, letter: Letter) -> dict[str, object]:
+        """To the worker, or else to the next round."""
+        try:
+            return (self._occupant or Occupant()).receive(letter)
+        except Refusal as refusal:
+            can_wait = self.has_next_round and self._facts.stop is None and letter.topic is not Topic.ANSWER
+            if refusal.code != "not_running" or not can_wait:
+                raise
+        if letter.mode is not None:
+            self._attempt.permission_mode = letter.mode
+            self._journal.save()
+        else:
+            self._journal.append("messages.md", f"{letter.text}\n\n".encode())
+            self.held_messages.append(letter.text)
+        return {}

@@ -3,7 +3,9 @@
 import time
 
 from csa import events
+from csa.launcher.child import Child
 from csa.model import Kind, Reason
+from csa.providers.base import Dialogue
 from csa.run import Activity, Task
 from csa.sandbox.policy import NOT_CONFINED_MESSAGE
 from csa.text import clip, is_nested_past
@@ -19,16 +21,36 @@ class Tally:
     """Keeps the task's record and the verdict's facts in step with the worker."""
 
     def __init__(self, task: Task) -> None:
-        self.facts = Facts(wants_schema=task.schema is not None, wants_verify=task.attempt.verify is not None)
+        self.facts = Facts(
+            wants_schema=task.schema is not None,
+            wants_verify=task.attempt.verify is not None,
+            wants_review=task.attempt.reviewer is not None,
+            delegated=task.delegated,
+        )
+        # The last reviewer's structured output, whether or not the work has changed since.
+        self.last_review: object = None
         self.last_said: str | None = None
         self.open_calls: dict[str, Activity] = {}
         self.turns = 0
-        self.spent = 0.0
         self._task = task
         self._spent_before = next((a.cost_usd for a in reversed(task.attempts[:-1]) if a.cost_usd is not None), 0.0)
+        # The session's cost when the worker's program was last started.
+        self._spent_at_start = self._spent_before
         self._tokens = next((a.usage for a in reversed(task.attempts[:-1]) if a.usage is not None), {})
         self._commands: set[str] = set()
         self._command_succeeded = False
+
+    @property
+    def spent(self) -> float:
+        """What this attempt has cost so far, its reviewers included."""
+        attempt = self._task.attempt
+        return max(0.0, (attempt.cost_usd or 0.0) - self._spent_before) + attempt.review_cost_usd
+
+    def note_exit(self, child: Child, dialogue: Dialogue) -> None:
+        facts = self.facts
+        facts.exit_code, facts.dismissed = child.exit_code, child.signalled
+        if facts.stop is None and facts.report is None and (facts.exit_code or 0) > 0:
+            facts.stop = dialogue.explain_exit(facts.stderr)
 
     def add(self, event: events.Event) -> None:
         attempt = self._task.attempt
@@ -39,6 +61,8 @@ class Tally:
                 self._task.session_id = event.session_id
                 attempt.model_resolved = event.model or attempt.model_resolved
                 self.facts.report = None
+            case events.Restarted():
+                self._restart()
             case events.ModelChanged():
                 self._warn(f"The model {event.model} took over from {attempt.model_resolved}.")
                 attempt.model_resolved = event.model
@@ -73,6 +97,14 @@ class Tally:
                 self.facts.stop = event
                 attempt.resets_at = event.resets_at or attempt.resets_at
 
+    def _restart(self) -> None:
+        """Nothing that was known of the last round may count for the next."""
+        facts = self.facts
+        facts.ready, facts.report, facts.exit_code, facts.dismissed, facts.stderr = False, None, None, False, ""
+        facts.verification, facts.review = None, None
+        self.open_calls.clear()
+        self._spent_at_start = self._task.attempt.cost_usd or self._spent_before
+
     def _warn(self, text: str) -> None:
         warnings = self._task.attempt.warnings
         text = clip(text, 400)
@@ -103,8 +135,7 @@ class Tally:
         self.turns += usage.is_reply
         self._task.attempt.num_turns = self.turns
         if usage.cost_usd is not None:
-            self.spent = usage.cost_usd
-            self._task.attempt.cost_usd = round(self._spent_before + self.spent, 6)
+            self._task.attempt.cost_usd = round(self._spent_at_start + usage.cost_usd, 6)
         elif "budget_usd" not in self._task.attempt.caps_not_in_force:
             self._task.attempt.caps_not_in_force.append("budget_usd")
 

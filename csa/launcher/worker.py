@@ -10,11 +10,11 @@ from csa import events
 from csa.errors import Refusal
 from csa.launcher.child import DISMISS, Child
 from csa.launcher.gate import Gate
-from csa.launcher.spawn import Spawn
+from csa.launcher.journal import Recorder
 from csa.launcher.supervisor import TICK_SECONDS, Occupant
 from csa.launcher.tally import Tally
 from csa.model import Reason
-from csa.providers.base import Dialogue
+from csa.providers.base import Dialogue, Provider
 from csa.store.files import json_bytes
 from csa.store.inbox import Letter, Topic
 
@@ -27,8 +27,10 @@ class Worker(Occupant):
     def __init__(
         self,
         child: Child,
-        spawn: Spawn,
+        journal: Recorder,
+        provider: Provider,
         dialogue: Dialogue,
+        opening: str,
         gate: Gate,
         tally: Tally,
         stop: Callable[[events.Fault], None],
@@ -36,15 +38,17 @@ class Worker(Occupant):
     ) -> None:
         self.child = child
         child.on_output, child.on_errors = self._on_output, self._on_errors
-        self._journal = spawn.journal
+        self._journal = journal
         self._dialogue = dialogue
-        self._capabilities = spawn.provider.capabilities
+        self._capabilities = provider.capabilities
         self._gate = gate
         self._tally = tally
         self._stop = stop
         self._observe = observe
-        self._attempt = spawn.task.attempt
-        self._unsent = [spawn.job.opening]
+        self._attempt = journal.task.attempt
+        self._unsent = [opening]
+        # Those that the caller has sent it.
+        self.messages: list[str] = []
         self._idle = False
         self._heard_at = time.monotonic()
         self._quiet_until = 0.0
@@ -86,6 +90,7 @@ class Worker(Occupant):
         elif letter.topic is Topic.MESSAGE:
             self._journal.append("messages.md", f"{letter.text}\n\n".encode())
             self._unsent.append(letter.text)
+            self.messages.append(letter.text)
             self._send_if_ready()
         else:
             raise Refusal("bad_letter", "The launcher got an incomplete request.", "Run the command again.")

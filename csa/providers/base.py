@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
 from csa.errors import CapabilityUnsupportedError
-from csa.events import Event, Fault, Misread
+from csa.events import Event, Fault, Misread, Restarted
 from csa.lines import JsonLines, Oversized
 from csa.model import PermissionRequest, PolicyResult, Reason, Rule
 from csa.options import Options
@@ -21,6 +21,11 @@ else:
 
 # The allowance for work that a CLI announces, but whose progress and length it does not tell.
 UNSEEN_WORK_SECONDS = 600.0
+
+
+# csa's own line in a saved stream, between two runs of the worker's program.
+RESTART_MARK = b'\n{"type":"csa.restart"}\n'
+_RESTART = {"type": "csa.restart"}
 
 
 class Capabilities(Record):
@@ -100,6 +105,9 @@ class Dialogue(ABC):
 
     def feed(self, chunk: bytes) -> Iterator[Event]:
         for item in self._lines.feed(chunk):
+            if item == _RESTART:
+                yield Restarted()
+                continue
             try:
                 yield from self.receive_oversized(item.head) if isinstance(item, Oversized) else self.receive(item)
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

@@ -60,5 +60,10 @@ def write_file(path: object, content: str) -> Call:
     return Call("Write", {"file_path": str(path), "content": content})
 
 
+def outcome(word: str = "done", summary: str = "It is done.", *left: str) -> Call:
+    """What a delegated worker ends with."""
+    return Call("StructuredOutput", {"outcome": word, "summary": summary, "left": left})
+
+
 def review(verdict: str, *findings: Mapping[str, object]) -> Call:
     return Call("StructuredOutput", {"verdict": verdict, "findings": findings, "verification": [], "risks": []})

@@ -31,13 +31,20 @@ def check_scope(
     standing: Mapping[str, Violation],
     borrow: Sequence[str] = (),
     git_check: GitCheck | None = None,
+    leftovers: Mapping[str, str] | None = None,
     written: Collection[str] = (),
 ) -> Outcome:
-    """Compares the tree with its baseline. `standing` holds the violations that earlier attempts left."""
+    """Compares the tree with its baseline. `standing` holds the violations that earlier attempts left.
+
+    `leftovers` has the step of each file that `--verify` changed in an earlier round, which is not the worker's doing.
+    """
     git_check = git_check or GitCheck(baseline, mode)
     in_files = {path: violation for path, violation in standing.items() if not violation.in_git}
     with examining("examine the tree"):
         comparison = Comparison(baseline, byproducts, in_files, borrow, written)
+        if leftovers:
+            changes = comparison.changes
+            changes.files = [change for change in changes.files if leftovers.get(change.path) != change.step]
         violations = dict(_file_violations(baseline, comparison, scopes if mode is Mode.WRITE else (), in_files))
         violations.update(git_check.violations(standing))
     return Outcome(comparison.changes, comparison.ignored, violations, git_check.warnings())

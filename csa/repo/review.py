@@ -8,6 +8,7 @@ from csa.descriptors import write_all
 from csa.errors import Refusal
 from csa.record import Record
 from csa.repo.checkout import PrivateGit
+from csa.repo.compare import Changes
 from csa.repo.copies import MAX_SAVED_BYTES
 from csa.repo.disk import is_folder, read_regular, remove_tree, replacing, write_file
 from csa.repo.git import GitError, find_git_dirs, join_paths, quote, refusing, split_paths
@@ -67,8 +68,12 @@ def capture_target(
     commit: str | None,
     include_dirty: bool,
     is_forbidden: Callable[[str], bool] = lambda path: False,
+    work: tuple[str, Changes] | None = None,
 ) -> Target:
-    """Fills the empty folder `scratch`, which may be moved afterwards, with the diff and what `make_snapshot` needs."""
+    """Fills the empty folder `scratch`, which may be moved afterwards, with the diff and what `make_snapshot` needs.
+
+    With `work`, which is a description and some changes that the tree holds, the diff is of those changes alone.
+    """
     hint = "See whether `git diff` shows these changes. In a partial clone, that also fetches the files they need."
     with refusing("review_failed", "collect the changes to review", hint):
         span = choose_span(root, base=base, commit=commit, include_dirty=include_dirty)
@@ -76,6 +81,9 @@ def capture_target(
         with mirror(root, scratch) as private:
             tree, not_copied = _store_files(private) if span.dirty else (f"{span.head}^{{tree}}", [])
             start = span.base or private.run("hash-object", "-t", "tree", "--stdin").decode().strip()
+            if work is not None:
+                span.description = work[0]
+                start, not_copied = _without(private, tree, work[1], not_copied)
             tree, withheld = _withhold(private, start, tree, is_forbidden)
             target = _write_diff(private, span, (start, tree, "--"), not_copied, withheld, scratch)
             remove_tree(f"{private.git_dir}/objects/info")
@@ -116,6 +124,22 @@ def _store_files(private: PrivateGit) -> tuple[str, list[str]]:
     private.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_paths(removed))
     private.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=join_paths(added))
     return private.run("write-tree", "--missing-ok").decode().strip(), sorted(not_copied)
+
+
+def _without(private: PrivateGit, tree: str, changes: Changes, not_copied: list[str]) -> tuple[str, list[str]]:
+    """`tree` with these changes undone, and the paths among them whose contents are not at hand."""
+    removals, restorations = [], []
+    unknown = set(not_copied).intersection(change.path for change in changes.files)
+    for change in changes.files:
+        if change.before is None:
+            removals.append(f"0 {'0' * len(tree)}\t{change.path}")
+        elif (content := changes.vault.find(change.before)) is None:
+            unknown.add(change.path)
+        else:
+            blob = private.run("hash-object", "-w", "--stdin", f"--path={change.path}", stdin=content).decode().strip()
+            restorations.append(f"{change.before.mode:o} {blob}\t{change.path}")
+    private.run("update-index", "-z", "--index-info", stdin=join_paths(removals + restorations))
+    return private.run("write-tree", "--missing-ok").decode().strip(), sorted(unknown)
 
 
 def _is_readable(path: str, info: os.stat_result) -> bool:

@@ -31,6 +31,10 @@ FIXES = {
 }
 
 
+# By whether the network was allowed. One admission may ask twice, and each trial starts a process.
+_passed_trials: set[bool] = set()
+
+
 class Gap(Record):
     """A promise that cannot be kept here, with the reason, and what to do about it."""
 
@@ -41,8 +45,12 @@ class Gap(Record):
 def missing_guarantees(*, allow_network: bool) -> list[Gap]:
     if importlib.util.find_spec("_ctypes") is None:
         return [Gap(f"{WRITES}: this Python has no ctypes", "Use a Python that was built with libffi.")]
-    gap = _landlock_gap() or _trial_gap(allow_network)
-    return [gap] if gap else []
+    if gap := _landlock_gap():
+        return [gap]
+    if allow_network not in _passed_trials and (gap := _trial_gap(allow_network)):
+        return [gap]
+    _passed_trials.add(allow_network)
+    return []
 
 
 def require_support(*, allow_network: bool) -> None:

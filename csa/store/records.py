@@ -87,6 +87,24 @@ def load_changes(attempt_folder: str) -> Changes | None:
         return None
 
 
+def said_in(folder: TaskFolder, number: int) -> tuple[str, str]:
+    """The prompt of an attempt, and the messages that were sent to it."""
+
+    def saved(name: str) -> str:
+        try:
+            return read_bytes(f"{folder.attempt(number)}/{name}").decode(errors="replace").strip()
+        except OSError:
+            return ""
+
+    return saved("prompt.md"), saved("messages.md")
+
+
+def request_of(folder: TaskFolder, task: Task) -> str:
+    """All that the caller has asked of a task."""
+    texts = [text for attempt in task.attempts for text in said_in(folder, attempt.number)]
+    return "\n\n".join(filter(None, texts))
+
+
 def load_leftovers(folder: TaskFolder) -> dict[str, str]:
     """The fingerprint of each file that `--verify` left in a task's worktree."""
     data = read_json(folder.leftovers)

@@ -9,15 +9,19 @@ from contextlib import contextmanager
 from csa.borrowing.plan import arrange_environment
 from csa.errors import Refusal
 from csa.launcher.job import Job, brief_for, start_launcher
+from csa.options import TABLE, Options
+from csa.providers import load_provider
 from csa.providers.base import Provider
 from csa.providers.programs import require_program
 from csa.record import Record
 from csa.repo.git import exclude_runs_folder, refusing, require_own_runs, require_repository
+from csa.review import PRESET
 from csa.run import Place, Task
 from csa.store import inbox, index, locks
 from csa.store.files import FULL_DISK, make_private_folder, make_runs_folder, remove, write_atomically
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.records import save_task
+from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
 from csa.tasks.survey import Survey
 from csa.tasks.trees import check_one_writer, overlap_warnings, prepare_tree
@@ -38,6 +42,20 @@ def check_caller(root: str, tree: str) -> None:
     require_own_runs(root)
 
 
+def fit_to_place(task: Task, choices: Choices) -> None:
+    """Refuses a flag that needs a worktree where there is none, and drops a config's reviewer there."""
+    if task.place is Place.WORKTREE:
+        return
+    needing = ["reviewer", "apply"]
+    if task.place is Place.SHARED:
+        needing += ["include_dirty", "setup"]
+    for name in needing:
+        if choices.said.get(name):
+            hint = "Start a task with --worktree. One in your own tree works on your files as they are."
+            raise Refusal("bad_option", f"{TABLE[name].flag} is for a worktree, and this task has none.", hint)
+    task.attempt.reviewer = None
+
+
 def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
     """Returns the provider's program."""
     provider.check(task.attempt, task.schema)
@@ -48,6 +66,11 @@ def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
         from csa.sandbox.support import require_support
 
         require_support(allow_network=task.attempt.allow_network)
+    if task.attempt.reviewer is not None:
+        reviewer = load_provider(task.attempt.reviewer)
+        reviewer.check(Options(), PRESET)
+        reviewer.check_project(brief_for(folder, planned, task.attempt.number).copy(options=Options()))
+        require_program(reviewer)
     return require_program(provider)
 
 

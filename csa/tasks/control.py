@@ -51,6 +51,16 @@ def follow(
             watch.sleep([folder.path, *([state.attempt_folder] if logs and state else [])], also=also())
 
 
+def wait_for_news(state: State, seconds: float) -> State:
+    """Returns when the attempt has ended or has a pending request, or after about `seconds`."""
+    deadline = time.monotonic() + seconds
+    for now in follow(state.folder, state.task.attempt.number if state.task else None):
+        state = now
+        if (state.task is not None and state.task.attempt.pending) or time.monotonic() >= deadline:
+            break
+    return state
+
+
 def _as_of(state: State, number: int | None) -> State:
     """Somebody else may already have resumed the task."""
     task = state.task

@@ -4,7 +4,7 @@ import os
 import time
 
 from csa.identity import can_see, is_alive
-from csa.run import Answer, Attempt, Place, Task
+from csa.run import Answer, Attempt, Phase, Place, Task
 from csa.store.records import Changes, load_answer, load_changes, load_leftovers
 from csa.tasks.state import State, damaged_hint
 from csa.text import clip_all
@@ -13,13 +13,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from csa.repo.work import Work
+
     Description = dict[str, Any]
 
 PATHS_IN_RESULT = 200
 DENIALS_IN_RESULT = 25
 STALE_WARNING = "The worktree has changed since --verify passed, so the pass says nothing of it as it is now."
 _FROM_ATTEMPT = (
-    *("exit_code", "is_error", "num_turns", "cost_usd", "model_resolved", "denials", "out_of_scope"),
+    *("exit_code", "is_error", "num_turns", "model_resolved", "denials", "out_of_scope"),
     *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force", "warnings"),
 )
 
@@ -47,6 +49,10 @@ def describe(state: State) -> "Description":
         "elapsed_s": _age(attempt.started_at, attempt.finished_at),
         **{name: getattr(attempt, name) for name in _FROM_ATTEMPT},
         "environment": {"how": attempt.environment.how, "folders": attempt.environment.folders[:PATHS_IN_RESULT]},
+        "cost_usd": total_cost(task),
+        "title": task.title,
+        "rounds": attempt.round or int(attempt.prompted),
+        "queued": state.active and attempt.phase is Phase.QUEUED,
         "applied": task.applied,
         "usage": attempt.usage,
         "paid_by": attempt.paid_by,
@@ -57,6 +63,14 @@ def describe(state: State) -> "Description":
         "attempt_dir": state.attempt_folder,
     }
     return {**description, **_describe_running(state, task)} if state.active else description
+
+
+def total_cost(task: Task) -> float | None:
+    """The session's cost over all attempts, and that of their reviewers."""
+    reviews = sum(attempt.review_cost_usd for attempt in task.attempts)
+    if task.attempt.cost_usd is None:
+        return reviews or None
+    return round(task.attempt.cost_usd + reviews, 6)
 
 
 def describe_result(state: State) -> "Description":
@@ -81,13 +95,17 @@ def describe_result(state: State) -> "Description":
         "ignored_changes": changes.ignored_changes[:20],
         "ignored_changes_total": len(changes.ignored_changes),
         "verify": verify,
+        "review": answer.review,
         "structured_output": answer.structured_output,
         "result": answer.result,
     }
 
 
-def is_stale(state: State) -> bool | None:
-    """Whether the worktree's work has changed since `--verify` passed. None if that cannot be told."""
+def is_stale(state: State, work: "Work | None" = None) -> bool | None:
+    """Whether the worktree's work has changed since `--verify` passed. None if that cannot be told.
+
+    `work` saves a second look at the worktree, for a caller that has had one.
+    """
     folder, task = state.folder, state.readable()
     verification = (load_answer(state.attempt_folder) or Answer()).verify
     if task.place is not Place.WORKTREE or verification is None or not verification.ok:
@@ -99,6 +117,8 @@ def is_stale(state: State) -> bool | None:
     from csa.repo.leftovers import read_steps, work_digest
     from csa.tasks.trees import follow_repository
 
+    if work is not None and work.tree is not None:
+        return work_digest({change.path: change.step for change in work.files}, {}) != verification.work
     follow_repository(folder)
     try:
         steps = read_steps(folder.own_tree, folder.path, task.attempt.byproducts, written_paths(folder, task))
@@ -124,6 +144,7 @@ def _describe_running(state: State, task: Task) -> "Description":
     except OSError:
         heard_at = attempt.started_at
     return {
+        "phase": attempt.phase,
         "pid": worker and worker.pid,
         "pgid": worker and worker.pid,
         "launcher_pid": attempt.launcher and attempt.launcher.pid,

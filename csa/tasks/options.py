@@ -27,7 +27,7 @@ MODES_THAT_ASK = (PermissionMode.ASK, PermissionMode.ACCEPT_EDITS, PermissionMod
 MODES_THAT_BYPASS_A_HANDLER = (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO)
 # A config's value for these is meant for one provider, or for a task that writes.
 FOR_ONE_PROVIDER = ("model", "effort")
-FOR_WRITERS = ("verify",)
+FOR_WRITERS = ("verify", "rounds", "reviewer")
 
 
 class Plan(Record):
@@ -65,11 +65,15 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Pla
         values[name] = value
     attempt = _new_attempt(values, earlier)
     attempt.config_rules, attempt.warnings = config_rules, warnings
-    call = CallOptions(**{field.name: values[field.name] for field in CallOptions.fields if field.name in values})
+    call = call_options(values)
     provider = load_provider(call.provider)
     _check_reach(attempt, said)
     _check_capabilities(attempt, said, provider)
     return Plan(attempt, call, provider)
+
+
+def call_options(values: Config) -> CallOptions:
+    return CallOptions(**{field.name: values[field.name] for field in CallOptions.fields if field.name in values})
 
 
 def chosen_provider(choices: Choices, root: str) -> str:
@@ -97,7 +101,7 @@ def _carried_over(earlier: Task, standing: Config) -> Config:
     values.update(vars(last.caps), provider=earlier.provider)
     # A config can still confine a task that has begun.
     values["sandbox"] = last.sandbox or standing.get("sandbox", False)
-    return merged(values, {key: value for key, value in standing.items() if key in TABLE and TABLE[key].reread})
+    return merged({key: value for key, value in standing.items() if key in TABLE and TABLE[key].reread}, values)
 
 
 def _applicable(config: Config, choices: Choices) -> Config:

@@ -5,6 +5,7 @@ import os
 from csa.errors import Refusal
 from csa.launcher.job import Job
 from csa.model import Mode
+from csa.prompts import CONTINUE
 from csa.review import PRESET
 from csa.run import Place, Task
 from csa.store import inbox
@@ -17,26 +18,33 @@ from csa.tasks.admission import (
     admitting,
     check_caller,
     check_machine,
+    fit_to_place,
     launch,
     record_attempt,
     refusing_unwritable,
 )
 from csa.tasks.choices import Choices
-from csa.tasks.inputs import checked_prompt
+from csa.tasks.delegate import do_without_sandbox, with_findings
 from csa.tasks.opening import opening
 from csa.tasks.options import Plan, plan_attempt, schema_of
 from csa.tasks.state import State, read, require
 from csa.tasks.trees import follow_repository
 
 
-def resume(root: str, task_id: str, choices: Choices, prompt: str, *, attached: bool) -> Launched:
+def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, attached: bool) -> Launched:
+    """With no prompt, the worker is told to continue."""
     check_caller(root, root)
     state = require(root, task_id, insist=True)
     folder, before = state.folder, _ended(state)
     plan = _plan(folder, before, choices)
     task = _extended(before, plan)
+    fit_to_place(task, choices)
+    if task.delegated and before.attempt.sandbox and not task.attempt.sandbox:
+        do_without_sandbox(task.attempt, choices, plan.provider, "it is switched off")
     program = check_machine(folder, task, plan.provider)
-    text = opening(folder, task, checked_prompt(prompt), plan.provider, new_session=plan.call.new_session)
+    _warn_of_changed_target(folder, task)
+    prompt = with_findings(root, plan.call.from_review, CONTINUE if prompt is None else prompt)
+    text = opening(folder, task, prompt, plan.provider, new_session=plan.call.new_session)
 
     def roll_back() -> None:
         save_task(folder, before)
@@ -50,6 +58,18 @@ def resume(root: str, task_id: str, choices: Choices, prompt: str, *, attached: 
                 raise _still_running(task_id)
             lock, inbox_end = record_attempt(folder, task, prompt)
         return launch(folder, Job(root, task, program, prompt, text, lock, inbox_end, attached), roll_back)
+
+
+def _warn_of_changed_target(folder: TaskFolder, task: Task) -> None:
+    if task.subject is None:
+        return
+    from csa.tasks.review import has_target_changed
+
+    if has_target_changed(folder, task):
+        task.attempt.warnings.append(
+            "What this review looked at has changed since, and it still sees the old snapshot. "
+            f"To review it as it is now, run `csa review --again {task.task}`."
+        )
 
 
 def _still_running(task_id: str) -> Refusal:
@@ -95,6 +115,5 @@ def _extended(before: Task, plan: Plan) -> Task:
     schema = before.schema
     if attempt.mode is not before.attempt.mode and schema in (None, PRESET):
         schema = PRESET if attempt.mode is Mode.REVIEW else None
-    return before.copy(
-        attempts=[*before.attempts, attempt], grants=grants, schema=schema_of(plan.call, schema), applied=False
-    )
+    schema = schema_of(plan.call, schema)
+    return before.copy(attempts=[*before.attempts, attempt], grants=grants, schema=schema, applied=False)

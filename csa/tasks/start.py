@@ -6,7 +6,7 @@ import time
 from csa.errors import Refusal
 from csa.launcher.job import Job
 from csa.model import Mode
-from csa.options import TABLE, CallOptions
+from csa.options import CallOptions
 from csa.record import Record
 from csa.review import PRESET
 from csa.run import FORMAT_VERSION, Place, Task
@@ -17,6 +17,7 @@ from csa.tasks.admission import (
     admitting,
     check_caller,
     check_machine,
+    fit_to_place,
     launch,
     record_attempt,
     refusing_unwritable,
@@ -25,10 +26,10 @@ from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import plan_attempt, schema_of
 from csa.tasks.trees import discard_tree, point_to_home, worktree_home
+from csa.text import first_line
 
 # A task is put together under this name, which is no task id, and then renamed, so it never shows half made.
 STAGING = ".new"
-NEED_A_WORKTREE = ("include_dirty", "setup")
 
 
 class NewTask(Record):
@@ -63,6 +64,7 @@ def plan_task(location: Location, task_id: str, choices: Choices) -> NewTask:
         tree_ready=place is not Place.WORKTREE,
         schema=schema_of(plan.call, PRESET if plan.attempt.mode is Mode.REVIEW else None),
     )
+    fit_to_place(task, choices)
     _check_unused(location, task)
     program = check_machine(TaskFolder(location.root, task.provider, task.task), task, plan.provider)
     return NewTask(task, plan.call, program)
@@ -76,6 +78,7 @@ def admit(
     location: Location, new: NewTask, prompt: str, *, attached: bool, review_folder: str | None = None
 ) -> Launched:
     task, program = new.task, new.program
+    task.title = task.title or first_line(prompt)
     folder = TaskFolder(location.root, task.provider, task.task)
     staging = TaskFolder(location.root, task.provider, STAGING)
 
@@ -114,10 +117,6 @@ def _place(choices: Choices, call: CallOptions) -> Place:
         return Place.SNAPSHOT
     if call.worktree:
         return Place.WORKTREE
-    for name in NEED_A_WORKTREE:
-        if choices.said.get(name):
-            hint = "Add --worktree. A run in your own tree already has your dependencies and uncommitted changes."
-            raise Refusal("bad_option", f"{TABLE[name].flag} is for a worktree, and this task has none.", hint)
     return Place.SHARED
 
 

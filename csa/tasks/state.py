@@ -110,6 +110,10 @@ def _finish(state: State, insist: bool) -> State:
 
         try:
             finish_lost(folder, task)
+            if task.attempt.on_finish is not None:
+                from csa.tasks.notify import notify_in_background
+
+                notify_in_background(folder, task)
             return state
         except OSError as error:
             obstacle = f"the record cannot be written ({error.strerror})"

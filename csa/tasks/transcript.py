@@ -35,6 +35,8 @@ def _entry(event: events.Event) -> Entry | None:
     match event:
         case events.TurnStarted():
             return Entry("start", event.model or "session started")
+        case events.Restarted():
+            return Entry("round", "csa sent the worker back to work")
         case events.ModelChanged():
             return Entry("model", event.model)
         case events.Said() if event.text.strip():

@@ -33,6 +33,8 @@ from csa.text import some
 
 _is_byproduct = byproduct_test(())
 
+LEFT_BEHIND = "Left behind as ignored or made by tools:"
+
 
 class Applied(Record):
     """What an `apply` did."""
@@ -71,19 +73,28 @@ def apply(root: str, task_id: str, *, accept_changes: bool = False, three_way: b
     require(root, task_id)
     # Under this lock no task can start in either tree, and no other `apply` can interleave.
     with FolderLock(runs_folder(root)):
-        outcome = Applied(task_id, warnings=roll_back_apply(root, locked=True))
-        state = require(root, task_id)
-        folder, task = state.folder, state.readable()
-        _check_applicable(state, task)
-        hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
-        with refusing("apply_failed", "apply the changes", hint, ScopeCheckError):
-            work = work_of(folder, task)
-            if not accept_changes:
-                _check_in_scope(folder, task, work)
-            _check_unused(folder, task)
-            outcome.left_behind = work.name_left_behind()
-            outcome.warnings += _cautions(state, work, outcome.left_behind)
-            _merge(state, work, outcome, three_way=three_way)
+        return _apply(require(root, task_id), accept_changes=accept_changes, three_way=three_way)
+
+
+def apply_ended(folder: TaskFolder, task: Task) -> Applied:
+    """`apply` for the task's own launcher, which has its verdict but still holds its lock."""
+    with FolderLock(runs_folder(folder.root)):
+        return _apply(State(folder, task, active=False), accept_changes=False, three_way=False)
+
+
+def _apply(state: State, *, accept_changes: bool, three_way: bool) -> Applied:
+    folder, task = state.folder, state.readable()
+    outcome = Applied(folder.id, warnings=roll_back_apply(folder.root, locked=True))
+    _check_applicable(state, task)
+    hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
+    with refusing("apply_failed", "apply the changes", hint, ScopeCheckError):
+        work = work_of(folder, task)
+        if not accept_changes:
+            _check_in_scope(folder, task, work)
+        _check_unused(folder, task)
+        outcome.left_behind = work.name_left_behind()
+        outcome.warnings += _cautions(state, work, outcome.left_behind)
+        _merge(state, work, outcome, three_way=three_way)
     return outcome
 
 
@@ -126,14 +137,14 @@ def _cautions(state: State, work: Work, left_behind: list[str]) -> list[str]:
     warnings = []
     if state.status is not Status.COMPLETE:
         warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
-    if is_stale(state):
+    if is_stale(state, work):
         warnings.append(STALE_WARNING)
     if work.tree is None:
         warnings.append("The worktree is gone, so this is what the task's attempts recorded.")
         return warnings
     if left_behind:
         names = some(list(dict.fromkeys(map(_or_its_cache, left_behind))), limit=50)
-        warnings.append(f"Left behind as ignored or made by tools: {names}. Copy what you need from {work.tree}.")
+        warnings.append(f"{LEFT_BEHIND} {names}. Copy what you need from {work.tree}.")
     with mirror(work.tree) as private:
         staged = [path for status, path in read_status(private) if status[0] in "AM" and status[1] != " "]
     if staged:
@@ -161,7 +172,7 @@ def _check_applicable(state: State, task: Task) -> None:
 
 
 def _check_unused(folder: TaskFolder, task: Task) -> None:
-    active = Survey(folder.root).active
+    active = [state for state in Survey(folder.root).active if state.folder.id != folder.id]
     for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
         message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
         raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")

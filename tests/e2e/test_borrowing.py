@@ -20,10 +20,6 @@ def tree(world, task="t"):
     return world.repo / ".agent-runs/wt" / task
 
 
-def configure(world, **config):
-    write(world.home, {".config/csa/config.json": json.dumps(config)})
-
-
 def install_venv(world, **programs):
     """A stand-in for a virtual environment, with an editable install of the project and these shell scripts."""
     commit(world.repo, {".gitignore": IGNORED})
@@ -40,7 +36,7 @@ def test_dependencies_appear_uncopied_and_never_change(stub, user):
     folders = ["deps", "node_modules", "src/node_modules", "tools/env", "vendor"]
     write(stub.repo, {f"{name}/file": f"{name}\n" for name in (*folders, "build/node_modules")})
     write(stub.repo, {"tools/env/pyvenv.cfg": "", "tools/env/.gitignore": "*\n", ".env": "KEY=1\n"})
-    configure(stub, borrow=["deps"])
+    stub.configure(borrow=["deps"])
     before = fingerprint(*(stub.repo / name for name in folders))
     script = f"cat {' '.join(f'{name}/file' for name in folders)} > src/seen; rm vendor/file; echo new > deps/new"
     run = stub.start(*IN_WORKTREE, "--verify", "test ! -e .env", prompt=f"sh({script!r}); result()", prefix=user)
@@ -206,15 +202,15 @@ def test_a_pass_goes_stale_when_the_worktree_changes(stub):
 @pytest.mark.parametrize("flags", [(), ("--sandbox",)])
 def test_worktree_root_puts_worktrees_outside_the_repository(stub, flags):
     install_venv(stub, check=f"test -e {stub.repo}/src/a")
-    configure(stub, worktree_root="~/trees")
+    stub.configure(worktree_root="~/trees")
     run = stub.start(*IN_WORKTREE, *flags, "--verify", "check", prompt="sh('touch src/a'); result()")
     assert run["status"] == "complete" and run["workdir"].startswith(f"{stub.home}/trees/repo-")
     assert not list(stub.repo.rglob("a"))
-    configure(stub)
+    stub.configure()
     assert stub.csa("status", cwd=run["workdir"])["tasks"][0]["workdir"] == run["workdir"]
     assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
     assert stub.csa("clean")["removed"] == ["t"] and not os.path.exists(run["workdir"])
-    configure(stub, worktree_root="trees")
+    stub.configure(worktree_root="trees")
     assert stub.refusal("start", "--task", "u", "-m", "x", *IN_WORKTREE)["code"] == "bad_config"
 
 

@@ -16,7 +16,7 @@ CRASHING = Path(__file__).parents[1] / "support/crashing_python.py"
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-@pytest.mark.parametrize(("module", "flags"), [("csa.cli.main", ["--worktree"]), ("csa.launcher.main", [])])
+@pytest.mark.parametrize(("module", "flags"), [("csa.cli.main", ["--worktree"]), ("csa.tasks.launcher_main", [])])
 def test_a_crash_at_any_step_leaves_a_task_that_can_go_on(stub, module, flags, shard):
     python, note = stub.folder / "crashing-python", stub.folder / "note"
     python.write_text(f"#!{sys.executable} -IS\n{CRASHING.read_text()}")

@@ -10,8 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from csa.identity import parent_and_start
+from csa.rehearsal.cast import load_cast
 from csa.rehearsal.environment import rehearsal_environment
-from tests.support.repos import make_repo
+from tests.support.repos import make_repo, write
 from tests.support.tools import PROJECT, npm_bin, system_folders
 
 DEADLINE_SECONDS = 90
@@ -102,6 +103,18 @@ class World:
 
     def start(self, *args, task="t", prompt="Do the task.", **options):
         return self.csa("start", "--task", task, "-m", prompt, *args, **options)
+
+    def delegate(self, *args, task="t", prompt="Do the task.", **options):
+        return self.csa("delegate", "--task", task, "-m", prompt, *args, **options)
+
+    def add_provider(self, provider):
+        """Makes a second agent CLI available, such as a reviewer, with the same scripted model."""
+        folders = [*self.env["PATH"].split(os.pathsep), str(npm_bin(provider))]
+        self.env.update(rehearsal_environment(str(self.home), self.model.url, folders, provider))
+        return load_cast(provider)
+
+    def configure(self, **config):
+        write(self.home, {".config/csa/config.json": json.dumps(config)})
 
     def resume(self, *args, task="t", prompt="Go on.", **options):
         return self.csa("resume", "--task", task, "-m", prompt, *args, **options)

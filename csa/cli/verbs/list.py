@@ -24,8 +24,11 @@ def run(arguments: Namespace) -> int:
     survey = Survey(root)
     states = survey.active if arguments.active else [*survey.open, *islice(survey.finished(), arguments.limit)]
     tasks = [describe(state) for state in sorted(states, key=started_at, reverse=True)[: arguments.limit]]
+    totals = {"tasks": len(tasks), "cost_usd": round(sum(task["cost_usd"] or 0 for task in tasks), 6)}
     if arguments.json:
-        show_json({"tasks": tasks, **foreign_json(survey.foreign)}, arguments.max_bytes, runs_folder(root))
+        show_json(
+            {"tasks": tasks, "totals": totals, **foreign_json(survey.foreign)}, arguments.max_bytes, runs_folder(root)
+        )
     else:
         show_text(
             "\n".join([task_table(tasks), *foreign_text(foreign_json(survey.foreign))]),

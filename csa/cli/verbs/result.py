@@ -9,6 +9,7 @@ EXAMPLES = ("csa result", "csa result --task audit --json --max-bytes 30000", "c
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_task(parser, required=False)
+    parser.add_argument("--wait", type=flags.non_negative, metavar="SEC", help="wait until the task ends or asks")
     flags.add_format(parser)
     flags.add_check(parser)
     flags.add_max_bytes(parser)
@@ -16,5 +17,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     state = flags.task_of(arguments)
+    if arguments.wait is not None:
+        from csa.tasks.control import wait_for_news
+
+        state = wait_for_news(state, arguments.wait)
     show_result(state, arguments, as_json=arguments.json)
     return exit_code([state], arguments)

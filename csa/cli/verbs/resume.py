@@ -4,6 +4,7 @@ from csa.cli import flags, run_flags
 from csa.tasks.resume import resume
 
 EXAMPLES = (
+    "csa resume --task fix",
     "csa resume --task fix --allow-bash 'npm test' -m 'You may run the tests now.'",
     "csa resume --task audit --mode write --scope src -m 'Fix what you found.'",
 )
@@ -11,12 +12,14 @@ EXAMPLES = (
 
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_task(parser, required=True)
-    flags.add_prompt(parser)
+    flags.add_prompt(parser, required=False, what="the prompt (default: continue)")
     run_flags.add_options(parser, "resume")
 
 
 def run(arguments: Namespace) -> int:
     root = flags.location_of(arguments).root
     choices = run_flags.choices_of(arguments, "resume")
-    launched = resume(root, arguments.task, choices, flags.prompt_of(arguments), attached=not arguments.detach)
+    has_prompt = arguments.message is not None or arguments.prompt is not None
+    prompt = flags.prompt_of(arguments) if has_prompt else None
+    launched = resume(root, arguments.task, choices, prompt, attached=not arguments.detach)
     return run_flags.attend(launched, arguments, as_json=True)

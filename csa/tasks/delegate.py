@@ -1,0 +1,70 @@
+"""`delegate`: `start` with the defaults that suit a change. The launcher runs its rounds, as it does for any task."""
+
+from csa.model import Mode, PermissionMode
+from csa.providers import load_provider
+from csa.providers.base import Provider
+from csa.review import OUTCOME
+from csa.run import Attempt
+from csa.store.layout import Location
+from csa.tasks.admission import Launched
+from csa.tasks.choices import Choices
+from csa.tasks.inputs import checked_prompt
+from csa.tasks.options import chosen_provider
+from csa.tasks.start import admit, fresh_id, plan_task
+from csa.text import first_line
+
+DEFAULTS = {"mode": Mode.WRITE, "scopes": ["."], "worktree": True, "include_dirty": True, "rounds": 3}
+
+
+def delegate(location: Location, task_id: str | None, choices: Choices, prompt: str, *, attached: bool) -> Launched:
+    provider = load_provider(chosen_provider(choices, location.root))
+    obstacle = _sandbox_obstacle(provider)
+    defaults = {**DEFAULTS, "sandbox": obstacle is None, "permission_mode": PermissionMode.FULL_AUTO}
+    new = plan_task(location, fresh_id("task") if task_id is None else task_id, choices.copy(defaults=defaults))
+    task = new.task
+    task.delegated = True
+    if new.call.schema is None:
+        task.schema = OUTCOME
+    if not task.attempt.sandbox:
+        do_without_sandbox(task.attempt, choices, provider, obstacle or "it is switched off")
+    if new.call.from_review is not None:
+        task.title = first_line(prompt or f"Fix the findings of {new.call.from_review}")
+    return admit(location, new, with_findings(location.root, new.call.from_review, prompt), attached=attached)
+
+
+def with_findings(root: str, review_id: str | None, prompt: str) -> str:
+    """The prompt, after the findings that `--from` hands over."""
+    if review_id is None:
+        return checked_prompt(prompt)
+    from csa.tasks.review import findings_for_handover
+
+    return checked_prompt(f"{findings_for_handover(root, review_id)}\n\n{prompt}".strip())
+
+
+def do_without_sandbox(attempt: Attempt, choices: Choices, provider: Provider, why: str) -> None:
+    """Only the sandbox makes it safe to run any command, so without one the worker gets narrow grants instead."""
+    if "permission_mode" in choices.said:
+        attempt.warnings.append(f"There is no sandbox ({why}), so the commands that run have your full rights.")
+        return
+    if attempt.permission_mode is PermissionMode.FULL_AUTO:
+        attempt.permission_mode = PermissionMode.DONT_ASK
+    if provider.capabilities.permission_callback == "none":
+        attempt.warnings.append(f"There is no sandbox ({why}).")
+        return
+    attempt.allow_runners = choices.said.get("allow_runners", True)
+    if attempt.verify is not None and attempt.verify not in attempt.allow_bash:
+        attempt.allow_bash.append(attempt.verify)
+    attempt.warnings.append(
+        f"There is no sandbox ({why}), so the worker may run only the verify command, the well-known test, lint and "
+        "build runners, and what you grant."
+    )
+
+
+def _sandbox_obstacle(provider: Provider) -> str | None:
+    if not provider.capabilities.sandbox:
+        return f"{provider.name} cannot use one"
+    from csa.sandbox.support import missing_guarantees
+
+    if missing_guarantees(allow_network=False):
+        return "this machine cannot make one; see `csa doctor`"
+    return None

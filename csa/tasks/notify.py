@@ -1,0 +1,52 @@
+"""Telling others that an attempt has ended: `--on-finish`."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+from csa.descriptors import memory_file, write_all
+from csa.interpreter import python_main
+from csa.providers.shell import runner
+from csa.run import Task
+from csa.store.files import json_bytes
+from csa.store.layout import TaskFolder
+from csa.store.records import load_task
+from csa.tasks.describe import describe_result
+from csa.tasks.state import State
+
+LOG_NAME = "on-finish.log"
+
+
+def notify(folder: TaskFolder, task: Task) -> None:
+    """Call once the ending is stored and the task's lock is free, so that the command can use csa on the task."""
+    if task.attempt.on_finish is None:
+        return
+    state = State(folder, task, active=False)
+    record = memory_file()
+    write_all(record, json_bytes(describe_result(state)))
+    os.lseek(record, 0, os.SEEK_SET)
+    callers_folder = os.path.normpath(f"{folder.source(task)}/{task.subdir}")
+    cwd = callers_folder if os.path.isdir(callers_folder) else folder.root
+    with suppress(OSError), open(f"{state.attempt_folder}/{LOG_NAME}", "wb") as log:
+        done = subprocess.run([*runner(None), task.attempt.on_finish], cwd=cwd, stdin=record, stdout=log, stderr=log)
+        if done.returncode != 0:
+            log.write(f"csa: --on-finish exited with code {done.returncode}.\n".encode())
+
+
+def notify_in_background(folder: TaskFolder, task: Task) -> None:
+    """For a verb that has just ended a lost attempt, and should not wait for somebody else's command."""
+    if task.attempt.on_finish is None:
+        return
+    argv = [*python_main("csa.tasks.notify"), folder.root, folder.provider, folder.id, str(task.attempt.number)]
+    quiet = subprocess.DEVNULL
+    with suppress(OSError):
+        subprocess.run(argv, cwd="/", stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+
+
+def main() -> None:
+    root, provider, task_id, number = sys.argv[1:]
+    folder = TaskFolder(root, provider, task_id)
+    task = load_task(folder)
+    if os.fork() == 0:
+        notify(folder, task.copy(attempts=task.attempts[: int(number)]))
