@@ -20,16 +20,16 @@ if TYPE_CHECKING:
     from csa.api.outcomes import Event, Result
     from csa.api.session import Session
     from csa.errors import CapabilityUnsupportedError, Refusal
-    from csa.model import FileChange, PermissionRequest, PermissionResponse
     from csa.providers.base import Capabilities
+    from csa.types.permission import FileChange, PermissionRequest, PermissionResponse
 else:
     _MODULES = {
         "Capabilities": "csa.providers.base",
         "CapabilityUnsupportedError": "csa.errors",
         "Event": "csa.api.outcomes",
-        "FileChange": "csa.model",
-        "PermissionRequest": "csa.model",
-        "PermissionResponse": "csa.model",
+        "FileChange": "csa.types.permission",
+        "PermissionRequest": "csa.types.permission",
+        "PermissionResponse": "csa.types.permission",
         "Refusal": "csa.errors",
         "Result": "csa.api.outcomes",
         "Session": "csa.api.session",

@@ -2,10 +2,11 @@
 
 import shlex
 
-from csa.model import Mode, Reason, Status
-from csa.run import Answer, Place, Task
 from csa.scope import is_git_itself, is_internal
-from csa.text import count
+from csa.system.text import count
+from csa.types.options import Mode
+from csa.types.status import Reason, Status
+from csa.types.task import Answer, Place, Task
 
 _RETRY = "{resume} -m Continue."
 BY_REASON = {

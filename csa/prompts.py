@@ -6,9 +6,9 @@ Output and findings come from programs and other models. They are bounded, and e
 import json
 import os
 
-from csa.review import findings_of, serious_findings
-from csa.run import Verification
-from csa.text import clip, clip_all, encodable, harmless, some
+from csa.system.text import clip, clip_all, encodable, harmless, some
+from csa.types.findings import findings_of, serious_findings
+from csa.types.task import Verification
 
 MAX_INLINE_DIFF_BYTES = 60_000
 MAX_WITHHELD_NAMED = 20

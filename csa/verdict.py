@@ -2,12 +2,12 @@
 
 import signal
 
-from csa.events import Fault, Report
-from csa.model import Reason, Status
-from csa.record import Record
-from csa.review import findings_of, is_approval, serious_findings, verdict_of
-from csa.run import Verification
-from csa.text import clip, count, some
+from csa.system.text import clip, count, some
+from csa.types.events import Fault, Report
+from csa.types.findings import findings_of, is_approval, serious_findings, verdict_of
+from csa.types.record import Record
+from csa.types.status import Reason, Status
+from csa.types.task import Verification
 
 STATUS_OF = {
     Reason.DEADLINE: Status.TIMEOUT,

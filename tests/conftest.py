@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
-from csa.rehearsal.server import ScriptedModel  # noqa: E402
+from csa.scripted_model.server import ScriptedModel  # noqa: E402
+from tests.support.attempts import FILES, Attempt  # noqa: E402
+from tests.support.repos import make_repo  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -57,3 +59,14 @@ def in_process(world, monkeypatch):
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
     return world
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "repo", FILES)
+
+
+@pytest.fixture
+def begin(repo):
+    """Takes a baseline of `repo`, as a launcher does before its worker starts."""
+    return lambda tree=repo: Attempt(tree)

@@ -10,19 +10,19 @@ from tests.support.tools import PROJECT
 # Each may import those on later lines, and nothing else in csa but its own package.
 LAYERS = [
     {"__init__", "__main__"},
-    {"cli", "api"},
+    {"cli"},
+    {"api", "mcp"},
     {"setup"},
     {"tasks"},
     {"launcher"},
     {"borrowing"},
-    {"sandbox"},
-    {"providers", "repo", "store", "rehearsal"},
-    {"permissions", "verdict", "hints", "prompts", "responses", "identity"},
-    {"review"},
-    {"run", "events", "lines"},
-    {"options"},
-    {"model", "scope", "text", "interpreter"},
-    {"record", "errors", "descriptors"},
+    {"sandbox", "worktrees"},
+    {"changes"},
+    {"providers", "git", "store", "scripted_model"},
+    {"permissions", "verdict", "hints", "prompts"},
+    {"system"},
+    {"types"},
+    {"errors", "scope"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 SOURCES = sorted((PROJECT / "csa").rglob("*.py"))
@@ -67,5 +67,5 @@ def test_status_loads_nothing_slow(stub):
     code = "import sys; from csa.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     argv = [sys.executable, "-S", "-c", code, "status", "--json", "--cwd", stub.repo]
     loaded = subprocess.check_output(argv, cwd=PROJECT, text=True).split()
-    assert "csa.tasks.overview" in loaded
+    assert "csa.tasks.status" in loaded
     assert not {"subprocess", "dataclasses", "typing", "pathlib", "shutil", "ctypes", "csa.launcher"} & set(loaded)

@@ -11,9 +11,9 @@ import pytest
 
 import csa
 from csa.cli.main import VERBS, parse, verb_parser
-from csa.model import Reason, Status
-from csa.rehearsal.script import bash, review, write_file
+from csa.scripted_model.script import bash, review, write_file
 from csa.tasks.config import KEYS
+from csa.types.status import Reason, Status
 from tests.support.repos import commit, git, write
 from tests.support.tools import PROJECT
 from tests.support.world import CSA

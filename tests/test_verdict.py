@@ -1,10 +1,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csa.events import Fault, Report
 from csa.hints import BY_REASON
-from csa.model import Reason
-from csa.run import Verification
+from csa.types.events import Fault, Report
+from csa.types.status import Reason
+from csa.types.task import Verification
 from csa.verdict import Facts, decide
 
 GOOD = Facts(

@@ -4,13 +4,14 @@ import os
 from typing import Any
 
 from csa.api.session import PermissionHandler, Session
-from csa.model import Mode, PermissionMode
 from csa.providers import load_provider
 from csa.tasks.choices import choices_from
 from csa.tasks.control import require_callback
 from csa.tasks.options import chosen_provider
 from csa.tasks.paths import find_location
 from csa.tasks.start import fresh_id, plan_task
+from csa.types.options import Mode
+from csa.types.permission import PermissionMode
 
 Path = str | os.PathLike[str]
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from csa.model import PermissionRequest
 from csa.store.records import Changes, load_changes
 from csa.tasks.describe import describe_result
-from csa.tasks.state import State
+from csa.tasks.reconcile import State
+from csa.types.permission import PermissionRequest
 
 EVENT_TYPES = ("permission.requested", "permission.resolved", "message", "tool", "finished")
 

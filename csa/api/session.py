@@ -9,22 +9,21 @@ from contextlib import suppress
 
 from csa.api.outcomes import EVENT_TYPES, Event, Result, permission_event, result_of
 from csa.errors import CapabilityUnsupportedError, Refusal
-from csa.model import PermissionRequest, PermissionResponse
 from csa.permissions.modes import parse_mode
 from csa.providers import load_provider
 from csa.providers.base import Capabilities
-from csa.record import MalformedRecord
-from csa.responses import checked
 from csa.store.layout import Location
 from csa.store.logs import Tail
 from csa.store.records import ENDING, mark_reported
 from csa.tasks import control
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices
+from csa.tasks.reconcile import State, require
 from csa.tasks.resume import resume
 from csa.tasks.start import start
-from csa.tasks.state import State, require
 from csa.tasks.transcript import Transcript
+from csa.types.permission import PermissionRequest, PermissionResponse, checked
+from csa.types.record import MalformedRecord
 
 Listener = Callable[[Event], object]
 PermissionHandler = Callable[[PermissionRequest], PermissionResponse | None]

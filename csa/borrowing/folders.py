@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from csa.repo.byproducts import DEPENDENCY_NAMES, VENV_MARKER, byproduct_test, pattern_test
-from csa.repo.disk import is_folder
-from csa.repo.git import split_paths
-from csa.repo.uncommitted import mirror
+from csa.changes.byproducts import DEPENDENCY_NAMES, VENV_MARKER, byproduct_test, pattern_test
+from csa.changes.uncommitted import mirror
+from csa.git.run import split_paths
 from csa.scope import RUNS_FOLDER, contains, is_internal
+from csa.system.files import is_folder
 
 # How far to look into a folder of which git tracks nothing, since it may be a data set or a build.
 MAX_DEPTH = 3

@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
-from csa.record import Record
-from csa.repo.disk import read_regular
 from csa.scope import contains, covers, is_internal
+from csa.system.files import read_regular
+from csa.types.record import Record
 
 MAX_READ_BYTES = 1 << 16
 SITE_FOLDERS = ("lib/python*/*-packages", "local/lib/python*/*-packages")

@@ -5,9 +5,9 @@ import os
 import stat
 import sys
 
-from csa.record import Record
 from csa.sandbox import kernel, namespaces
 from csa.sandbox.overlay import mount_layer, show_at
+from csa.types.record import Record
 
 READY = b"ready"
 

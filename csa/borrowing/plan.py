@@ -9,16 +9,16 @@ from csa.borrowing.folders import dependency_folders, has_room_for, is_environme
 from csa.borrowing.links import Link, LinkFinder, mentioned_paths
 from csa.borrowing.mounts import Blueprint, Layer
 from csa.borrowing.view import NoView, View, open_view
+from csa.changes.byproducts import byproduct_test
+from csa.changes.walk import Walker
 from csa.errors import Refusal
-from csa.model import Kind, PolicyResult
-from csa.repo.byproducts import byproduct_test
-from csa.repo.disk import read_regular, remove_tree, write_file
-from csa.repo.git import GitError, find_git_dirs
-from csa.repo.walk import Walker
-from csa.run import Environment, Place, Task
+from csa.git.run import GitError, find_git_dirs
 from csa.scope import RUNS_FOLDER, contains
 from csa.store.layout import TaskFolder, runs_folder
-from csa.text import some
+from csa.system.files import read_regular, remove_tree, write_file
+from csa.system.text import some
+from csa.types.permission import Kind, PolicyResult
+from csa.types.task import Environment, Place, Task
 
 SETUP_FIX = "give the worktree an environment of its own with --setup CMD (such as `uv sync` or `npm ci`)"
 _SEARCHING_RUNNER = re.compile(rb'"(jest|vitest)"|"[^"\n]*\b(jest|vitest) [^"\n]*"')

@@ -5,8 +5,8 @@ import tempfile
 
 from csa.borrowing.mounts import Blueprint, Layer
 from csa.borrowing.view import NoView, open_view
-from csa.repo.disk import remove_tree, write_file
 from csa.scope import RUNS_FOLDER
+from csa.system.files import remove_tree, write_file
 
 
 def borrowing_obstacle() -> str | None:

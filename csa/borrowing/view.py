@@ -4,10 +4,10 @@ import os
 import subprocess
 
 from csa.borrowing.mounts import READY, Blueprint
-from csa.interpreter import python_main
-from csa.record import Record
 from csa.sandbox import kernel
-from csa.store.files import json_bytes
+from csa.system.files import json_bytes
+from csa.system.process import python_main
+from csa.types.record import Record
 
 
 class NoView(Exception):

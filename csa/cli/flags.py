@@ -5,12 +5,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from csa.cli.output import notices
 from csa.cli.surroundings import require_access
-from csa.review import SEVERITIES
 from csa.store.layout import Location, runs_folder
+from csa.tasks.listing import Survey
 from csa.tasks.paths import find_location
+from csa.tasks.reconcile import State, require
 from csa.tasks.recovery import roll_back_apply
-from csa.tasks.state import State, require
-from csa.tasks.survey import Survey
+from csa.types.findings import SEVERITIES
 
 
 def non_negative(text: str) -> float:

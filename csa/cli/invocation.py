@@ -4,7 +4,7 @@ import os
 import sys
 
 from csa.tasks.describe import describe_pending
-from csa.tasks.state import State
+from csa.tasks.reconcile import State
 
 MAX_FOREIGN = 10
 

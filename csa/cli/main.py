@@ -9,7 +9,7 @@ from csa import __version__
 from csa.cli.output import OutputError, notices, print_json
 from csa.cli.surroundings import as_refusal, prepare_process
 from csa.errors import Refusal
-from csa.text import one_line
+from csa.system.text import one_line
 
 VERBS = {
     "review": "review the uncommitted changes, a branch or a commit",

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 
-from csa.text import clip, one_line
+from csa.system.text import clip, one_line
 
 # What a caller needs in order to act. `--max-bytes` shortens these last.
 _ESSENTIAL = ("task", "status", "reason", "transitions", "active", "total")

@@ -4,11 +4,11 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 from csa.cli.flags import add_check, add_max_bytes, positive, positive_whole
-from csa.model import PermissionMode
-from csa.options import SUBJECT, TABLE, CallOptions, FromConfig, Option, options_of
 from csa.permissions.modes import MODE_NAMES
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices, choices_from
+from csa.types.options import SUBJECT, TABLE, CallOptions, FromConfig, Option, options_of
+from csa.types.permission import PermissionMode
 
 _TAKING_BACK = "Put no- before a flag, as in --no-verify, to take back what a config or an earlier attempt set."
 
@@ -43,7 +43,7 @@ def choices_of(arguments: Namespace, verb: str) -> Choices:
 
 def attend(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
     # Loaded only now, while the worker starts up.
-    from csa.cli.attend import see_through
+    from csa.cli.foreground import see_through
 
     return see_through(launched, arguments, as_json=as_json)
 

@@ -4,7 +4,7 @@ import os
 import sys
 import unicodedata
 
-from csa.text import one_line
+from csa.system.text import one_line
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _COLOUR_OF = {

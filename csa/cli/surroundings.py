@@ -5,8 +5,8 @@ import os
 import signal
 import sys
 
-from csa.descriptors import FULL_DISK, LIMITS, RAISE_LIMITS
 from csa.errors import Refusal
+from csa.system.files import FULL_DISK, LIMITS, RAISE_LIMITS
 
 # A launcher holds its logs, its pipes and several runs of git at once.
 _LEAST_OPEN_FILES = 64

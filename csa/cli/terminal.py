@@ -6,14 +6,14 @@ import sys
 import termios
 from contextlib import suppress
 
-from csa.cli.listing import doing, request_text
+from csa.cli.status_text import doing, request_text
 from csa.cli.style import cut_to, duration, terminal_columns
 from csa.errors import Refusal
-from csa.model import PermissionResponse
+from csa.system.text import harmless, one_line
 from csa.tasks.control import respond
 from csa.tasks.describe import describe, describe_pending
-from csa.tasks.state import State
-from csa.text import harmless, one_line
+from csa.tasks.reconcile import State
+from csa.types.permission import PermissionResponse
 
 QUESTION = "Allow? [y]es, [a]lways in this task, [n]o (and why, if you like): "
 CLEAR_LINE = "\r\x1b[K"

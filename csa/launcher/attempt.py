@@ -8,34 +8,34 @@ import os
 import time
 
 from csa import prompts
-from csa.events import Event, Fault, Readable, Restarted, ToolFinished
-from csa.identity import identify
+from csa.changes.baseline import Baseline, discard_baseline
 from csa.launcher.command import Command
-from csa.launcher.examination import Examination
+from csa.launcher.context import Spawn
 from csa.launcher.finish import conclude
 from csa.launcher.gate import Gate
-from csa.launcher.handler import Handler
-from csa.launcher.policy import Policy
+from csa.launcher.gate_context import Policy
+from csa.launcher.on_permission import Handler
+from csa.launcher.progress import Tally
+from csa.launcher.scope_check import Examination
 from csa.launcher.search_path import SearchPath, missing_program
 from csa.launcher.setup import run_setup
-from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import Supervisor
-from csa.launcher.tally import Tally
 from csa.launcher.worker import Worker
-from csa.model import Reason
 from csa.permissions.judgement import Judgement
 from csa.providers.base import RESTART_MARK, Brief, Confined
-from csa.repo.baseline import Baseline, discard_baseline
-from csa.review import findings_of
-from csa.run import Phase
-from csa.sandbox import storage
+from csa.sandbox import private_folder
 from csa.scope import contains
 from csa.store.records import request_of
+from csa.system.process import identify
+from csa.types.events import Event, Fault, Readable, Restarted, ToolFinished
+from csa.types.findings import findings_of
+from csa.types.status import Reason
+from csa.types.task import Phase
 from csa.verdict import decide, is_ready_for_review, is_ready_for_verify
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from csa.launcher.confinement import Confiner
+    from csa.launcher.sandboxing import Confiner
 
 # A limit that is met again and again is not one that waiting cures.
 MAX_WAITS_FOR_RESET = 5
@@ -95,7 +95,7 @@ class Run:
             return
         spawn.enter(Phase.SETUP)
         self._search_path = SearchPath(spawn, spawn.job.program)
-        spawn.brief.scratch = spawn.cleanup.enter_context(storage.scratch_folder(self._attempt.nonce))
+        spawn.brief.scratch = spawn.cleanup.enter_context(private_folder.scratch_folder(self._attempt.nonce))
         run_setup(spawn, supervisor, self._examination, self._search_path)
         if not supervisor.may_go_on():
             return
@@ -118,7 +118,7 @@ class Run:
                 f"means the same file under {spawn.brief.tree}; use only the latter."
             )
         if attempt.sandbox:
-            from csa.launcher.confinement import Confiner
+            from csa.launcher.sandboxing import Confiner
 
             confiner = Confiner(spawn, self._search_path.pins, self._examination.harmless_among)
             self._confiner = spawn.cleanup.enter_context(confiner)

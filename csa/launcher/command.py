@@ -3,12 +3,12 @@
 import time
 from collections.abc import Mapping
 
-from csa.launcher.spawn import Spawn
+from csa.launcher.context import Spawn
 from csa.launcher.supervisor import Occupant
 from csa.providers.base import Confined
 from csa.providers.shell import runner
-from csa.run import Activity, Verification
-from csa.text import clip
+from csa.system.text import clip
+from csa.types.task import Activity, Verification
 
 OUTPUT_KEPT = 4000
 

@@ -4,27 +4,26 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from csa.events import Event, Fault
+from csa.changes.baseline import discard_baseline
+from csa.git.run import require_own_runs
 from csa.hints import ending_hint
-from csa.launcher.examination import Examination
+from csa.launcher.descendants import sweep
 from csa.launcher.gate import MAX_DENIALS_KEPT, UNANSWERED
 from csa.launcher.job import brief_for
-from csa.launcher.processes import sweep
-from csa.launcher.tally import Tally
-from csa.model import PermissionRequest
+from csa.launcher.progress import Tally
+from csa.launcher.scope_check import Examination
 from csa.providers import load_provider
-from csa.record import MalformedRecord
-from csa.repo.baseline import discard_baseline
-from csa.repo.disk import remove_tree
-from csa.repo.git import require_own_runs
-from csa.review import mark_located
-from csa.run import Answer, Denial, Place, Task
 from csa.store import inbox
-from csa.store.files import FULL_DISK, json_bytes, make_private_folder, remove
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
-from csa.text import clip, clip_all, some
+from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove, remove_tree
+from csa.system.text import clip, clip_all, some
+from csa.types.events import Event, Fault
+from csa.types.findings import mark_located
+from csa.types.permission import PermissionRequest
+from csa.types.record import MalformedRecord
+from csa.types.task import Answer, Denial, Place, Task
 from csa.verdict import decide
 
 MAX_ERROR_LENGTH = 1200
@@ -39,7 +38,7 @@ def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial]
         answer.result = tally.last_said if facts.report.text is None else facts.report.text
         answer.structured_output = facts.report.structured_output
     if task.place is Place.SNAPSHOT:
-        from csa.repo.review import remove_snapshot
+        from csa.worktrees.review_snapshot import remove_snapshot
 
         mark_located(answer.structured_output, folder.workdir(task))
         remove_snapshot(folder.own_tree)
@@ -85,7 +84,7 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
         facts.stop = Fault(attempt.reason, attempt.error or "")
     for event in _replay(folder, task):
         tally.add(event)
-    from csa.sandbox.session import sweep as sweep_private_folders
+    from csa.sandbox.lifecycle import sweep as sweep_private_folders
 
     sweep_private_folders(attempt.nonce, folder.tree(task))
     for name in ("bin", "layer"):

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 
-from csa.launcher.disk import RealDisk
+from csa.git.queries import stored_objects
+from csa.git.run import GitError
+from csa.launcher.gate_context import RealDisk
 from csa.permissions.access import Access
 from csa.permissions.context import Context
 from csa.providers.base import Brief, Provider
-from csa.repo.contents import stored_objects
-from csa.repo.disk import parents
-from csa.repo.git import GitError
+from csa.system.files import parents
 
 
 def with_forbidden_files(context: Context, brief: Brief, provider: Provider) -> Context:

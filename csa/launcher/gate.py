@@ -5,18 +5,18 @@ import time
 from collections.abc import Callable, Mapping
 
 from csa.errors import Refusal
-from csa.events import ProviderDecided, Requested
-from csa.launcher.handler import Handler
-from csa.launcher.journal import Recorder
-from csa.model import Kind, PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
+from csa.launcher.on_permission import Handler
+from csa.launcher.run_files import Recorder
 from csa.permissions import advice
 from csa.permissions.judgement import NO_RULE, Judgement
 from csa.permissions.modes import settle
 from csa.providers.base import Dialogue
-from csa.record import Record
-from csa.run import Denial, Pending, Place
-from csa.store.files import json_bytes
-from csa.text import clip, clip_all
+from csa.system.files import json_bytes
+from csa.system.text import clip, clip_all
+from csa.types.events import ProviderDecided, Requested
+from csa.types.permission import Kind, PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
+from csa.types.record import Record
+from csa.types.task import Denial, Pending, Place
 
 MAX_DENIALS_KEPT = 100
 MAX_TEXT_SHOWN = 2000

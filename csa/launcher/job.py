@@ -5,13 +5,12 @@ import subprocess
 from contextlib import suppress
 
 from csa.borrowing.view import View
-from csa.descriptors import write_all
-from csa.interpreter import python_main
 from csa.providers.base import Brief
-from csa.record import Record
-from csa.run import Task
-from csa.store.files import json_bytes
 from csa.store.layout import TaskFolder
+from csa.system.files import json_bytes, write_all
+from csa.system.process import python_main
+from csa.types.record import Record
+from csa.types.task import Task
 
 
 class Job(Record):

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
-from csa.launcher.processes import die_with, exited_child, own_children
+from csa.launcher.descendants import die_with, exited_child, own_children
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -6,10 +6,10 @@ limit of live tickets are ahead of its own. The kernel frees the lock of one tha
 
 import os
 
-from csa.launcher.processes import sweep
+from csa.launcher.descendants import sweep
 from csa.store import locks
-from csa.store.files import is_same_file, make_private_folder, remove
 from csa.store.layout import TaskFolder, runs_folder
+from csa.system.files import is_same_file, make_private_folder, remove
 
 
 class Ticket:

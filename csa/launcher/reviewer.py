@@ -8,31 +8,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from csa import prompts
-from csa.events import Event, Fault, Readable
+from csa.changes.baseline import Baseline
+from csa.changes.patch import show_changes
+from csa.launcher.context import Spawn
 from csa.launcher.forbidden import forbidden_test
 from csa.launcher.gate import Gate
-from csa.launcher.journal import Journal
-from csa.launcher.policy import Policy
+from csa.launcher.gate_context import Policy
+from csa.launcher.progress import Tally
+from csa.launcher.run_files import Journal
 from csa.launcher.search_path import SearchPath
-from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import Occupant, Supervisor
-from csa.launcher.tally import Tally
 from csa.launcher.worker import Worker
-from csa.model import PermissionMode, PolicyResult, Reason
-from csa.options import Caps
 from csa.providers import load_provider
 from csa.providers.base import Brief
-from csa.providers.programs import require_program
-from csa.repo.baseline import Baseline
-from csa.repo.patch import show_changes
-from csa.repo.review import DIFF_NAME
-from csa.repo.work import Work
-from csa.review import PRESET, mark_located
-from csa.run import Attempt, Place, Task
-from csa.store.files import make_private_folder
+from csa.providers.find_program import require_program
 from csa.store.inbox import Letter
-from csa.text import some
+from csa.system.files import make_private_folder
+from csa.system.text import some
+from csa.types.events import Event, Fault, Readable
+from csa.types.findings import PRESET, mark_located
+from csa.types.options import Caps
+from csa.types.permission import PermissionMode, PolicyResult
+from csa.types.status import Reason
+from csa.types.task import Attempt, Place, Task
 from csa.verdict import decide
+from csa.worktrees.review_snapshot import DIFF_NAME
+from csa.worktrees.work import Work
 
 MAX_SUMMARY_BYTES = 8000
 

@@ -10,15 +10,15 @@ import shlex
 import shutil
 import subprocess
 
-from csa.launcher.spawn import Spawn
-from csa.permissions.shell.inspection import KNOWN_PROGRAMS
-from csa.providers.programs import path_for
+from csa.changes.baseline import Baseline
+from csa.changes.byproducts import VENV_MARKER
+from csa.launcher.context import Spawn
+from csa.permissions.shell.judge import KNOWN_PROGRAMS
+from csa.providers.find_program import path_for
 from csa.providers.project import folders_down_to_workdir
 from csa.providers.shell import runner
-from csa.repo.baseline import Baseline
-from csa.repo.byproducts import VENV_MARKER
-from csa.repo.disk import remove_tree
 from csa.scope import contains, covers
+from csa.system.files import remove_tree
 
 # A read-only `git` starts these by name.
 GIT_HELPERS = ("git-lfs", "less", "sh")

@@ -1,14 +1,14 @@
 """`--setup`: the caller's own way to make a new tree ready."""
 
-from csa.events import Fault
 from csa.launcher.command import Command
-from csa.launcher.examination import Examination
+from csa.launcher.context import Spawn
+from csa.launcher.scope_check import Examination
 from csa.launcher.search_path import SearchPath
-from csa.launcher.spawn import Spawn
 from csa.launcher.supervisor import Supervisor
-from csa.model import Reason
-from csa.run import Place
-from csa.text import some
+from csa.system.text import some
+from csa.types.events import Fault
+from csa.types.status import Reason
+from csa.types.task import Place
 
 OUTPUT_IN_ERROR = 900
 

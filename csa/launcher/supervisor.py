@@ -9,17 +9,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from csa.errors import Refusal
-from csa.events import Fault
 from csa.launcher.child import STOP, Child
-from csa.launcher.journal import Journal
+from csa.launcher.descendants import end_descendants
 from csa.launcher.loop import Loop
-from csa.launcher.processes import end_descendants
-from csa.lines import JsonLines
-from csa.model import Reason
-from csa.record import MalformedRecord
+from csa.launcher.run_files import Journal
 from csa.store import inbox
 from csa.store.inbox import Letter, Topic
 from csa.store.logs import MAX_ENTRY_BYTES
+from csa.system.jsonlines import JsonLines
+from csa.types.events import Fault
+from csa.types.record import MalformedRecord
+from csa.types.status import Reason
 from csa.verdict import DISK_FULL, Facts
 
 TICK_SECONDS = 1.0

@@ -6,17 +6,17 @@ import sys
 import time
 from collections.abc import Callable
 
-from csa import events
 from csa.errors import Refusal
 from csa.launcher.child import DISMISS, Child
 from csa.launcher.gate import Gate
-from csa.launcher.journal import Recorder
+from csa.launcher.progress import Tally
+from csa.launcher.run_files import Recorder
 from csa.launcher.supervisor import TICK_SECONDS, Occupant
-from csa.launcher.tally import Tally
-from csa.model import Reason
 from csa.providers.base import Dialogue, Provider
-from csa.store.files import json_bytes
 from csa.store.inbox import Letter, Topic
+from csa.system.files import json_bytes
+from csa.types import events
+from csa.types.status import Reason
 
 SAVE_EVERY_SECONDS = 0.5
 STDERR_KEPT = 2000

@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from csa.model import PermissionRequest
 from csa.permissions.judgement import Unclear
+from csa.permissions.shell.cwd_tracking import is_cd
 from csa.permissions.shell.effects import Transfer, Write
-from csa.permissions.shell.flow import is_cd
 from csa.permissions.shell.syntax import Part, TooDeep, parse
 from csa.permissions.shell.wrappers import innermost, scripts_within
 from csa.permissions.shell.writers import WRITERS
-from csa.record import MalformedRecord
-from csa.run import Task
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
+from csa.types.permission import PermissionRequest
+from csa.types.record import MalformedRecord
+from csa.types.task import Task
 
 
 def written_paths(folder: TaskFolder, task: Task) -> set[str]:

@@ -9,14 +9,14 @@ from enum import Enum, auto
 from functools import cache, cached_property
 
 from csa import scope
-from csa.model import Kind, Mode, PolicyResult, Rule
 from csa.permissions import advice
-from csa.permissions.context import Context
+from csa.permissions.context import Context, Disk, Entry
 from csa.permissions.credentials import credential_paths
-from csa.permissions.disk import Disk, Entry
 from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted, unapproved
 from csa.permissions.pathglob import PathGlob, globs_of
 from csa.permissions.rules import combine, finding_of
+from csa.types.options import Mode
+from csa.types.permission import Kind, PolicyResult, Rule
 
 MAX_ENTRIES = 50_000
 _ENVIRONMENT = re.compile(r"/proc/.+/environ")

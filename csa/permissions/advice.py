@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from csa.model import Kind, Mode, PolicyResult, Rule
+from csa.types.options import Mode
+from csa.types.permission import Kind, PolicyResult, Rule
 
 FINAL = "This is final: do not reach the same end another way. Do what you can without it, and say what was missing."
 REFUSED = "Unless that says what to do instead, do not reach the same end another way; say what was missing."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from csa.model import Grant, PolicyResult
+from csa.types.permission import Grant, PolicyResult
 
 STRICTNESS = {PolicyResult.ALLOW: 0, PolicyResult.ASK: 1, PolicyResult.DENY: 2, PolicyResult.BLOCK: 3}
 NO_RULE = "no rule matches"

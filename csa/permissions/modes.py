@@ -7,8 +7,8 @@ from enum import Enum, auto
 
 from csa import scope
 from csa.errors import Refusal
-from csa.model import Grant, Kind, PermissionMode, PolicyResult
-from csa.record import Record
+from csa.types.permission import Grant, Kind, PermissionMode, PolicyResult
+from csa.types.record import Record
 
 # The command line needs the names of the modes, and should not have to load the policy for them.
 TYPE_CHECKING = False

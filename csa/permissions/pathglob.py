@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from csa import scope
-from csa.model import PolicyResult, Rule
-from csa.permissions.context import Context
-from csa.permissions.disk import Disk
+from csa.permissions.context import Context, Disk
+from csa.types.permission import PolicyResult, Rule
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,15 @@ import posixpath
 from dataclasses import dataclass, field, replace
 
 from csa import scope
-from csa.model import Grant, Kind, Mode, PermissionRequest, PolicyResult
 from csa.permissions import advice
 from csa.permissions.access import Access, Reach, unresolvable
-from csa.permissions.context import Context
-from csa.permissions.disk import Disk
+from csa.permissions.context import Context, Disk
 from csa.permissions.judgement import Finding, Judgement, Unclear, allowed, blocked, quoted, strictest, unapproved
 from csa.permissions.rules import combine, finding_of, matches_tool
-from csa.permissions.shell.inspection import inspect
+from csa.permissions.shell.judge import inspect
 from csa.permissions.shell.syntax import is_sound_text
+from csa.types.options import Mode
+from csa.types.permission import Grant, Kind, PermissionRequest, PolicyResult
 
 __all__ = ["Context", "Judgement", "judge"]
 

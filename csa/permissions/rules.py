@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from csa.errors import Refusal
-from csa.model import Kind, PolicyResult, Rule
 from csa.permissions.judgement import Finding, strictest
 from csa.permissions.shell.syntax import plain_words
+from csa.types.permission import Kind, PolicyResult, Rule
 
 _KEYS = ("result", "kind", "match", "coverable")
 _EXAMPLE = '{"result": "block", "kind": "shell", "match": "git push"}'

@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from csa.errors import Refusal
-from csa.model import PROVIDERS
 from csa.providers.base import Provider
+from csa.types.options import PROVIDERS
 
 
 def load_provider(name: str) -> Provider:

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
 from csa.errors import CapabilityUnsupportedError
-from csa.events import Event, Fault, Misread, Restarted
-from csa.lines import JsonLines, Oversized
-from csa.model import PermissionRequest, PolicyResult, Reason, Rule
-from csa.options import Options
-from csa.record import Record
-from csa.text import clip
+from csa.system.jsonlines import JsonLines, Oversized
+from csa.system.text import clip
+from csa.types.events import Event, Fault, Misread, Restarted
+from csa.types.options import Options
+from csa.types.permission import PermissionRequest, PolicyResult, Rule
+from csa.types.record import Record
+from csa.types.status import Reason
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 
-from csa.model import FileChange, Kind, PermissionRequest
-from csa.record import Record
-from csa.text import clip
+from csa.system.text import clip
+from csa.types.permission import FileChange, Kind, PermissionRequest
+from csa.types.record import Record
 
 
 class ToolCall(Record):

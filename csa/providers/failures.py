@@ -3,9 +3,10 @@
 import re
 import time
 
-from csa.events import Fault
-from csa.model import PermissionRequest, Reason
-from csa.options import Caps, Options
+from csa.types.events import Fault
+from csa.types.options import Caps, Options
+from csa.types.permission import PermissionRequest
+from csa.types.status import Reason
 
 BY_STATUS = {
     401: Reason.AUTH,

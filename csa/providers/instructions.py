@@ -3,9 +3,10 @@
 import json
 import os
 
-from csa.model import Kind, Mode, PermissionMode, PolicyResult, Rule
 from csa.permissions import advice
 from csa.providers.base import Brief
+from csa.types.options import Mode
+from csa.types.permission import Kind, PermissionMode, PolicyResult, Rule
 
 
 def instructions(brief: Brief) -> str:

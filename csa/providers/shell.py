@@ -4,7 +4,7 @@ import shlex
 import shutil
 from collections.abc import Mapping
 
-from csa.providers.programs import find_program
+from csa.providers.find_program import find_program
 
 
 def system_bash() -> str:

@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from csa.providers.schema import (
+from csa.providers.json_schema import (
     COMBINATIONS,
     MAPS_OF_SCHEMAS,
     ONE_SCHEMA,

@@ -8,8 +8,8 @@ from csa.sandbox import landlock, namespaces
 from csa.sandbox.environment import confined_environment
 from csa.sandbox.mounts import View
 from csa.sandbox.placeholders import Placeholders
-from csa.sandbox.policy import LAYER_SOCKET, NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
 from csa.sandbox.sockets import bound_sockets
+from csa.sandbox.spec import LAYER_SOCKET, NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The environment of a confined command."""
 
-from csa.sandbox.policy import Policy
+from csa.sandbox.spec import Policy
 
 DROPPED_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "AWS_CONTAINER_", "CLAUDE_CODE_MESSAGING_")
 DROPPED_SUFFIXES = ("_API_KEY", "_APIKEY")

@@ -5,10 +5,10 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from csa.model import Confinement
-from csa.sandbox.policy import within
+from csa.sandbox.spec import within
 from csa.scope import contains, is_internal, protector
-from csa.text import one_line, some
+from csa.system.text import one_line, some
+from csa.types.task import Confinement
 
 LONGEST_LINE = 1000
 MAX_SCOPES_NAMED = 5

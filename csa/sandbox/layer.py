@@ -10,8 +10,8 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator
 
-from csa.repo.disk import is_folder, remove_tree
-from csa.repo.walk import Walker
+from csa.changes.walk import Walker
+from csa.system.files import is_folder, remove_tree
 
 OPAQUE = "user.overlay.opaque"
 

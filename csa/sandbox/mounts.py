@@ -5,7 +5,7 @@ import stat
 
 from csa.sandbox import kernel, landlock
 from csa.sandbox.overlay import mount_layer, show_at
-from csa.sandbox.policy import Policy, below, within
+from csa.sandbox.spec import Policy, below, within
 
 DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"]
 DEVICE_LINKS = {

@@ -5,10 +5,10 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from csa.record import Record
-from csa.sandbox.policy import Policy, below, within
 from csa.sandbox.protected import git_folders, protected_paths
+from csa.sandbox.spec import Policy, below, within
 from csa.scope import RUNS_FOLDER, contains, is_internal
+from csa.types.record import Record
 
 # Programs outside the sandbox act on these. Claude starts a shell, which reads its start-up files, for each command.
 HOME_SETTINGS = (

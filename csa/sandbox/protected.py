@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from csa.repo.git import GitError, git, join_paths, split_paths
+from csa.git.run import GitError, git, join_paths, split_paths
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, contains, is_env_file, is_internal, permits, protector
 
 # Packages ship such files, and a guard on one would make reinstalling them fail.

@@ -1,6 +1,6 @@
 """One line of `doctor`'s report."""
 
-from csa.record import Record
+from csa.types.record import Record
 
 
 class Check(Record):

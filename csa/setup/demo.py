@@ -8,10 +8,10 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.providers import load_provider
-from csa.providers.programs import find_program, path_for, require_program
-from csa.record import Record
-from csa.rehearsal.script import Say, Step, bash, read_file, review, write_file
+from csa.providers.find_program import find_program, path_for, require_program
+from csa.scripted_model.script import Say, Step, bash, read_file, review, write_file
 from csa.setup.stage import staged
+from csa.types.record import Record
 
 PACKAGE = "@anthropic-ai/claude-code"
 BUGGY = "def total(prices):\n    return sum(prices[1:])\n"

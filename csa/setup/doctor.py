@@ -10,18 +10,18 @@ from pathlib import Path
 from csa import __version__
 from csa.borrowing.probe import borrowing_obstacle
 from csa.errors import Refusal
-from csa.identity import in_codex_sandbox
-from csa.options import Options
 from csa.providers.base import Provider
-from csa.providers.programs import ask_program, find_program, require_program
-from csa.sandbox.support import NAMESPACE_FIX, missing_guarantees
+from csa.providers.find_program import ask_program, find_program, require_program
+from csa.sandbox.probe import NAMESPACE_FIX, missing_guarantees
 from csa.setup import skill
 from csa.setup.check import Check, failure, warning
 from csa.setup.guards import guard_checks
 from csa.setup.handshake import settings_check
+from csa.system.process import in_codex_sandbox
 from csa.tasks.guards import CODEX_SANDBOX_FIXES
 from csa.tasks.inputs import read_text
 from csa.tasks.paths import linux_path
+from csa.types.options import Options
 
 OLDEST_GIT = (2, 34)
 WINDOWS_SHELL = "/mnt/c/Windows/System32/cmd.exe"

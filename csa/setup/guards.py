@@ -5,8 +5,8 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.providers.base import Provider
-from csa.rehearsal.cast import Cast, load_cast
-from csa.rehearsal.script import Say
+from csa.scripted_model.agent import Cast, load_cast
+from csa.scripted_model.script import Say
 from csa.setup.check import Check, failure, warning
 from csa.setup.stage import Stage, staged
 

@@ -8,13 +8,13 @@ import tempfile
 import time
 from contextlib import suppress
 
-from csa import events
 from csa.errors import Refusal
-from csa.options import Options
 from csa.providers.base import Brief, Dialogue, Provider
-from csa.providers.programs import path_for
+from csa.providers.find_program import path_for
 from csa.setup.check import Check, failure, warning
-from csa.store.files import json_bytes
+from csa.system.files import json_bytes
+from csa.types import events
+from csa.types.options import Options
 
 NAME = "settings"
 SECONDS_TO_CONFIRM = 60

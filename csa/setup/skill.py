@@ -10,8 +10,8 @@ from pathlib import Path
 
 from csa import __version__
 from csa.errors import Refusal
-from csa.interpreter import PACKAGE_FOLDER
-from csa.store.files import read_json
+from csa.system.files import read_json
+from csa.system.process import PACKAGE_FOLDER
 
 NAME = "claude-subagents"
 MANIFEST = "installed.json"

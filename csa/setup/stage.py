@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from csa.errors import Refusal
-from csa.interpreter import python_main
-from csa.providers.programs import MANAGER_FILES, MANAGER_VARIABLES, path_for
-from csa.rehearsal.environment import rehearsal_environment
-from csa.rehearsal.server import ScriptedModel
+from csa.providers.find_program import MANAGER_FILES, MANAGER_VARIABLES, path_for
+from csa.scripted_model.environment import rehearsal_environment
+from csa.scripted_model.server import ScriptedModel
+from csa.system.process import python_main
 
 FILES = {
     "README.md": "# Shop\n",

@@ -2,7 +2,7 @@
 
 import os
 
-from csa.store.files import is_same_file
+from csa.system.files import is_same_file
 
 
 class Anchor:

@@ -12,11 +12,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from csa.descriptors import write_all
-from csa.model import PermissionMode, PermissionResponse
-from csa.record import Record, Word
-from csa.store.files import json_bytes, remove
 from csa.store.layout import TaskFolder
+from csa.system.files import json_bytes, remove, write_all
+from csa.types.permission import PermissionMode, PermissionResponse
+from csa.types.record import Record, Word
 
 
 class Topic(Word):

@@ -6,9 +6,9 @@ The one thing that would do harm is a running task named here, so admission remo
 
 import os
 
-from csa.model import PROVIDERS
-from csa.store.files import read_bytes, remove, write_atomically
 from csa.store.layout import TaskFolder, is_task_id, runs_folder
+from csa.system.files import read_bytes, remove, write_atomically
+from csa.types.options import PROVIDERS
 
 
 class Index:

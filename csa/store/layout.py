@@ -3,10 +3,10 @@
 import os
 
 from csa.errors import Refusal
-from csa.model import PROVIDERS
-from csa.record import Record
-from csa.run import Place, Task
 from csa.scope import RUNS_FOLDER
+from csa.types.options import PROVIDERS
+from csa.types.record import Record
+from csa.types.task import Place, Task
 
 # In a repository's folder under a `worktree_root`, this file names the repository.
 REPOSITORY_POINTER = ".csa-repository"

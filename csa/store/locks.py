@@ -8,7 +8,7 @@
 import fcntl
 import os
 
-from csa.store.files import open_for_reading
+from csa.system.files import open_for_reading
 
 
 class FolderLock:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from csa.lines import JsonLines
-from csa.store.files import open_for_reading
+from csa.system.files import open_for_reading
+from csa.system.jsonlines import JsonLines
 
 # A line of permissions.jsonl holds a whole request, escaped as ASCII, with the command in it twice.
 MAX_ENTRY_BYTES = 64 << 20

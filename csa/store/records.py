@@ -3,12 +3,12 @@
 import json
 import os
 
-from csa.descriptors import LIMITS, write_all
-from csa.record import MalformedRecord, Record
-from csa.run import FORMAT_VERSION, Answer, Task
-from csa.store.files import is_shielded, json_bytes, read_bytes, read_json, write_atomically
+from csa.store.folders import is_shielded
 from csa.store.layout import TaskFolder
-from csa.text import encodable
+from csa.system.files import LIMITS, json_bytes, read_bytes, read_json, write_all, write_atomically
+from csa.system.text import encodable
+from csa.types.record import MalformedRecord, Record
+from csa.types.task import FORMAT_VERSION, Answer, Task
 
 ENDING = "ending"
 

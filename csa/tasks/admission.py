@@ -8,23 +8,24 @@ from contextlib import contextmanager
 
 from csa.borrowing.plan import arrange_environment
 from csa.errors import Refusal
+from csa.git.run import exclude_runs_folder, refusing, require_own_runs, require_repository
 from csa.launcher.job import Job, brief_for, start_launcher
-from csa.options import TABLE, Options
 from csa.providers import load_provider
 from csa.providers.base import Provider
-from csa.providers.programs import require_program
-from csa.record import Record
-from csa.repo.git import exclude_runs_folder, refusing, require_own_runs, require_repository
-from csa.review import PRESET
-from csa.run import Place, Task
+from csa.providers.find_program import require_program
 from csa.store import inbox, index, locks
-from csa.store.files import FULL_DISK, make_private_folder, make_runs_folder, remove, write_atomically
+from csa.store.folders import make_runs_folder
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.records import save_task
+from csa.system.files import FULL_DISK, make_private_folder, remove, write_atomically
 from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
-from csa.tasks.survey import Survey
+from csa.tasks.listing import Survey
 from csa.tasks.trees import check_one_writer, overlap_warnings, prepare_tree
+from csa.types.findings import PRESET
+from csa.types.options import TABLE, Options
+from csa.types.record import Record
+from csa.types.task import Place, Task
 
 
 class Launched(Record):
@@ -63,7 +64,7 @@ def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
     planned = task if os.path.isdir(folder.tree(task)) else task.copy(place=Place.SHARED)
     provider.check_project(brief_for(folder, planned, task.attempt.number))
     if task.attempt.sandbox:
-        from csa.sandbox.support import require_support
+        from csa.sandbox.probe import require_support
 
         require_support(allow_network=task.attempt.allow_network)
     if task.attempt.reviewer is not None:

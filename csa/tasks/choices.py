@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from csa.errors import Refusal
-from csa.model import PermissionMode
-from csa.options import TABLE, Option, options_of
 from csa.permissions.modes import parse_mode
-from csa.record import MalformedRecord, Record, decode
+from csa.types.options import TABLE, Option, options_of
+from csa.types.permission import PermissionMode
+from csa.types.record import MalformedRecord, Record, decode
 
 
 class Choices(Record):

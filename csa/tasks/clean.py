@@ -5,24 +5,25 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from csa.changes.baseline import ScopeCheckError
 from csa.errors import Refusal
-from csa.model import PROVIDERS, Mode, Status
-from csa.record import Record
-from csa.repo.baseline import ScopeCheckError
-from csa.repo.disk import remove_tree
-from csa.repo.git import GitError, refusing, require_own_runs
-from csa.repo.unsaved import unsaved_work
-from csa.run import Place
+from csa.git.run import GitError, refusing, require_own_runs
 from csa.store.layout import find_task, runs_folder
 from csa.store.locks import FolderLock
-from csa.tasks.aside import DOOMED, KEPT_DAYS, SetAside, all_set_aside
+from csa.system.files import remove_tree
+from csa.system.text import some
+from csa.tasks.diff_apply import work_of
 from csa.tasks.guards import refuse_inside_run
+from csa.tasks.listing import Survey, is_reported, started_at
+from csa.tasks.reconcile import State, observe, require
 from csa.tasks.recovery import roll_back_apply
-from csa.tasks.state import State, observe, require
-from csa.tasks.survey import Survey, is_reported, started_at
+from csa.tasks.set_aside import DOOMED, KEPT_DAYS, SetAside, all_set_aside
 from csa.tasks.trees import follow_repository
-from csa.tasks.work import work_of
-from csa.text import some
+from csa.types.options import PROVIDERS, Mode
+from csa.types.record import Record
+from csa.types.status import Status
+from csa.types.task import Place
+from csa.worktrees.unsaved import unsaved_work
 
 DAY_SECONDS = 86_400
 _FAILURES = (GitError, OSError, ScopeCheckError, Refusal)

@@ -5,12 +5,12 @@ import os
 from typing import Any
 
 from csa.errors import Refusal
-from csa.model import PermissionMode, PolicyResult
-from csa.options import TABLE, FromConfig, Option
 from csa.permissions.modes import is_no_looser
 from csa.tasks.choices import checked_value
 from csa.tasks.inputs import read_object
 from csa.tasks.paths import linux_path
+from csa.types.options import TABLE, FromConfig, Option
+from csa.types.permission import PermissionMode, PolicyResult
 
 # Options by name. A key that a file leaves out, or sets to null, is not said.
 Config = dict[str, Any]

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from csa.errors import CapabilityUnsupportedError, Refusal
-from csa.identity import HELPER_VARIABLE, in_codex_sandbox, is_alive
-from csa.launcher.processes import sweep
-from csa.model import PermissionMode, PermissionResponse, Reason, Status
+from csa.launcher.descendants import sweep
 from csa.providers import load_provider
-from csa.responses import checked
 from csa.store import inbox
 from csa.store.anchor import Anchor
 from csa.store.inbox import Letter, NobodyListens, Topic
 from csa.store.layout import TaskFolder
 from csa.store.watch import Watch
+from csa.system.process import HELPER_VARIABLE, in_codex_sandbox, is_alive
 from csa.tasks.guards import CODEX_SANDBOX_FIXES, refuse_inside_run
 from csa.tasks.inputs import checked_prompt
-from csa.tasks.state import State, observe, require
+from csa.tasks.reconcile import State, observe, require
+from csa.types.permission import PermissionMode, PermissionResponse, checked
+from csa.types.status import Reason, Status
 
 # Past the signal ladder, the sweep and a slow scope check, a launcher that has not finished is stuck.
 STUCK_SECONDS = 120

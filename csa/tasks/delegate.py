@@ -1,17 +1,18 @@
 """`delegate`: `start` with the defaults that suit a change. The launcher runs its rounds, as it does for any task."""
 
-from csa.model import Mode, PermissionMode
 from csa.providers import load_provider
 from csa.providers.base import Provider
-from csa.review import OUTCOME
-from csa.run import Attempt
 from csa.store.layout import Location
+from csa.system.text import first_line
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import chosen_provider
 from csa.tasks.start import admit, fresh_id, plan_task
-from csa.text import first_line
+from csa.types.findings import OUTCOME
+from csa.types.options import Mode
+from csa.types.permission import PermissionMode
+from csa.types.task import Attempt
 
 DEFAULTS = {"mode": Mode.WRITE, "scopes": ["."], "worktree": True, "include_dirty": True, "rounds": 3}
 
@@ -63,7 +64,7 @@ def do_without_sandbox(attempt: Attempt, choices: Choices, provider: Provider, w
 def _sandbox_obstacle(provider: Provider) -> str | None:
     if not provider.capabilities.sandbox:
         return f"{provider.name} cannot use one"
-    from csa.sandbox.support import missing_guarantees
+    from csa.sandbox.probe import missing_guarantees
 
     if missing_guarantees(allow_network=False):
         return "this machine cannot make one; see `csa doctor`"

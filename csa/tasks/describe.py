@@ -3,17 +3,17 @@
 import os
 import time
 
-from csa.identity import can_see, is_alive
-from csa.run import Answer, Attempt, Phase, Place, Task
 from csa.store.records import Changes, load_answer, load_changes, load_leftovers
-from csa.tasks.state import State, damaged_hint
-from csa.text import clip_all
+from csa.system.process import can_see, is_alive
+from csa.system.text import clip_all
+from csa.tasks.reconcile import State, damaged_hint
+from csa.types.task import Answer, Attempt, Phase, Place, Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from csa.repo.work import Work
+    from csa.worktrees.work import Work
 
     Description = dict[str, Any]
 
@@ -112,10 +112,10 @@ def is_stale(state: State, work: "Work | None" = None) -> bool | None:
         return False
     if verification.work is None:
         return None
+    from csa.changes.baseline import ScopeCheckError
     from csa.launcher.written import written_paths
-    from csa.repo.baseline import ScopeCheckError
-    from csa.repo.leftovers import read_steps, work_digest
     from csa.tasks.trees import follow_repository
+    from csa.worktrees.leftovers import read_steps, work_digest
 
     if work is not None and work.tree is not None:
         return work_digest({change.path: change.step for change in work.files}, {}) != verification.work

@@ -3,7 +3,7 @@
 import os
 
 from csa.errors import Refusal
-from csa.identity import RUN_VARIABLE, in_codex_sandbox
+from csa.system.process import RUN_VARIABLE, in_codex_sandbox
 
 CODEX_SANDBOX_FIXES = (
     'Run the same command with sandbox_permissions set to "require_escalated", or have the user allow csa once '

@@ -4,8 +4,8 @@ import json
 import sys
 
 from csa.errors import Refusal
+from csa.system.text import is_nested_past
 from csa.tasks.paths import linux_path
-from csa.text import is_nested_past
 
 MAX_PROMPT_BYTES = 4 << 20
 MAX_JSON_BYTES = 1 << 20

@@ -8,14 +8,14 @@ import os
 import sys
 
 from csa.errors import Refusal
+from csa.launcher.context import Spawn
 from csa.launcher.job import Job
-from csa.launcher.journal import Displaced
-from csa.launcher.spawn import Spawn
+from csa.launcher.progress import Tally
+from csa.launcher.run_files import Displaced
 from csa.launcher.supervisor import Supervisor
-from csa.launcher.tally import Tally
-from csa.model import Status
-from csa.run import Phase
-from csa.text import some
+from csa.system.text import some
+from csa.types.status import Status
+from csa.types.task import Phase
 
 
 def main() -> None:
@@ -67,8 +67,8 @@ def _wait_for_turn(spawn: Spawn, supervisor: Supervisor) -> None:
 
 def _apply(spawn: Spawn) -> None:
     """The task's lock is still held, so that whoever waits for the ending finds the work applied."""
-    from csa.repo.byproducts import byproduct_test
-    from csa.tasks.work import LEFT_BEHIND, apply_ended
+    from csa.changes.byproducts import byproduct_test
+    from csa.tasks.diff_apply import LEFT_BEHIND, apply_ended
 
     task, attempt = spawn.task, spawn.task.attempt
     # Stored first: a crash must not leave applied work under any other status.

@@ -5,15 +5,14 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from csa.descriptors import memory_file, write_all
-from csa.interpreter import python_main
 from csa.providers.shell import runner
-from csa.run import Task
-from csa.store.files import json_bytes
 from csa.store.layout import TaskFolder
 from csa.store.records import load_task
+from csa.system.files import json_bytes, memory_file, write_all
+from csa.system.process import python_main
 from csa.tasks.describe import describe_result
-from csa.tasks.state import State
+from csa.tasks.reconcile import State
+from csa.types.task import Task
 
 LOG_NAME = "on-finish.log"
 

@@ -9,18 +9,19 @@ import os
 from collections.abc import Mapping
 
 from csa.errors import CapabilityUnsupportedError, Refusal
-from csa.model import Mode, PermissionMode
-from csa.options import TABLE, CallOptions, Caps, Options
+from csa.git.queries import submodule_containing
 from csa.providers import load_provider
 from csa.providers.base import Provider
-from csa.record import Record
-from csa.run import Attempt, Task
+from csa.scope import contains, is_internal
 from csa.store.layout import Location
 from csa.tasks.choices import Choices
 from csa.tasks.config import Config, merged, read_config, standing_config
 from csa.tasks.inputs import checked_schema, read_object
 from csa.tasks.paths import linux_path
-from csa.tasks.scopes import resolve_scope
+from csa.types.options import TABLE, CallOptions, Caps, Mode, Options
+from csa.types.permission import PermissionMode
+from csa.types.record import Record
+from csa.types.task import Attempt, Task
 
 MODES_THAT_ASK = (PermissionMode.ASK, PermissionMode.ACCEPT_EDITS, PermissionMode.AUTO)
 # Naming a handler outranks a config or an earlier attempt that has one of these.
@@ -177,3 +178,25 @@ def _check_capabilities(attempt: Attempt, said: Config, provider: Provider) -> N
 
 def _can(provider: Provider, capability: str) -> bool:
     return getattr(provider.capabilities, capability) not in (False, "none")
+
+
+def resolve_scope(text: str, tree: str, workdir: str) -> str:
+    if not text.strip():
+        raise Refusal("bad_scope", "A scope is empty.", "Name a file or folder, or pass `--scope .` for all.")
+    path = os.path.join(workdir, linux_path(text))
+    if not os.path.lexists(path):
+        path = os.path.join(workdir, linux_path(text).replace("\\", "/"))
+    if "*" in text and not os.path.lexists(path):
+        hint = "Name the folder or each file, as in `--scope src`."
+        raise Refusal("bad_scope", f"Scopes are literal paths, and nothing is named {text}.", hint)
+    # Edits are judged where they really land, so a link stands for its target.
+    real = os.path.realpath(path)
+    if not contains(tree, real):
+        raise Refusal("bad_scope", f"The scope {text} is outside {tree}.", "Name a path inside the repository.")
+    scope = os.path.relpath(real, tree)
+    if is_internal(scope):
+        raise Refusal("bad_scope", f"The scope {text} belongs to git or to csa.", "Name a path of the project's own.")
+    if submodule := submodule_containing(tree, scope):
+        message = f"The scope {text} is inside the submodule {submodule}."
+        raise Refusal("bad_scope", message, "Pass the submodule as --cwd instead.")
+    return scope

@@ -23,8 +23,8 @@ def roll_back_apply(root: str, *, locked: bool = False) -> list[str]:
         except BlockingIOError:
             return []  # The apply is still at work.
 
-    from csa.repo.git import require_own_runs
-    from csa.repo.transaction import roll_back
+    from csa.git.run import require_own_runs
+    from csa.worktrees.transaction import roll_back
 
     require_own_runs(root)
     try:

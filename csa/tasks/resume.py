@@ -2,17 +2,16 @@
 
 import os
 
+from csa import prompts
 from csa.errors import Refusal
 from csa.launcher.job import Job
-from csa.model import Mode
 from csa.prompts import CONTINUE
-from csa.review import PRESET
-from csa.run import Place, Task
+from csa.providers.base import Provider
 from csa.store import inbox
-from csa.store.files import remove
 from csa.store.layout import Location, TaskFolder
 from csa.store.locks import FolderLock
-from csa.store.records import save_task
+from csa.store.records import load_answer, said_in, save_task
+from csa.system.files import remove
 from csa.tasks.admission import (
     Launched,
     admitting,
@@ -25,10 +24,12 @@ from csa.tasks.admission import (
 )
 from csa.tasks.choices import Choices
 from csa.tasks.delegate import do_without_sandbox, with_findings
-from csa.tasks.opening import opening
 from csa.tasks.options import Plan, plan_attempt, schema_of
-from csa.tasks.state import State, read, require
+from csa.tasks.reconcile import State, read, require
 from csa.tasks.trees import follow_repository
+from csa.types.findings import PRESET, is_approval, verdict_of
+from csa.types.options import Mode
+from csa.types.task import Place, Task
 
 
 def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, attached: bool) -> Launched:
@@ -88,7 +89,7 @@ def _ended(state: State) -> Task:
 
 
 def _check_tree(folder: TaskFolder, task: Task) -> None:
-    from csa.repo.worktree import is_worktree
+    from csa.worktrees.lifecycle import is_worktree
 
     needed = folder.workdir(task) if task.place is Place.SHARED else folder.source(task)
     if task.place is Place.WORKTREE and task.tree_ready:
@@ -117,3 +118,35 @@ def _extended(before: Task, plan: Plan) -> Task:
         schema = PRESET if attempt.mode is Mode.REVIEW else None
     schema = schema_of(plan.call, schema)
     return before.copy(attempts=[*before.attempts, attempt], grants=grants, schema=schema, applied=False)
+
+
+def opening(folder: TaskFolder, task: Task, prompt: str, provider: Provider, *, new_session: bool) -> str:
+    """Also clears the task's session if it has to start a new one, and notes either in the attempt's warnings."""
+    earlier = task.attempts[:-1]
+    answered = max((attempt.number for attempt in earlier if attempt.answered), default=0)
+    if new_session or not (task.session_id and (answered or provider.has_session(task.session_id))):
+        task.session_id = None
+        why = "As asked," if new_session else "The last attempt ended before its session existed, so"
+        task.attempt.warnings.append(f"{why} this attempt has a new session, which was sent the earlier prompts too.")
+        unheard = [text for attempt in earlier for text in said_in(folder, attempt.number)]
+    else:
+        unheard = [text for attempt in earlier[answered:] for text in said_in(folder, attempt.number)]
+        if answered and earlier[answered - 1].reason is not None:
+            # A message waits for the worker's current step, which that attempt may not have finished.
+            unheard.insert(0, said_in(folder, answered)[1])
+        if any(unheard):
+            warning = "The worker may have missed an earlier prompt or message, so it was sent again."
+            task.attempt.warnings.append(warning)
+    return "\n\n".join(filter(None, [*unheard, _unseen_failure(folder, answered), prompt]))
+
+
+def _unseen_failure(folder: TaskFolder, number: int) -> str | None:
+    """What `--verify` or the reviewer found after the worker's last word."""
+    answer = load_answer(folder.attempt(number))
+    if answer is None:
+        return None
+    if answer.verify is not None and not answer.verify.ok:
+        return prompts.verify_feedback(answer.verify)
+    if verdict_of(answer.review) and not is_approval(answer.review):
+        return prompts.review_feedback(answer.review)
+    return None

@@ -8,29 +8,29 @@ from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 
 from csa import prompts
+from csa.changes.baseline import ScopeCheckError
+from csa.changes.compare import Changes
 from csa.errors import Refusal
+from csa.git.run import refusing
 from csa.launcher.forbidden import forbidden_test
 from csa.launcher.job import brief_for
 from csa.providers import load_provider
-from csa.repo.baseline import ScopeCheckError
-from csa.repo.compare import Changes
-from csa.repo.disk import CHUNK
-from csa.repo.git import refusing
-from csa.repo.review import DIFF_NAME, Target, capture_target
-from csa.repo.worktree import uncommitted_paths
-from csa.review import AGAIN, findings_of, verdict_of
-from csa.run import Place, Subject, Task
-from csa.store.files import make_runs_folder
+from csa.store.folders import make_runs_folder
 from csa.store.layout import Location, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
 from csa.store.records import load_answer, request_of
+from csa.system.files import CHUNK
+from csa.system.text import count, first_line, some
 from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import call_options
+from csa.tasks.reconcile import State, require
 from csa.tasks.start import admit, fresh_id, plan_task
-from csa.tasks.state import State, require
-from csa.text import count, first_line, some
+from csa.types.findings import AGAIN, findings_of, verdict_of
+from csa.types.task import Place, Subject, Task
+from csa.worktrees.lifecycle import uncommitted_paths
+from csa.worktrees.review_snapshot import DIFF_NAME, Target, capture_target
 
 
 def start_review(location: Location, task_id: str | None, choices: Choices, focus: str, *, attached: bool) -> Launched:
@@ -142,8 +142,8 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
 
 def _work_of(state: State) -> tuple[str, Changes]:
     """A task's changes, and the tree that holds them."""
-    from csa.repo.work import recorded_work
-    from csa.tasks.work import work_of
+    from csa.tasks.diff_apply import work_of
+    from csa.worktrees.work import recorded_work
 
     folder, task = state.folder, state.readable()
     if task.place is Place.SNAPSHOT:

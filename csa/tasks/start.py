@@ -5,13 +5,9 @@ import time
 
 from csa.errors import Refusal
 from csa.launcher.job import Job
-from csa.model import Mode
-from csa.options import CallOptions
-from csa.record import Record
-from csa.review import PRESET
-from csa.run import FORMAT_VERSION, Place, Task
-from csa.store.files import make_private_folder, remove
 from csa.store.layout import Location, TaskFolder, find_task, is_task_id, runs_folder
+from csa.system.files import make_private_folder, remove
+from csa.system.text import first_line
 from csa.tasks.admission import (
     Launched,
     admitting,
@@ -26,7 +22,10 @@ from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import plan_attempt, schema_of
 from csa.tasks.trees import discard_tree, point_to_home, worktree_home
-from csa.text import first_line
+from csa.types.findings import PRESET
+from csa.types.options import CallOptions, Mode
+from csa.types.record import Record
+from csa.types.task import FORMAT_VERSION, Place, Task
 
 # A task is put together under this name, which is no task id, and then renamed, so it never shows half made.
 STAGING = ".new"
@@ -131,7 +130,7 @@ def _check_unused(location: Location, task: Task) -> None:
     task_id = task.task
     try:
         if task.place is Place.WORKTREE:
-            from csa.repo.worktree import check_worktree_possible
+            from csa.worktrees.lifecycle import check_worktree_possible
 
             home = _home_of(location, task) or f"{runs_folder(location.root)}/wt"
             check_worktree_possible(location.tree, f"{home}/{task_id}", task.branch)

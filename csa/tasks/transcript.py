@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from csa import events
 from csa.launcher.job import brief_for
 from csa.providers import load_provider
-from csa.record import Record
-from csa.run import Task
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
-from csa.text import clip, count
+from csa.system.text import clip, count
+from csa.types import events
+from csa.types.record import Record
+from csa.types.task import Task
 
 
 class Entry(Record):

@@ -6,17 +6,17 @@ import zlib
 from contextlib import suppress
 
 from csa.errors import Refusal
-from csa.identity import HELPER_VARIABLE
-from csa.launcher.processes import sweep
-from csa.model import Mode
-from csa.run import Place, Task
+from csa.launcher.descendants import sweep
 from csa.scope import contains
-from csa.store.files import write_atomically
 from csa.store.layout import REPOSITORY_POINTER, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
+from csa.system.files import write_atomically
+from csa.system.process import HELPER_VARIABLE
+from csa.system.text import count, some
 from csa.tasks.paths import linux_path
-from csa.tasks.state import State
-from csa.text import count, some
+from csa.tasks.reconcile import State
+from csa.types.options import Mode
+from csa.types.task import Place, Task
 
 
 def users_of(tree: str, active: list[State]) -> list[State]:
@@ -54,7 +54,7 @@ def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
     Runs with the task's lock held but not the repository's, so that nobody waits on another's checkout.
     """
     if task.place is Place.SNAPSHOT:
-        from csa.repo.review import make_snapshot
+        from csa.worktrees.review_snapshot import make_snapshot
 
         make_snapshot(folder.source(task), folder.review, folder.own_tree)
     elif not task.tree_ready:
@@ -92,8 +92,8 @@ def point_to_home(folder: TaskFolder, home: str) -> None:
 
 def follow_repository(folder: TaskFolder) -> None:
     """Mends the task's worktree if the repository has moved. A caller that cannot write finds it still broken."""
-    from csa.repo.git import GitError
-    from csa.repo.worktree import is_worktree, reconnect_worktree
+    from csa.git.run import GitError
+    from csa.worktrees.lifecycle import is_worktree, reconnect_worktree
 
     if is_worktree(folder.own_tree):
         return
@@ -105,17 +105,17 @@ def follow_repository(folder: TaskFolder) -> None:
 
 def discard_tree(folder: TaskFolder, task: Task) -> None:
     if task.place is Place.SNAPSHOT:
-        from csa.repo.review import remove_snapshot
+        from csa.worktrees.review_snapshot import remove_snapshot
 
         remove_snapshot(folder.own_tree)
     elif task.place is Place.WORKTREE:
-        from csa.repo.worktree import remove_worktree
+        from csa.worktrees.lifecycle import remove_worktree
 
         remove_worktree(folder.root, folder.own_tree, task.branch)
 
 
 def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
-    from csa.repo.worktree import populate_worktree, register_worktree, uncommitted_paths
+    from csa.worktrees.lifecycle import populate_worktree, register_worktree, uncommitted_paths
 
     source = folder.source(task)
     # git trips over another worktree's half-written registration.

@@ -7,11 +7,11 @@ import statistics
 import subprocess
 import time
 
-from csa.model import Mode
-from csa.repo.baseline import discard_baseline, take_baseline
-from csa.repo.check import check_scope
-from csa.repo.patch import write_changes
-from tests.repo.attempts import wait_until_vouched
+from csa.changes.baseline import discard_baseline, take_baseline
+from csa.changes.patch import write_changes
+from csa.changes.violations import check_scope
+from csa.types.options import Mode
+from tests.support.attempts import wait_until_vouched
 from tests.support.repos import git, make_repo
 
 RUNS = 5

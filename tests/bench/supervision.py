@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from csa.rehearsal.script import bash
-from csa.rehearsal.server import ScriptedModel
+from csa.scripted_model.script import bash
+from csa.scripted_model.server import ScriptedModel
 from tests.support.tools import PROJECT
 from tests.support.world import PROSE, World, wait_for
 

@@ -6,7 +6,7 @@ import queue
 import pytest
 
 from csa import PermissionResponse, Refusal, create_agent
-from csa.rehearsal.script import Call, Say, bash, write_file
+from csa.scripted_model.script import Call, Say, bash, write_file
 from tests.support.world import DEADLINE_SECONDS, Hold
 
 

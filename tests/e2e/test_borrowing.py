@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from csa.rehearsal.script import bash, read_file, review
+from csa.scripted_model.script import bash, read_file, review
 from tests.support.projects import fingerprint
 from tests.support.repos import commit, git, write
 from tests.support.users import NO_NAMESPACES, USERS

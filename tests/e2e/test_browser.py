@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from csa.providers.claude.browser import BROWSERS
-from csa.rehearsal.script import Call, read_file
+from csa.scripted_model.script import Call, read_file
 from tests.support.repos import write
 from tests.support.tools import npm_bin, unavailable
 from tests.support.world import PROSE

@@ -1,6 +1,6 @@
 """From a task to its review, from the review to its fix, and back."""
 
-from csa.rehearsal.script import Call, bash, outcome, review
+from csa.scripted_model.script import Call, bash, outcome, review
 from tests.support.repos import commit, write
 from tests.support.world import WRITE_SRC, Hold
 

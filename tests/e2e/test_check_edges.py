@@ -2,7 +2,7 @@
 
 import pytest
 
-from csa.rehearsal.script import bash
+from csa.scripted_model.script import bash
 from tests.support.repos import commit, write
 from tests.support.tools import npm_bin
 from tests.support.users import ORDINARY

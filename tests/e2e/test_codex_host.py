@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from csa.rehearsal.script import Call, Say, bash, review
+from csa.scripted_model.script import Call, Say, bash, review
 from tests.support.repos import write
 from tests.support.tools import npm_bin
 from tests.support.world import DEADLINE_SECONDS, PROSE, WRITE_SRC, Hold

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from csa.interpreter import python_main
+from csa.system.process import python_main
 from tests.support.repos import git
 from tests.support.world import WRITE_SRC, wait_for, workers_of
 

@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from csa.rehearsal.script import Fail, Say, bash, outcome, review
+from csa.scripted_model.script import Fail, Say, bash, outcome, review
+from tests.providers.stage import node_for_pi
 from tests.support.projects import CLICK_TESTS, use_click
 from tests.support.repos import git, write
 from tests.support.users import NO_NAMESPACES
@@ -221,6 +222,7 @@ def test_the_deadline_covers_the_review(world):
 
 @pytest.mark.parametrize("provider", ["codex", "opencode", "pi"])
 def test_the_other_providers_go_through_rounds_and_review(world, provider):
+    world.env["PATH"] = f"{node_for_pi()}:{world.env['PATH']}"
     cast = world.add_provider(provider)
     done = cast.answer(outcome().input)
     world.model.play(cast.shell("echo a >> src/app.py"), done, cast.shell("echo b >> src/app.py"), done)

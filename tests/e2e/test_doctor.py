@@ -3,7 +3,7 @@
 import os
 import sys
 
-from csa.providers import programs
+from csa.providers import find_program
 from csa.setup.demo import find_or_fetch_claude
 from tests.support.repos import write
 from tests.support.tools import npm_bin
@@ -67,7 +67,7 @@ def test_the_demo_fetches_claude_when_there_is_none(world, monkeypatch):
     write(world.folder, {"bin/npm": npm})
     (world.folder / "bin/npm").chmod(0o755)
     # A claude that is installed on this machine must not be found.
-    monkeypatch.setattr(programs, "_folders", lambda: [str(world.folder / "bin")])
+    monkeypatch.setattr(find_program, "_folders", lambda: [str(world.folder / "bin")])
     told = []
     assert os.path.samefile(find_or_fetch_claude(told.append), real)
     find_or_fetch_claude(told.append)

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from csa.rehearsal.script import Call, Fail, Say, bash, review
+from csa.scripted_model.script import Call, Fail, Say, bash, review
 from tests.support.repos import write
 from tests.support.world import PROSE, WRITE_SRC, Hold, ending, is_running
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from csa.rehearsal.script import Call, bash, review
+from csa.scripted_model.script import Call, bash, review
 from tests.support.repos import commit, write
 
 COMMANDS = ("grep -r needle .", "git log -p", "git diff HEAD", "cat absolute/x", "git show HEAD:local/y")

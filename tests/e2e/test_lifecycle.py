@@ -9,8 +9,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from csa.identity import is_alive
-from csa.run import Process
+from csa.system.process import is_alive
+from csa.types.task import Process
 from tests.support.world import PROSE, WRITE_SRC, World, is_running, workers_of
 
 IDS = st.sampled_from(["a", "b"])

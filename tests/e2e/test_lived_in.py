@@ -6,8 +6,8 @@ import subprocess
 
 from csa.errors import Refusal
 from csa.providers import load_provider
-from csa.rehearsal.script import Call, Say, Stream, bash, read_file, review, write_file
-from csa.sandbox.support import require_support
+from csa.sandbox.probe import require_support
+from csa.scripted_model.script import Call, Say, Stream, bash, read_file, review, write_file
 from tests.support.homes import executable, install_plugin, managed, zsh
 from tests.support.repos import commit, write
 from tests.support.tools import npm_bin, unavailable

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from csa.rehearsal.script import Call, Say, bash, read_file, write_file
+from csa.scripted_model.script import Call, Say, bash, read_file, write_file
 from tests.support.repos import write
 from tests.support.world import CSA, PROSE, WRITE_SRC, Hold, ending
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from csa.rehearsal.script import Say, bash
+from csa.scripted_model.script import Say, bash
 from tests.support.repos import write
 from tests.support.world import PROSE, WRITE_SRC, Hold, ending, is_running, wait_for
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from csa.rehearsal.script import bash, write_file
+from csa.scripted_model.script import bash, write_file
 from tests.support.projects import CLICK_TESTS, PROJECTS, fingerprint, shell, use_click, use_workspace
 from tests.support.repos import commit, git, write
 from tests.support.tools import unavailable

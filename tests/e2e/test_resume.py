@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from csa.rehearsal.script import Say, bash, review, write_file
+from csa.scripted_model.script import Say, bash, review, write_file
 from tests.support.repos import git, write
 from tests.support.world import PROSE, WRITE_SRC, Hold, ending
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from csa.rehearsal.script import Say, bash, read_file, review
+from csa.scripted_model.script import Say, bash, read_file, review
 from tests.support.repos import commit, git, write
 from tests.support.world import Hold
 

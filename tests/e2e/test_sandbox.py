@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from csa.rehearsal.script import bash, write_file
-from csa.sandbox.support import missing_guarantees
+from csa.sandbox.probe import missing_guarantees
+from csa.scripted_model.script import bash, write_file
 from tests.support.repos import commit, write
 from tests.support.tools import unavailable
 from tests.support.users import NO_NAMESPACES, USERS

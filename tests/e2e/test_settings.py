@@ -2,7 +2,7 @@
 
 import json
 
-from csa.rehearsal.script import Call, bash, read_file, write_file
+from csa.scripted_model.script import Call, bash, read_file, write_file
 from tests.support.repos import commit, write
 from tests.support.world import PROSE, WRITE_SRC
 

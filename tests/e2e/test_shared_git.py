@@ -2,7 +2,7 @@
 
 import pytest
 
-from csa.rehearsal.script import Say, bash, write_file
+from csa.scripted_model.script import Say, bash, write_file
 from tests.support.repos import commit, git, write
 from tests.support.world import WRITE_SRC, Hold, ending, wait_for
 

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from csa.rehearsal.script import Call, Say, bash, read_file, review, write_file
+from csa.scripted_model.script import Call, Say, bash, read_file, review, write_file
 from tests.support.repos import git, write
 from tests.support.world import PROSE, WRITE_SRC, Hold, ending
 

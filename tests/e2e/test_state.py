@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from csa.identity import identify
+from csa.system.process import identify
 from tests.support.repos import commit, git, write
 from tests.support.tools import unavailable
 from tests.support.world import PROSE, WRITE_SRC, ending, is_running, wait_for

@@ -2,7 +2,7 @@
 
 import pytest
 
-from csa.rehearsal.script import Fail, Say, bash
+from csa.scripted_model.script import Fail, Say, bash
 from tests.support.repos import write
 from tests.support.world import PROSE, Hold, wait_for
 

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from csa.cli import main
-from csa.cli.report import _fenced
-from csa.descriptors import rename
+from csa.cli.result_text import _fenced
+from csa.system.files import rename
 from tests.support.repos import write
 from tests.support.world import WRITE_SRC
 

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from csa.rehearsal.script import Say, bash, write_file
+from csa.scripted_model.script import Say, bash, write_file
 from tests.support.world import DEADLINE_SECONDS, PROSE, WRITE_SRC, Hold
 
 

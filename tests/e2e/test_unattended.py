@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from csa.rehearsal.script import Fail, Say
+from csa.scripted_model.script import Fail, Say
 from tests.support.world import PROSE, WRITE_SRC, ending, wait_for, workers_of
 
 

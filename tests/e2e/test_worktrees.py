@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from csa.rehearsal.script import Say, bash, write_file
+from csa.scripted_model.script import Say, bash, write_file
 from tests.support.repos import commit, git, write
 from tests.support.world import WRITE_SRC, Hold, ending, is_running, wait_for
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from csa.launcher.disk import RealDisk
-from csa.model import FileChange, Kind, Mode, PermissionRequest, PolicyResult
+from csa.launcher.gate_context import RealDisk
 from csa.permissions.policy import Context, judge
 from csa.permissions.rules import parse_rules
+from csa.types.options import Mode
+from csa.types.permission import FileChange, Kind, PermissionRequest, PolicyResult
 from tests.support.repos import write
 
 FILES = {

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csa.launcher.forbidden import with_forbidden_files
-from csa.options import Options
 from csa.providers import load_provider
 from csa.providers.base import Brief
+from csa.types.options import Options
 from tests.support.repos import commit, git, make_repo, write
 
 MARKER = "marked"

@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from csa.errors import Refusal
-from csa.model import Grant, Kind, PermissionMode
 from csa.permissions.modes import MODE_NAMES, is_no_looser, parse_mode, settle
+from csa.types.permission import Grant, Kind, PermissionMode
 
 MODES = ("read-only", "dont-ask", "ask", "accept-edits", "auto", "full-auto")
 RUNS, WAITS, DENIED = "allow", "pending", "deny"

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csa.launcher.disk import RealDisk
-from csa.model import Kind, Mode, PolicyResult
+from csa.launcher.gate_context import RealDisk
 from csa.permissions import access
+from csa.types.options import Mode
+from csa.types.permission import Kind, PolicyResult
 from tests.support.repos import write
 
 

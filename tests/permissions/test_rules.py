@@ -1,8 +1,8 @@
 import pytest
 
 from csa.errors import Refusal
-from csa.model import Kind, PolicyResult, Rule
 from csa.permissions.rules import parse_rules
+from csa.types.permission import Kind, PolicyResult, Rule
 
 PUSH = {"result": "block", "kind": "shell", "match": "git push"}
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from csa.model import PROVIDERS
 from csa.providers import load_provider
 from csa.providers.pi.dialogue import OLDEST_NODE
-from csa.rehearsal.cast import Cast, load_cast
-from csa.rehearsal.script import Call, Say
+from csa.scripted_model.agent import Cast, load_cast
+from csa.scripted_model.script import Call, Say
+from csa.types.options import PROVIDERS
 from tests.support.tools import TOOLS, npm_bin, unavailable
 from tests.support.world import World
 

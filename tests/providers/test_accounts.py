@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from csa.rehearsal.script import Call, Fail, Say, Stream
+from csa.scripted_model.script import Call, Fail, Say, Stream
 from tests.providers.stage import REVIEW, gated, only, providers
 from tests.support.repos import write
 from tests.support.world import PROSE, WRITE_SRC, ending

@@ -6,10 +6,10 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csa import events
-from csa.options import Options
 from csa.providers import load_provider
 from csa.providers.base import Brief
+from csa.types import events
+from csa.types.options import Options
 from tests.support.repos import write
 from tests.support.tools import PROJECT
 

@@ -2,8 +2,8 @@
 
 import json
 
-from csa.rehearsal.script import Call, Fail, Say
-from csa.review import PRESET
+from csa.scripted_model.script import Call, Fail, Say
+from csa.types.findings import PRESET
 from tests.providers.stage import FULL_AUTO, REVIEW, only
 from tests.support.repos import commit, write
 from tests.support.world import PROSE, WRITE_SRC, ending

@@ -7,9 +7,9 @@ import signal
 
 from csa.errors import Refusal
 from csa.providers import load_provider
-from csa.rehearsal.script import Fail, Say
-from csa.review import PRESET
-from csa.sandbox.support import require_support
+from csa.sandbox.probe import require_support
+from csa.scripted_model.script import Fail, Say
+from csa.types.findings import PRESET
 from tests.providers.stage import FULL_AUTO, REVIEW, gated, providers
 from tests.support.repos import git, write
 from tests.support.tools import unavailable

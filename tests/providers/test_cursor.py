@@ -5,7 +5,7 @@ import json
 import pytest
 
 from csa import CapabilityUnsupportedError, PermissionResponse, create_agent
-from csa.rehearsal.script import Say
+from csa.scripted_model.script import Say
 from tests.providers.stage import only
 from tests.support.repos import commit, write
 from tests.support.world import PROSE, WRITE_SRC, Hold

@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from csa import events
-from csa.model import Reason
-from csa.options import Caps, Options
 from csa.providers import load_provider
 from csa.providers.base import Brief
 from csa.providers.codex.items import unwrap
 from csa.providers.failures import api_reason
 from csa.providers.opencode.session import rules
+from csa.types import events
+from csa.types.options import Caps, Options
+from csa.types.status import Reason
 
 BRIEF = Brief(Options(), None, None, *["/repo"] * 5)
 THREAD = {"thread": {"id": "T"}, "approvalPolicy": "untrusted", "approvalsReviewer": "user"}

@@ -2,7 +2,7 @@
 
 import json
 
-from csa.providers.schema import subschemas
+from csa.providers.json_schema import subschemas
 from tests.providers.stage import gated, providers
 from tests.support.repos import write
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from csa.providers.programs import find_program, path_for
+from csa.providers.find_program import find_program, path_for
 from csa.providers.terminal_path import _remembered, terminal_path
 from tests.providers.stage import FULL_AUTO, gated, only, providers
 from tests.support.homes import executable, own_mounts, zsh

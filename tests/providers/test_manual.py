@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from csa.model import PROVIDERS
-from csa.providers import load_provider, schema
+from csa.providers import json_schema, load_provider
+from csa.types.options import PROVIDERS
 from tests.support.tools import PROJECT
 
 PAGE = (PROJECT / "docs/providers.md").read_text()
@@ -34,5 +34,10 @@ def test_the_matrix_matches_the_declared_capabilities(name):
 
 
 def test_every_enforced_keyword_is_listed():
-    keywords = (*schema.LIMITS, *schema.ONE_SCHEMA, *schema.LISTS_OF_SCHEMAS, *schema.MAPS_OF_SCHEMAS)
+    keywords = (
+        *json_schema.LIMITS,
+        *json_schema.ONE_SCHEMA,
+        *json_schema.LISTS_OF_SCHEMAS,
+        *json_schema.MAPS_OF_SCHEMAS,
+    )
     assert set(keywords) <= set(re.findall(r"[$\w]+", PAGE))

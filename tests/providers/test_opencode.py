@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from csa.rehearsal import server, wire
-from csa.rehearsal.script import Call, Fail, Say
+from csa.scripted_model import server, wire
+from csa.scripted_model.script import Call, Fail, Say
 from tests.providers.stage import FULL_AUTO, REVIEW, only
 from tests.support.repos import commit, write
 from tests.support.world import PROSE, WRITE_SRC, ending

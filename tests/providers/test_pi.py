@@ -2,7 +2,7 @@
 
 import json
 
-from csa.rehearsal.script import Call, Fail
+from csa.scripted_model.script import Call, Fail
 from tests.providers.stage import only
 from tests.support.repos import commit, write
 from tests.support.world import PROSE, WRITE_SRC, ending

@@ -15,8 +15,8 @@ from types import SimpleNamespace
 import pytest
 
 import csa
-from csa.model import Confinement
-from csa.sandbox.support import missing_guarantees
+from csa.sandbox.probe import missing_guarantees
+from csa.types.task import Confinement
 from tests.support.repos import git, make_repo, write
 from tests.support.tools import unavailable
 
@@ -41,7 +41,7 @@ HIDDEN = (".claude/.credentials.json", ".ssh", ".npmrc", ".aws", ".netrc")
 LAUNCHER = """
 import json, sys
 from csa.sandbox import landlock
-from csa.sandbox.session import Sandbox
+from csa.sandbox.lifecycle import Sandbox
 arguments, abi = json.loads(sys.argv[1])
 if abi:
     landlock.abi_version = lambda: abi

@@ -9,10 +9,10 @@ import pytest
 
 from csa.providers.base import Confined
 from csa.providers.claude.settings import variables
-from csa.rehearsal.environment import rehearsal_environment
-from csa.rehearsal.script import bash, write_file
-from csa.rehearsal.server import ScriptedModel
-from csa.sandbox.session import Sandbox
+from csa.sandbox.lifecycle import Sandbox
+from csa.scripted_model.environment import rehearsal_environment
+from csa.scripted_model.script import bash, write_file
+from csa.scripted_model.server import ScriptedModel
 from tests.support.repos import write
 from tests.support.tools import unavailable
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from csa.model import Confinement
 from csa.sandbox.hints import blocked_hint
+from csa.types.task import Confinement
 
 CONFINEMENT = Confinement(
     landlock_abi=6,

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from csa.sandbox.lifecycle import sweep
 from csa.sandbox.placeholders import looks_like_file
-from csa.sandbox.session import sweep
 
 WAIT = "echo ready; read -r _"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from csa.sandbox.policy import NOT_CONFINED
+from csa.sandbox.spec import NOT_CONFINED
 from tests.support.repos import git, write
 from tests.support.tools import unavailable
 

@@ -9,9 +9,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from csa.identity import parent_and_start
-from csa.rehearsal.cast import load_cast
-from csa.rehearsal.environment import rehearsal_environment
+from csa.scripted_model.agent import load_cast
+from csa.scripted_model.environment import rehearsal_environment
+from csa.system.process import parent_and_start
 from tests.support.repos import make_repo, write
 from tests.support.tools import PROJECT, npm_bin, system_folders
 

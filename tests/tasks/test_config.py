@@ -3,12 +3,12 @@ import json
 import pytest
 
 from csa.errors import Refusal
-from csa.model import PermissionMode
-from csa.run import Task
 from csa.store.layout import Location
 from csa.tasks.choices import choices_from
 from csa.tasks.config import parse_config
 from csa.tasks.options import plan_attempt
+from csa.types.permission import PermissionMode
+from csa.types.task import Task
 from tests.support.repos import git, write
 
 ALLOW, BLOCK = ({"result": result, "kind": "shell", "match": "make"} for result in ("allow", "block"))

@@ -7,12 +7,12 @@ import pytest
 from csa.cli.main import parse
 from csa.cli.run_flags import choices_of
 from csa.errors import Refusal
-from csa.model import PermissionMode
-from csa.options import TABLE, CallOptions, FromConfig
-from csa.run import Task
 from csa.store.layout import Location
 from csa.tasks.choices import choices_from
 from csa.tasks.options import plan_attempt
+from csa.types.options import TABLE, CallOptions, FromConfig
+from csa.types.permission import PermissionMode
+from csa.types.task import Task
 from tests.support.repos import make_repo, write
 
 STORED = [entry for entry in TABLE.values() if entry not in CallOptions.fields and entry.name not in ("mode", "rules")]

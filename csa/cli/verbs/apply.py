@@ -2,9 +2,9 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
+from csa.system.text import count, one_line
 from csa.tasks.clean import clean
-from csa.tasks.work import Applied, apply
-from csa.text import count, one_line
+from csa.tasks.diff_apply import Applied, apply
 
 EXAMPLES = ("csa apply --task docs", "csa apply --task docs --3way", "csa apply --task docs --clean")
 

@@ -3,9 +3,9 @@ from argparse import ArgumentParser, Namespace
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
 from csa.errors import Refusal
-from csa.tasks.aside import KEPT_DAYS
+from csa.system.text import one_line
 from csa.tasks.clean import Cleaning, clean, purge, undo
-from csa.text import one_line
+from csa.tasks.set_aside import KEPT_DAYS
 
 EXAMPLES = (
     "csa clean --dry-run",

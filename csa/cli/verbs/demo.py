@@ -3,9 +3,9 @@ import sys
 import textwrap
 from argparse import ArgumentParser, Namespace
 
-from csa.cli.listing import task_table
 from csa.cli.output import print_json
-from csa.cli.report import plain
+from csa.cli.result_text import plain
+from csa.cli.status_text import task_table
 from csa.cli.style import paint
 from csa.errors import Refusal
 from csa.setup.demo import Scene, find_or_fetch_claude, perform

@@ -6,11 +6,10 @@ from itertools import chain
 from csa.cli import flags
 from csa.cli.output import json_size, show_json, show_text, write
 from csa.cli.style import paint
-from csa.descriptors import write_all
-from csa.repo.disk import replacing
-from csa.tasks.state import State
-from csa.tasks.work import stream_diff
-from csa.text import harmless
+from csa.system.files import replacing, write_all
+from csa.system.text import harmless
+from csa.tasks.diff_apply import stream_diff
+from csa.tasks.reconcile import State
 
 EXAMPLES = ("csa diff --task fix", "csa diff --task fix --stat", "csa diff --task fix | git apply -R")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}

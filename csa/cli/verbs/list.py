@@ -3,11 +3,11 @@ from itertools import islice
 
 from csa.cli import flags
 from csa.cli.invocation import foreign_json
-from csa.cli.listing import foreign_text, task_table
 from csa.cli.output import show_json, show_text
+from csa.cli.status_text import foreign_text, task_table
 from csa.store.layout import runs_folder
 from csa.tasks.describe import describe
-from csa.tasks.survey import Survey, started_at
+from csa.tasks.listing import Survey, started_at
 
 EXAMPLES = ("csa list", "csa list --active --json", "csa list --limit 10")
 

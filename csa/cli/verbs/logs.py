@@ -6,10 +6,10 @@ from csa.cli import flags
 from csa.cli.output import show_json, truncation_notice, write
 from csa.cli.style import by_meaning
 from csa.errors import Refusal
+from csa.system.text import clip, one_line
 from csa.tasks.control import follow
-from csa.tasks.state import State
+from csa.tasks.reconcile import State
 from csa.tasks.transcript import Entry, Transcript
-from csa.text import clip, one_line
 
 EXAMPLES = ("csa logs", "csa logs --task fix --follow", "csa logs --task fix --attempt 1")
 MAX_LINE = 1000

@@ -3,15 +3,15 @@ from typing import Any
 
 from csa.cli import flags
 from csa.cli.invocation import answerable
-from csa.cli.listing import pending_text
 from csa.cli.output import show_json, show_text
+from csa.cli.status_text import pending_text
 from csa.cli.style import table
 from csa.errors import Refusal
 from csa.permissions.modes import MODE_NAMES, parse_mode
 from csa.store.logs import Tail
+from csa.system.text import clip_all
 from csa.tasks.control import set_mode
-from csa.tasks.state import State
-from csa.text import clip_all
+from csa.tasks.reconcile import State
 
 EXAMPLES = ("csa permissions --task fix", "csa permissions --task fix --set-mode auto")
 

@@ -2,11 +2,11 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
-from csa.model import PermissionResponse
+from csa.system.text import one_line
 from csa.tasks.control import respond
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.inputs import parse_object
-from csa.text import one_line
+from csa.types.permission import PermissionResponse
 
 EXAMPLES = (
     "csa respond --task fix --request r1-4 allow --session",

@@ -1,12 +1,12 @@
 from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
-from csa.cli.check import exit_code
+from csa.cli.exit_codes import exit_code
 from csa.cli.invocation import answerable, foreign_json
 from csa.cli.output import json_size, show_json, show_text
 from csa.store.layout import runs_folder
 from csa.tasks.describe import describe
-from csa.tasks.overview import Overview
+from csa.tasks.status import Overview
 
 EXAMPLES = ("csa status", "csa status --wait 540 --json", "csa status --wait 3600 --all --check")
 # Leaves room for the transitions within 20 KB.
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         show_json(report, arguments.max_bytes, runs_folder(root))
     else:
-        from csa.cli.listing import status_text
+        from csa.cli.status_text import status_text
 
         show_text(status_text(report, detailed=arguments.task is not None), arguments.max_bytes, runs_folder(root))
     code = exit_code(overview.in_question(everything=arguments.all), arguments)

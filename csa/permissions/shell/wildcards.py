@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from csa.permissions.access import Access
-from csa.permissions.disk import Entry
+from csa.permissions.context import Entry
 from csa.permissions.judgement import Unclear, quoted
 from csa.permissions.shell.words import ANY_CHARACTER, ANY_TEXT, Word
 

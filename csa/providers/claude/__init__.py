@@ -5,15 +5,15 @@ import json
 import os
 
 from csa.errors import CapabilityUnsupportedError
-from csa.model import Rule
-from csa.options import Options
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.claude.browser import browser_server
 from csa.providers.claude.dialogue import OLDEST_VERSION, ClaudeDialogue
 from csa.providers.claude.layers import MANAGED_MCP, config_folder
 from csa.providers.claude.read_rules import read_rules
 from csa.providers.claude.tools import DEFAULT_RESULTS
-from csa.providers.programs import ask_program
+from csa.providers.find_program import ask_program
+from csa.types.options import Options
+from csa.types.permission import Rule
 
 
 class Claude(Provider):

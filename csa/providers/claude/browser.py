@@ -3,7 +3,7 @@
 import os
 
 from csa.errors import Refusal
-from csa.providers.programs import find_program
+from csa.providers.find_program import find_program
 
 PACKAGE = "@playwright/mcp@0.0.83"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")

@@ -3,13 +3,13 @@
 import json
 import os
 
-from csa.model import Mode
 from csa.providers.base import Brief, Confined, Message
 from csa.providers.claude.browser import mcp_entry
 from csa.providers.claude.layers import MANAGED_MCP
 from csa.providers.claude.tools import BROWSER_SERVER, EDITING, READING
 from csa.providers.project import folders_down_to_workdir, instructions_file
 from csa.providers.tool_schema import tool_schema
+from csa.types.options import Mode
 
 FIXED = (
     *("-p", "--output-format", "stream-json", "--verbose", "--input-format", "stream-json"),

@@ -7,13 +7,14 @@ that second time for some calls that the hook allowed; it then gets the same dec
 
 from collections.abc import Iterator, Mapping
 
-from csa.events import Event, Fault, PaidBy, Ready, Requested, Warned, Withdrawn
-from csa.model import PermissionRequest, Reason
-from csa.options import Options
 from csa.providers.base import Message
 from csa.providers.claude.results import paid_by
 from csa.providers.claude.tools import could_allow
-from csa.record import Record
+from csa.types.events import Event, Fault, PaidBy, Ready, Requested, Warned, Withdrawn
+from csa.types.options import Options
+from csa.types.permission import PermissionRequest
+from csa.types.record import Record
+from csa.types.status import Reason
 
 AFTER_FILE_TOOL = "touched"
 HOOKS = {

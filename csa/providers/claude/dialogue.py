@@ -4,10 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from csa import events
-from csa.events import Event
-from csa.model import PermissionRequest, Reason
-from csa.providers.answers import ANSWER_TOOL
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.claude.command import command
 from csa.providers.claude.control import AFTER_FILE_TOOL, Control
@@ -19,8 +15,13 @@ from csa.providers.claude.results import to_report, to_tokens
 from csa.providers.claude.settings import guards, lost_protection, settings
 from csa.providers.claude.tools import BROWSER_SERVER, to_request
 from csa.providers.failures import without_consent
+from csa.providers.json_schema import is_enforceable, violation
 from csa.providers.line_filter import LineFilter
-from csa.providers.schema import is_enforceable, violation
+from csa.providers.structured_output import ANSWER_TOOL
+from csa.types import events
+from csa.types.events import Event
+from csa.types.permission import PermissionRequest
+from csa.types.status import Reason
 
 OLDEST_VERSION = (2, 1, 260)
 # Pieces of a reply that then arrives whole, and the handshake, whose answers hold the secrets in the user's `env`.

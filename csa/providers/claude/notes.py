@@ -8,13 +8,13 @@ import os
 import re
 from collections.abc import Iterator
 
-from csa.model import Kind, PolicyResult
 from csa.permissions.pathglob import PathGlob
 from csa.providers.base import Brief
 from csa.providers.claude import layers
 from csa.providers.claude.read_rules import read_rules
 from csa.providers.project import ancestry, folders_down_to_workdir, is_own_note, read_note
 from csa.scope import contains
+from csa.types.permission import Kind, PolicyResult
 
 LOCAL = "CLAUDE.local.md"
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", LOCAL)

@@ -4,9 +4,9 @@ import glob
 import re
 from collections.abc import Iterator
 
-from csa.model import Kind, PolicyResult, Rule
 from csa.providers.base import Brief
 from csa.providers.claude import layers
+from csa.types.permission import Kind, PolicyResult, Rule
 
 _READ = re.compile(r"Read(?:\((.*)\))?", re.DOTALL)
 

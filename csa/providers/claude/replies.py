@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from csa.events import Event, Fault, Report
-from csa.model import Reason
+from csa.types.events import Event, Fault, Report
+from csa.types.status import Reason
 
 
 class Replies:

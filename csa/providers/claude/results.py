@@ -1,9 +1,9 @@
 """What Claude says of a turn: why it ended, what it used, and who pays."""
 
-from csa.events import Report, Tokens
-from csa.model import Reason
 from csa.providers.base import Message
 from csa.providers.failures import BY_STATUS, lasting_reason, with_reset
+from csa.types.events import Report, Tokens
+from csa.types.status import Reason
 
 BY_SUBTYPE = {
     "error_max_turns": Reason.MAX_TURNS,

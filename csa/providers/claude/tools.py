@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from csa.model import FileChange, Kind, PermissionRequest, PolicyResult
-from csa.text import clip
+from csa.system.text import clip
+from csa.types.permission import FileChange, Kind, PermissionRequest, PolicyResult
 
 # An allow-list, so that a tool which Claude gains later is off.
 READING = ("Bash", "Read", "Grep", "Glob", "Skill")

@@ -1,11 +1,11 @@
 """Codex, through `codex app-server`."""
 
-from csa.options import Options
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.codex.dialogue import CodexDialogue
 from csa.providers.codex.home import codex_home, require_reachable_login, users_config
-from csa.providers.programs import ask_program
-from csa.providers.schema import require_enforceable
+from csa.providers.find_program import ask_program
+from csa.providers.json_schema import require_enforceable
+from csa.types.options import Options
 
 
 class Codex(Provider):

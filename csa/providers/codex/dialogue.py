@@ -4,17 +4,19 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from csa import __version__, events
-from csa.events import Event
-from csa.model import PermissionRequest, Reason
-from csa.providers.answers import Examiner
+from csa import __version__
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.codex import settings
 from csa.providers.codex.home import codex_home, home_variables
 from csa.providers.codex.items import GATED, UNGATED, explain, to_request
 from csa.providers.failures import with_reset, without_consent
 from csa.providers.line_filter import LineFilter
-from csa.record import Record
+from csa.providers.structured_output import Examiner
+from csa.types import events
+from csa.types.events import Event
+from csa.types.permission import PermissionRequest
+from csa.types.record import Record
+from csa.types.status import Reason
 
 # One retry lets Codex refresh an expired login.
 AUTH_RETRIES = 1

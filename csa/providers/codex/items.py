@@ -4,10 +4,11 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from csa.model import FileChange, Kind, PermissionRequest, Reason
 from csa.providers.base import Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import api_reason, lasting_reason
+from csa.types.permission import FileChange, Kind, PermissionRequest
+from csa.types.status import Reason
 
 GATED = ("commandExecution", "fileChange")
 # These are switched off. None of them would ask.

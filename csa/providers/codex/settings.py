@@ -4,15 +4,15 @@ import json
 import re
 
 from csa.errors import Refusal
-from csa.identity import RUN_VARIABLE
-from csa.providers.answers import ask_for_json
 from csa.providers.base import Brief, Message
 from csa.providers.codex.home import users_config
 from csa.providers.codex.startup import startup_variables
+from csa.providers.find_program import ask_program
 from csa.providers.instructions import instructions
-from csa.providers.programs import ask_program
+from csa.providers.json_schema import subschemas
 from csa.providers.project import ancestry, project_notes
-from csa.providers.schema import subschemas
+from csa.providers.structured_output import ask_for_json
+from csa.system.process import RUN_VARIABLE
 
 FEATURES_OFF = (
     # Tools that never ask.

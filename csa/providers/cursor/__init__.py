@@ -3,12 +3,12 @@
 import os
 
 from csa.errors import CapabilityUnsupportedError
-from csa.options import Options
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.cursor.command import refuse_project_settings
 from csa.providers.cursor.dialogue import CursorDialogue
-from csa.providers.programs import ask_program
-from csa.providers.schema import require_enforceable
+from csa.providers.find_program import ask_program
+from csa.providers.json_schema import require_enforceable
+from csa.types.options import Options
 
 
 class Cursor(Provider):

@@ -4,9 +4,10 @@ import os
 import re
 
 from csa.errors import CapabilityUnsupportedError
-from csa.model import Mode, PermissionMode
 from csa.providers.base import Brief
 from csa.providers.project import folders_down_to_workdir, mentions
+from csa.types.options import Mode
+from csa.types.permission import PermissionMode
 
 # These allow calls or run programs, and no documented flag keeps Cursor from loading them.
 PROJECT_FILES = (".cursor/cli.json", ".cursor/hooks.json", ".cursor/mcp.json", ".cursor/sandbox.json")

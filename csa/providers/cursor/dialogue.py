@@ -4,16 +4,17 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from csa import events
-from csa.events import Event
-from csa.interpreter import python_main
-from csa.model import FileChange, PermissionRequest, Reason
-from csa.providers.answers import Examiner, ask_for_json
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.calls import ToolCall
 from csa.providers.cursor.command import command
 from csa.providers.failures import api_reason
 from csa.providers.instructions import instructions
+from csa.providers.structured_output import Examiner, ask_for_json
+from csa.system.process import python_main
+from csa.types import events
+from csa.types.events import Event
+from csa.types.permission import FileChange, PermissionRequest
+from csa.types.status import Reason
 
 REFUSALS = ("rejected", "permissionDenied")
 PAID_BY = {"env": "api_key", "flag": "api_key", "login": "subscription"}

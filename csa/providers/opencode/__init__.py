@@ -2,12 +2,12 @@
 
 import os
 
-from csa.options import Options
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.json_schema import require_enforceable
 from csa.providers.opencode.config import configured, data_folder, read_jsonc
 from csa.providers.opencode.dialogue import OpencodeDialogue
 from csa.providers.opencode.plugins import refuse_project_plugins
-from csa.providers.schema import require_enforceable
+from csa.types.options import Options
 
 
 class Opencode(Provider):

@@ -6,15 +6,15 @@ of the reply is undecided, and then go out as one.
 
 from collections.abc import Iterator
 
-from csa import events
-from csa.events import Event
-from csa.model import Kind, PermissionRequest
 from csa.providers.base import UNSEEN_WORK_SECONDS, Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import without_consent
 from csa.providers.opencode.session import OUTSIDE, to_request
 from csa.providers.opencode.shell import REFUSAL
-from csa.record import Record
+from csa.types import events
+from csa.types.events import Event
+from csa.types.permission import Kind, PermissionRequest
+from csa.types.record import Record
 
 
 class Call(Record):

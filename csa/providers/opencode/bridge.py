@@ -20,7 +20,7 @@ from typing import Any
 from csa.providers.opencode.config import data_folder, read_jsonc, variables
 from csa.providers.opencode.server import STOP_SECONDS, Server
 from csa.providers.opencode.shell import GuardedShell
-from csa.text import clip
+from csa.system.text import clip
 
 LULL_SECONDS = 0.1
 LONGEST_WAIT_FOR_LULL = 2.0

@@ -5,17 +5,17 @@ import time
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
-from csa import events
-from csa.events import Event
-from csa.interpreter import python_main
-from csa.model import Reason
-from csa.providers.answers import Examiner
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.failures import api_reason, lasting_reason, unhonoured, with_reset
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
 from csa.providers.shell import exports, runner
-from csa.text import clip
+from csa.providers.structured_output import Examiner
+from csa.system.process import python_main
+from csa.system.text import clip
+from csa.types import events
+from csa.types.events import Event
+from csa.types.status import Reason
 
 # opencode waits for as long as an API tells it to, which for a used-up plan is hours.
 LONGEST_RETRY_WAIT_MS = 300_000

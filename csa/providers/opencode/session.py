@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 
-from csa.model import FileChange, Mode, PermissionRequest
-from csa.providers.answers import ask_for_json
 from csa.providers.base import Brief, Message
 from csa.providers.calls import ToolCall
 from csa.providers.instructions import instructions
 from csa.providers.project import ancestry, project_notes
+from csa.providers.structured_output import ask_for_json
+from csa.types.options import Mode
+from csa.types.permission import FileChange, PermissionRequest
 
 AGENT = "csa"
 # Asked first, and apart from the tool's own question, about a path outside the project.

@@ -3,14 +3,14 @@
 import os
 
 from csa.errors import CapabilityUnsupportedError
-from csa.model import PolicyResult
-from csa.options import Options
-from csa.providers.answers import ANSWER_TOOL
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
+from csa.providers.find_program import ask_program
+from csa.providers.json_schema import require_enforceable
 from csa.providers.pi.command import agent_folder
 from csa.providers.pi.dialogue import PiDialogue
-from csa.providers.programs import ask_program
-from csa.providers.schema import require_enforceable
+from csa.providers.structured_output import ANSWER_TOOL
+from csa.types.options import Options
+from csa.types.permission import PolicyResult
 
 
 class Pi(Provider):

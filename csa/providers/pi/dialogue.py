@@ -5,16 +5,17 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from csa import events
-from csa.events import Event
-from csa.model import PermissionRequest, Reason
-from csa.providers.answers import ANSWER_TOOL, Examiner
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import api_reason, unhonoured, without_consent
 from csa.providers.pi.command import agent_folder, command
 from csa.providers.pi.tools import input_to_run, to_request
-from csa.record import Record
+from csa.providers.structured_output import ANSWER_TOOL, Examiner
+from csa.types import events
+from csa.types.events import Event
+from csa.types.permission import PermissionRequest
+from csa.types.record import Record
+from csa.types.status import Reason
 
 OLDEST_NODE = (22, 19)
 

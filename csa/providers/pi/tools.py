@@ -5,12 +5,13 @@ import re
 import shlex
 from urllib.parse import unquote, urlsplit
 
-from csa.model import FileChange, Kind, Mode, PermissionRequest
-from csa.providers.answers import ANSWER_TOOL
 from csa.providers.base import Brief, Confined, Message
 from csa.providers.calls import ToolCall
-from csa.providers.programs import find_program
+from csa.providers.find_program import find_program
 from csa.providers.shell import exports, runner
+from csa.providers.structured_output import ANSWER_TOOL
+from csa.types.options import Mode
+from csa.types.permission import FileChange, Kind, PermissionRequest
 
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 

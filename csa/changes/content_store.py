@@ -1,0 +1,99 @@
+"""Saved contents, out of a worker's reach and checked against their digests when read.
+
+A saved vault is one file: the contents, a JSON manifest, and a trailer that holds the format and the manifest's digest.
+"""
+
+import json
+import os
+import struct
+from hashlib import sha256
+
+from csa.changes.file_state import FILE, Image, image_of
+from csa.system.files import CHUNK, nameless_file, replacing, write_all
+from csa.types.record import Record
+
+FORMAT = 1
+_MAGIC = b"csavault"
+_TRAILER = struct.Struct("<8sIQ32s")
+
+
+class DamagedVault(ValueError):
+    """Saved data that is cut short, altered, or in a format that this version does not know."""
+
+
+class Vault:
+    """Contents stay in memory while they are few, and then move to a nameless file, in `folder` if possible."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        self._folder = folder
+        self._descriptor: int | None = None
+        self._on_disk = 0
+        self._pending = bytearray()
+
+    @property
+    def size(self) -> int:
+        return self._on_disk + len(self._pending)
+
+    def append(self, content: bytes) -> int:
+        offset = self._on_disk + len(self._pending)
+        self._pending += content
+        if len(self._pending) > CHUNK:
+            if self._descriptor is None:
+                self._descriptor = nameless_file(self._folder)
+            write_all(self._descriptor, self._pending)
+            self._on_disk += len(self._pending)
+            self._pending = bytearray()
+        return offset
+
+    def keep(self, content: bytes) -> Image:
+        return image_of(FILE, content).copy(offset=self.append(content))
+
+    def find(self, image: Image) -> bytes | None:
+        """The image's content, or None if it was never kept or has been damaged since."""
+        if image.offset is None:
+            return None
+        if image.offset >= self._on_disk:
+            start = image.offset - self._on_disk
+            content = bytes(self._pending[start : start + image.size])
+        else:
+            content = b"" if self._descriptor is None else os.pread(self._descriptor, image.size, image.offset)
+        return content if sha256(content).hexdigest() == image.digest else None
+
+    def read(self, image: Image) -> bytes:
+        if (content := self.find(image)) is None:
+            raise DamagedVault("saved data is damaged")
+        return content
+
+    def save(self, path: str, manifest: Record) -> None:
+        text = json.dumps(manifest.to_json()).encode()
+        with replacing(path) as target:
+            if self._descriptor is not None:
+                for offset in range(0, self._on_disk, CHUNK):
+                    write_all(target, os.pread(self._descriptor, min(CHUNK, self._on_disk - offset), offset))
+            write_all(target, self._pending + text + _TRAILER.pack(_MAGIC, FORMAT, len(text), sha256(text).digest()))
+
+    @classmethod
+    def load(cls, path: str) -> tuple["Vault", object]:
+        """A saved vault, for reading only, and its manifest."""
+        vault = cls()
+        descriptor = vault._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        end = os.fstat(descriptor).st_size - _TRAILER.size
+        if end < 0:
+            raise DamagedVault(f"{path} is cut short")
+        magic, version, length, digest = _TRAILER.unpack(os.pread(descriptor, _TRAILER.size, end))
+        if magic == _MAGIC and version != FORMAT:
+            raise DamagedVault(f"{path} has format {version}, which this version of csa cannot read")
+        text = os.pread(descriptor, length, end - length) if magic == _MAGIC and length <= end else b""
+        if sha256(text).digest() != digest:
+            raise DamagedVault(f"{path} is damaged")
+        vault._on_disk = end - length
+        return vault, json.loads(text)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = None
+        self._pending = bytearray()
+
+    def __del__(self) -> None:
+        self.close()

@@ -1,0 +1,180 @@
+"""The parts of a git folder that decide what git does next: HEAD, hooks, `info/exclude` and some config keys."""
+
+import os
+import re
+from hashlib import sha256
+
+from csa.changes.file_state import MAX_COPY_BYTES, fingerprint, read_image
+from csa.changes.walk import Walker, sign
+from csa.git.config import Settings
+from csa.git.run import RUNS_PATTERN, GitError, Job, find_git_dirs
+from csa.scope import contains, is_internal
+from csa.system.files import read_regular
+from csa.types.record import Record
+
+HEAD, CONFIG, EXCLUDE, HOOKS = "HEAD", ".git/config", ".git/info/exclude", ".git/hooks/"
+
+_RUNS_A_PROGRAM = r"""
+    core\.(fsmonitor|hookspath|sshcommand|gitproxy|askpass|editor|pager|alternaterefscommand|worktree)
+  | (alias|pager|hook|include|includeif|sendemail|instaweb)\..* | sequence\.editor | interactive\.difffilter
+  | filter\..*\.(clean|smudge|process) | diff\.external | diff\..*\.(command|textconv) | merge\..*\.driver
+  | (diff|merge)\.(gui)?tool | (difftool|mergetool|browser|man|guitool)\..*\.(cmd|path) | web\.browser
+  | (help\.browser|man\.viewer) | credential\.(.*\.)?helper | gpg\.(.*\.)?(program|defaultkeycommand)
+  | trailer\..*\.(cmd|command) | tar\..*\.command | uploadpack\.packobjectshook | gc\.recentobjectshook
+  | imap\.tunnel | init\.templatedir | protocol\.(.*\.)?allow | submodule\..*\.update
+  | remote\..*\.(uploadpack|receivepack|vcs) | lfs\.(customtransfer|extension)\..* | lfs\.standalonetransferagent
+"""
+_REDIRECTS_A_REMOTE = r"""
+    remote\..*\.(url|pushurl|proxy|push|mirror|lfsurl|lfspushurl) | remote\.pushdefault | branch\..*\.pushremote
+  | url\..*\.(push)?insteadof | submodule\..*\.url | lfs\.(push)?url
+  | http\.(.*\.)?(proxy|curloptresolve|sslverify|sslcainfo|sslcapath)
+"""
+_WATCHED_KEY = f"(?xs){_RUNS_A_PROGRAM}|{_REDIRECTS_A_REMOTE}"
+
+# A folder named by core.hooksPath may hold other files too, so only those that git would run count there.
+_HOOK_NAME = r"""(?x)
+    (pre|post)-(applypatch|commit|merge|merge-commit|rebase|checkout|push|receive|update|rewrite|auto-gc|index-change)
+  | (applypatch|commit|prepare-commit)-msg | update | proc-receive | reference-transaction | push-to-checkout
+  | sendemail-validate | fsmonitor-watchman | p4-[a-z-]+
+"""
+
+
+# The hooks that Git LFS and husky write. Each only hands over to its tool; the quoted message cannot run anything.
+LFS_HOOK, HUSKY_HOOK = "lfs", "husky"
+_STANDARD_HOOKS = {
+    LFS_HOOK: rb"#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| "
+    rb"""\{ (echo|printf) >&2( "([^"$`\\]|\\n)*")+; exit 2; \}\n"""
+    rb"""git lfs [a-z-]+ "\$@"\n?""",
+    HUSKY_HOOK: rb"""#!/usr/bin/env sh\n\. "(\$\(dirname "\$0"\)|\$\{0%/\*\})/h"\n?""",
+}
+_MAX_STANDARD_HOOK_BYTES = 1000
+HUSKY_FOLDER = ".husky/_"
+
+
+class Controls(Record):
+    """The state of one repository's controls."""
+
+    # A fingerprint for HEAD, each hook and `info/exclude`.
+    files: dict[str, str] = {}
+    # A digest for each watched key.
+    config: dict[str, str] = {}
+    # The extra hooks folder that was looked in.
+    hooks_path: str = ""
+    # The hooks that Git LFS or husky wrote, and which of the two.
+    standard: dict[str, str] = {}
+    # The hooks, and CONFIG, that an edit to a file of the working tree can change.
+    editable: list[str] = []
+
+    def differences(self, other: "Controls") -> set[str]:
+        """The names of the files and config keys that differ, HEAD aside."""
+        own, others = {**self.files, **self.config}, {**other.files, **other.config}
+        return {name for name in {*own, *others} if own.get(name) != others.get(name)} - {HEAD}
+
+
+def config_digest(key: str, value: str, earlier: str = "") -> str:
+    return sha256(os.fsencode(f"{earlier}\0{key}\0{value}")).hexdigest()
+
+
+def read_controls(tree: str, own: str, common: str, settings: Settings, *, hooks_path: str, nested: bool) -> Controls:
+    """`hooks_path` is the extra hooks folder to look in, if any."""
+    with (
+        Job(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD") as branch,
+        Job(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD") as commit,
+    ):
+        controls = _read_shared(tree, common, settings, hooks_path, nested)
+        try:
+            controls.files[HEAD] = os.fsdecode(b"@".join(job.finish(ok=(0, 1)).strip() for job in (branch, commit)))
+        except GitError:
+            controls.files[HEAD] = "unreadable"
+    return controls
+
+
+def reread_controls(tree: str, before: Controls, *, nested: bool, with_head: bool = True) -> Controls:
+    if not (folders := find_git_dirs(tree)):
+        return Controls()
+    try:
+        settings = Settings(tree, folders[0])
+    except GitError:
+        # Every other git command would stumble, or hang, on the same config.
+        return before.copy(config={"(unreadable)": ""})
+    hooks_path = before.hooks_path
+    # husky is allowed to set this, so the hooks that it brings into play have to be looked at.
+    if not hooks_path and settings.get("core.hookspath") == HUSKY_FOLDER:
+        hooks_path = HUSKY_FOLDER
+    if not with_head:
+        return _read_shared(tree, folders[1], settings, hooks_path, nested)
+    return read_controls(tree, *folders, settings, hooks_path=hooks_path, nested=nested)
+
+
+def _read_shared(tree: str, common: str, settings: Settings, hooks_path: str, nested: bool) -> Controls:
+    """All but HEAD: what every worktree of the repository has in common."""
+    controls = Controls(_exclude(common), _watched_config(settings, nested=nested), hooks_path)
+    if any(scope in ("local", "worktree") and key.startswith("include") for scope, key, _ in settings.entries):
+        controls.editable.append(CONFIG)
+    top = os.path.realpath(tree)
+    for name, path in _find_hooks(top, common, hooks_path).items():
+        controls.files[name] = _hook_fingerprint(path)
+        real = os.path.realpath(path)
+        if contains(top, real) and not is_internal(os.path.relpath(real, top)):
+            controls.editable.append(name)
+        text = read_regular(path, _MAX_STANDARD_HOOK_BYTES)
+        for tool, pattern in _STANDARD_HOOKS.items():
+            if len(text) < _MAX_STANDARD_HOOK_BYTES and re.fullmatch(pattern, text):
+                controls.standard[name] = tool
+    return controls
+
+
+def _find_hooks(top: str, common: str, hooks_path: str) -> dict[str, str]:
+    """Each hook's path, by the name that a report gives it."""
+    default = f"{common}/hooks"
+    hooks = {HOOKS + name: f"{default}/{name}" for name in _files_in(default) if not name.endswith(".sample")}
+    folder = os.path.normpath(os.path.join(top, os.path.expanduser(hooks_path)))
+    if not hooks_path or os.path.realpath(folder) == os.path.realpath(default):
+        return hooks
+    if os.path.isdir(folder) and os.access(folder, os.R_OK):
+        for name in os.listdir(folder):
+            if re.fullmatch(_HOOK_NAME, name):
+                hooks[f"{folder}/{name}".removeprefix(f"{top}/")] = f"{folder}/{name}"
+    return hooks
+
+
+def _files_in(folder: str) -> list[str]:
+    try:
+        return Walker(folder).list_files()
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError:
+        return ["."]
+
+
+def _hook_fingerprint(path: str) -> str:
+    """A hook that is a link counts as the file that it leads to, since that is what git would run."""
+    target = os.path.realpath(path)
+    try:
+        return fingerprint(read_image(target, sign(os.lstat(target)))[0])
+    except OSError:
+        return f"leads to {target}"
+
+
+def _exclude(common: str) -> dict[str, str]:
+    # Another csa run may add its own line at any time.
+    path = f"{common}/info/exclude"
+    lines = [line for line in read_regular(path, MAX_COPY_BYTES).splitlines() if line and line != RUNS_PATTERN]
+    return {EXCLUDE: sha256(b"\n".join(lines)).hexdigest()} if lines else {}
+
+
+def _watched_config(settings: Settings, *, nested: bool) -> dict[str, str]:
+    digests: dict[str, str] = {}
+    for scope, key, value in settings.entries:
+        if _is_watched(key, value) and not (nested and scope in ("system", "global")):
+            # A URL in a key may hold a password, so only the digest keeps it.
+            name = re.sub(r"(?s)\..*[:@].*\.", ".*.", key)
+            digests[name] = config_digest(key, value, digests.get(name, ""))
+    return digests
+
+
+def _is_watched(key: str, value: str) -> bool:
+    if key.startswith("branch.") and key.endswith(".remote"):
+        # `git push -u` sets this to a remote's name, which is harmless. It can also be an address.
+        return ":" in value or "/" in value
+    return re.fullmatch(_WATCHED_KEY, key) is not None

@@ -1,0 +1,107 @@
+"""One repository of a tree (the top one, a submodule or a nested one) as it was at the start, and what git says of it.
+
+Git only ever sees a copy of the index and the ignore rules, in a private git folder.
+"""
+
+import os
+import re
+from collections.abc import Collection, Container, Iterator
+from contextlib import contextmanager
+
+from csa.changes.content_store import Vault
+from csa.changes.file_state import Image
+from csa.changes.git_state import Controls
+from csa.changes.walk import file_clock_ns
+from csa.git.config import Settings
+from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
+from csa.git.run import Job, find_git_dirs, join_paths, split_paths
+from csa.system.files import parents, read_regular, temporary_folder, write_file
+from csa.types.record import Record
+
+# Git compares times in whole seconds, so it can miss a write that follows the one in its index this closely.
+YOUNG_INDEX_NS = 2 * 10**9
+
+
+class Checkout(Record):
+    """`prefix` is the repository's folder in the tree with a final slash, or empty for the top one.
+
+    `git_files` are the index and `info/exclude`, by their names in a git folder. `vouched` says that the index is old
+    enough for git to notice any later write to a file that matched it.
+    """
+
+    prefix: str
+    object_format: str
+    git_files: dict[str, Image]
+    index_mtime_ns: int
+    vouched: bool
+    controls: Controls = Controls()
+
+
+def copy_checkout(prefix: str, own: str, common: str, settings: Settings, vault: Vault) -> Checkout:
+    files = {"info/exclude": vault.keep(settings.excludes(common))}
+    if not os.path.isfile(f"{own}/index"):
+        return Checkout(prefix, settings.object_format, files, 0, False)
+    with open(f"{own}/index", "rb") as file:
+        info = os.fstat(file.fileno())
+        index = file.read()
+    files["index"] = vault.keep(index)
+    for name in os.listdir(own):
+        if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name.partition(".")[2]) in index:
+            files[name] = vault.keep(read_regular(f"{own}/{name}"))
+    is_old = info.st_ctime_ns + YOUNG_INDEX_NS <= file_clock_ns()
+    return Checkout(prefix, settings.object_format, files, info.st_mtime_ns, is_old)
+
+
+class PrivateGit:
+    """Runs git on a checkout's files with its index and its rules of the start."""
+
+    def __init__(self, folder: str, git_dir: str) -> None:
+        self.folder = folder
+        self.git_dir = git_dir
+
+    def start(self, *args: str, stdin: bytes = b"", stdout: int | None = None) -> Job:
+        return Job(self.folder, *args, env=private_environment(self.git_dir, self.folder), stdin=stdin, stdout=stdout)
+
+    def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
+        with self.start(*args, stdin=stdin) as job:
+            return job.finish(ok=ok)
+
+    def ignored_among(self, paths: Collection[str]) -> set[str]:
+        # The leading dot keeps a name that starts with a colon from being read as a pathspec.
+        asked = join_paths([f"./{path}" for path in sorted(paths)])
+        answer = self.run("check-ignore", "--no-index", "--stdin", "-z", stdin=asked, ok=(0, 1))
+        return {path[2:] for path in split_paths(answer)}
+
+    def start_comparing(self, *options: str) -> Job:
+        """Starts listing the files whose metadata no longer matches the index."""
+        # Any closer look at a submodule would run git in there, with its own config.
+        return self.start("diff-files", "-z", "--no-renames", "--ignore-submodules=dirty", *options)
+
+
+@contextmanager
+def private_git(tree: str, checkout: Checkout, vault: Vault, scratch: str | None = None) -> Iterator[PrivateGit]:
+    folder = f"{tree}/{checkout.prefix}"
+    folders = find_git_dirs(folder)
+    with temporary_git_dir(checkout.object_format, borrow=folders[1] if folders else None, inside=scratch) as git_dir:
+        write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
+        for name, image in checkout.git_files.items():
+            write_file(f"{git_dir}/{name}", vault.read(image))
+            # Git distrusts entries that are as new as the index, so the copy has to keep its age.
+            os.utime(f"{git_dir}/{name}", ns=(checkout.index_mtime_ns, checkout.index_mtime_ns))
+        yield PrivateGit(folder if os.access(folder, os.X_OK) else git_dir, git_dir)
+
+
+def matching_rules(paths: Collection[str], excludes: bytes, rule_files: dict[str, bytes]) -> set[str]:
+    """The files among `paths` that these rules ignore. `rule_files` has the content of each `.gitignore`, by path."""
+    above = {parent for path in {path.rpartition("/")[0] + "/" for path in paths} for parent in parents(path)}
+    rule_files = {
+        path: rules for path, rules in rule_files.items() if path.rpartition("/")[0] in above or "/" not in path
+    }
+    # Git would take a file for a folder if the rules of a former folder stood in its place.
+    former_folders = {parent for path in rule_files for parent in parents(path)}.intersection(paths)
+    ignored = {path for path in former_folders if matching_rules([path], excludes, rule_files)}
+    with temporary_git_dir() as git_dir, temporary_folder() as skeleton:
+        write_file(f"{git_dir}/info/exclude", excludes)
+        for path, rules in rule_files.items():
+            write_file(f"{skeleton}/{path}", rules)
+        return ignored | PrivateGit(skeleton, git_dir).ignored_among(set(paths) - former_folders)

@@ -1,0 +1,93 @@
+"""What `git status` would say, found out without running a filter or any other program of the repository's."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from csa.changes.blobs import is_in_lfs, read_staged
+from csa.changes.content_store import Vault
+from csa.changes.file_state import read_image
+from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_checkout, private_git
+from csa.changes.walk import take_signatures
+from csa.git.config import Settings
+from csa.git.queries import ask, resolve_commit
+from csa.git.run import GitError, find_git_dirs, join_paths, split_paths
+from csa.scope import RUNS_FOLDER, contains
+from csa.system.files import write_file
+
+# The settings that decide whether a file counts as changed.
+_COPIED_SETTINGS = {
+    "autocrlf": ("true", "input"),
+    "eol": ("lf", "crlf"),
+    "filemode": ("false",),
+    "symlinks": ("false",),
+}
+_NO_FILTER = ("unspecified", "unset")
+_SPELLINGS = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "false", "0": "false"}
+
+
+@contextmanager
+def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
+    """A private git folder with the tree's HEAD, index, ignore rules and line-ending rules."""
+    if not (folders := find_git_dirs(tree)):
+        raise GitError(f"{tree} is not the top of a git repository")
+    settings = Settings(tree, folders[0])
+    vault = Vault(scratch)
+    with private_git(tree, copy_checkout("", *folders, settings, vault), vault, scratch) as private:
+        # `!diff` keeps a change from hiding itself by declaring its files binary.
+        write_file(f"{private.git_dir}/info/attributes", settings.attributes(folders[1]) + b"* -filter !diff\n")
+        with open(f"{private.git_dir}/config", "a") as config:
+            config.write("[core]\nsafecrlf = false\n" + "".join(_copied_settings(settings)))
+        if head := resolve_commit(tree, "HEAD"):
+            write_file(f"{private.git_dir}/HEAD", f"{head}\n".encode())
+        yield private
+
+
+def _copied_settings(settings: Settings) -> Iterator[str]:
+    for name, values in _COPIED_SETTINGS.items():
+        value = settings.get(f"core.{name}").lower()
+        if (value := _SPELLINGS.get(value, value)) in values:
+            yield f"{name} = {value}\n"
+
+
+def read_status(private: PrivateGit) -> list[tuple[str, str]]:
+    """Git's two-letter state and the path of each uncommitted file. A nested repository's path ends in a slash."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    entries = split_paths(private.run("status", *options))
+    states = [(entry[:2], entry[3:]) for entry in entries if not contains(RUNS_FOLDER, entry[3:])]
+    unchanged = _only_filtered(private, [path for state, path in states if state[1] == "M"])
+    states = [(f"{state[0]} " if path in unchanged else state, path) for state, path in states]
+    return [(state, path) for state, path in states if state != "  "]
+
+
+def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
+    """The files that differ from their blobs only because a filter, such as Git LFS, stands between the two."""
+    if not modified:
+        return set()
+    answer = ask(private.folder, "check-attr", "-z", "--stdin", "filter", stdin=join_paths(modified)).split("\0")
+    filtered = [path for path, value in zip(answer[::3], answer[2::3], strict=False) if value not in _NO_FILTER]
+    if not filtered:
+        return set()
+    # Git compares the content of a file that is as new as the index. An index that seems newer stops that.
+    index = f"{private.git_dir}/index"
+    written_ns = os.stat(index).st_mtime_ns
+    os.utime(index, ns=(written_ns, written_ns + YOUNG_INDEX_NS))
+    with private.start_comparing("--name-only") as job:
+        touched = set(split_paths(job.finish()))
+    os.utime(index, ns=(written_ns, written_ns))
+    blobs = read_staged(private, filtered)
+    unchanged = set()
+    for path, signature in take_signatures(private.folder, filtered).items():
+        blob = blobs.get(path, b"")
+        if blob.startswith(b"version https://git-lfs"):
+            if is_in_lfs(blob, read_image(f"{private.folder}/{path}", signature, sys.maxsize)[0]):
+                unchanged.add(path)
+        elif path not in touched:
+            unchanged.add(path)
+    return unchanged
+
+
+def list_uncommitted(tree: str) -> list[str]:
+    with mirror(tree) as private:
+        return sorted({path.removesuffix("/") for _, path in read_status(private)})

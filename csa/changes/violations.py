@@ -1,0 +1,89 @@
+"""The scope check: which of an attempt's changes it was not allowed to make, and which earlier ones still stand."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from csa.changes.baseline import Baseline, examining
+from csa.changes.compare import Change, Changes, Comparison
+from csa.changes.file_state import ABSENT, fingerprint, has_fingerprint
+from csa.changes.git_check import GitCheck, Violation
+from csa.scope import is_internal, permits, protector
+from csa.types.options import Mode
+
+
+class Outcome:
+    def __init__(
+        self, changes: Changes, ignored_changes: list[str], standing: dict[str, Violation], warnings: list[str]
+    ) -> None:
+        self.warnings = warnings
+        self.changes = changes
+        self.changed = [change.path for change in changes.files]
+        self.ignored_changes = ignored_changes
+        self.standing = dict(sorted(standing.items()))
+        self.out_of_scope = list(self.standing)
+
+
+def check_scope(
+    baseline: Baseline,
+    *,
+    scopes: Sequence[str],
+    mode: Mode,
+    byproducts: Sequence[str],
+    standing: Mapping[str, Violation],
+    borrow: Sequence[str] = (),
+    git_check: GitCheck | None = None,
+    leftovers: Mapping[str, str] | None = None,
+    written: Collection[str] = (),
+) -> Outcome:
+    """Compares the tree with its baseline. `standing` holds the violations that earlier attempts left.
+
+    `leftovers` has the step of each file that `--verify` changed in an earlier round, which is not the worker's doing.
+    """
+    git_check = git_check or GitCheck(baseline, mode)
+    in_files = {path: violation for path, violation in standing.items() if not violation.in_git}
+    with examining("examine the tree"):
+        comparison = Comparison(baseline, byproducts, in_files, borrow, written)
+        if leftovers:
+            changes = comparison.changes
+            changes.files = [change for change in changes.files if leftovers.get(change.path) != change.step]
+        violations = dict(_file_violations(baseline, comparison, scopes if mode is Mode.WRITE else (), in_files))
+        violations.update(git_check.violations(standing))
+    return Outcome(comparison.changes, comparison.ignored, violations, git_check.warnings())
+
+
+def _file_violations(
+    baseline: Baseline, comparison: Comparison, scopes: Sequence[str], standing: Mapping[str, Violation]
+) -> Iterator[tuple[str, Violation]]:
+    untouched = dict(standing)
+    for change in comparison.changes.files:
+        if violation := _judge_file(change, untouched.pop(change.path, None), scopes):
+            yield change.path, violation
+    for path, earlier in untouched.items():
+        if not permits(scopes, path, ignored=earlier.ignored) and _is_as_left(baseline, comparison, path, earlier):
+            yield path, earlier
+
+
+def _judge_file(change: Change, earlier: Violation | None, scopes: Sequence[str]) -> Violation | None:
+    ignored = change.ignored or (earlier is not None and earlier.ignored)
+    if permits(scopes, change.path, ignored=ignored):
+        return None
+    original, left = fingerprint(change.before), fingerprint(change.after)
+    # A file that has become ignored was not read at the start. It is taken to have been as the worker left it.
+    if earlier and (original == earlier.left or (change.before and not change.before.is_exact)):
+        original = earlier.original
+    return (
+        Violation(original, left, _why_file(change.path, ignored, scopes), ignored=ignored)
+        if original != left
+        else None
+    )
+
+
+def _why_file(path: str, ignored: bool, scopes: Sequence[str]) -> str:
+    if is_internal(path):
+        return "belongs to git or csa"
+    if protector(path, ignored=ignored):
+        return "protected file"
+    return "outside the scopes" if scopes else "changed in review mode"
+
+
+def _is_as_left(baseline: Baseline, comparison: Comparison, path: str, earlier: Violation) -> bool:
+    return has_fingerprint(baseline.tree, path, earlier.left) if comparison.exists(path) else earlier.left == ABSENT

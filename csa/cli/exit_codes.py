@@ -1,0 +1,34 @@
+"""`--check` and `--fail-on`: the verdict as an exit code."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+
+from csa.store.records import load_answer
+from csa.tasks.reconcile import State
+from csa.types.findings import findings_of, rank, verdict_of
+from csa.types.options import Mode
+from csa.types.status import Status
+
+NOT_COMPLETE, NOT_APPROVED, STILL_RUNNING = 3, 4, 5
+
+
+def exit_code(states: Iterable[State], arguments: Namespace) -> int:
+    """For several tasks, a failure outranks a task that is still running."""
+    if not arguments.check and arguments.fail_on is None:
+        return 0
+    return min((code for state in states if (code := _code(state, arguments.fail_on))), default=0)
+
+
+def _code(state: State, fail_on: str | None) -> int:
+    if state.active:
+        return STILL_RUNNING
+    answer = load_answer(state.attempt_folder)
+    if state.status is not Status.COMPLETE or answer is None:
+        return NOT_COMPLETE
+    verdict = verdict_of(answer.structured_output)
+    if fail_on is None:
+        return 0 if verdict in (None, "approve") else NOT_APPROVED
+    severe = any(rank(finding.get("severity")) <= rank(fail_on) for finding in findings_of(answer.structured_output))
+    # A review in prose, or one that did not look, has no findings, and must not pass a gate for that.
+    is_blind = verdict == "inconclusive" or (verdict is None and state.readable().attempt.mode is Mode.REVIEW)
+    return NOT_APPROVED if severe or is_blind else 0

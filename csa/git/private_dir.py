@@ -1,0 +1,58 @@
+"""A git folder of csa's own. Commands run in it see none of the user's settings, and so run none of their programs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from csa.git.run import quote
+from csa.system.files import temporary_folder, write_file
+
+RAW_ATTRIBUTES = b"* -text -eol -filter -ident -working-tree-encoding\n"
+_CONFIG = """\
+[core]
+repositoryformatversion = {version}
+untrackedCache = false
+splitIndex = false
+autocrlf = false
+protectNTFS = false
+quotePath = false
+fsync = none
+[pack]
+compression = 0
+[fastimport]
+unpackLimit = 0
+"""
+
+
+def create_git_dir(folder: str, object_format: str = "sha1", *, borrow: str | None = None) -> None:
+    """Makes an empty repository, which can read the objects of the git folder `borrow`."""
+    os.makedirs(f"{folder}/refs", exist_ok=True)
+    os.makedirs(f"{folder}/objects", exist_ok=True)
+    write_file(f"{folder}/HEAD", b"ref: refs/heads/main\n")
+    config = "" if object_format == "sha1" else f"[extensions]\nobjectformat = {object_format}\n"
+    write_file(f"{folder}/config", (_CONFIG.format(version=int(bool(config))) + config).encode())
+    if borrow:
+        write_file(f"{folder}/objects/info/alternates", quote(f"{borrow}/objects") + b"\n")
+
+
+def private_environment(git_dir: str, work_tree: str | None = None) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name == "GIT_EXEC_PATH"}
+    return {
+        **kept,
+        **({"GIT_WORK_TREE": work_tree} if work_tree else {}),
+        "GIT_DIR": git_dir,
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        # Git reads `ignore` and `attributes` from here even when it reads no config.
+        "XDG_CONFIG_HOME": os.devnull,
+    }
+
+
+@contextmanager
+def temporary_git_dir(
+    object_format: str = "sha1", *, borrow: str | None = None, inside: str | None = None
+) -> Iterator[str]:
+    with temporary_folder(inside) as folder:
+        create_git_dir(folder, object_format, borrow=borrow)
+        yield folder

@@ -1,0 +1,94 @@
+"""What every step of an attempt shares, and the one way in which it starts the task's programs."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+
+from csa.errors import Refusal
+from csa.git.run import clean_environment
+from csa.launcher.child import Child
+from csa.launcher.descendants import adopt_orphans
+from csa.launcher.job import Job, brief_for
+from csa.launcher.loop import Loop
+from csa.launcher.run_files import Displaced, Journal
+from csa.providers import load_provider
+from csa.store.layout import TaskFolder
+from csa.system.files import is_in_a_repository
+from csa.system.process import RUN_VARIABLE, identify
+from csa.types.events import Fault
+from csa.types.status import Reason
+from csa.types.task import Phase
+
+TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
+
+
+class Spawn:
+    """`cleanup` undoes what the steps have set up."""
+
+    def __init__(self, job: Job) -> None:
+        adopt_orphans()
+        self.job = job
+        self.task = job.task
+        self.task.attempt.launcher = identify(os.getpid())
+        self.folder = TaskFolder(job.root, self.task.provider, self.task.task)
+        self.loop = Loop()
+        self.journal = Journal(self.folder, self.task, job.prompt, job.lock, job.inbox)
+        self.provider = load_provider(self.task.provider)
+        self.brief = brief_for(self.folder, self.task, self.task.attempt.number)
+        self.cleanup = ExitStack()
+        # Put before an absolute path, this gives the file that the task's programs find there.
+        self.window = job.view.window if job.view else ""
+
+    def guarded(self, step: Callable[[], None]) -> Fault | None:
+        """Whatever goes wrong in a step, the attempt still gets its scope check and a verdict."""
+        try:
+            with self.journal.tolerating_full_disk():
+                step()
+        except Displaced:
+            raise
+        except Exception as error:
+            sys.excepthook(type(error), error, error.__traceback__)
+            cause = f"{error} {error.hint}" if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+            if self.task.attempt.worker is None:
+                return Fault(Reason.SPAWN_FAILED, f"The worker could not be started: {cause}")
+            return Fault(Reason.WORKER_ERROR, f"csa failed while supervising: {cause}")
+        return None
+
+    def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """The caller's environment, made fit for one of the task's programs."""
+        environment = clean_environment(os.environ)
+        # With CDPATH, `cd` could lead somewhere other than where the gate thinks.
+        environment.pop("CDPATH", None)
+        for name in TEMP_VARIABLES:
+            # There, temporary files would count as changes.
+            if name in environment and is_in_a_repository(environment[name]):
+                environment[name] = self.brief.scratch or "/tmp"
+        return {
+            **environment,
+            "PWD": self.brief.workdir,
+            **variables,
+            # A worker's `git status` must not rewrite the user's index, or hold its lock.
+            "GIT_OPTIONAL_LOCKS": "0",
+            RUN_VARIABLE: self.task.attempt.nonce,
+        }
+
+    def start(
+        self, argv: Sequence[str], environment: Mapping[str, str], *, cwd: str | None = None, merge_errors: bool = False
+    ) -> Child:
+        """Starts a program, by default in the working directory, and inside the view if there is one."""
+        join = self.job.view.join if self.job.view else None
+        return Child(self.loop, argv, cwd or self.brief.workdir, environment, merge_errors=merge_errors, join=join)
+
+    def warn(self, text: str) -> None:
+        if text not in self.task.attempt.warnings:
+            self.task.attempt.warnings.append(text)
+
+    def enter(self, phase: Phase) -> None:
+        self.task.attempt.phase = phase
+        self.task.attempt.activity = None
+
+    def release_caller(self) -> None:
+        """Saves the record and closes stdout, for which the process that started the launcher is waiting."""
+        self.journal.save()
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -1,0 +1,118 @@
+"""Owning a process tree. Agents run their commands in new sessions, so a process group is not enough."""
+
+import ctypes
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from csa.system.process import environment_of, is_alive, parent_and_start
+from csa.types.task import Process
+
+TERM_GRACE_SECONDS = 2.0
+GIVE_UP_SECONDS = 15.0
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+
+_libc = ctypes.CDLL(None, use_errno=True)
+Found = dict[int, int]  # process id -> start time
+
+
+def _prctl(option: int, value: int) -> None:
+    if _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))) != 0:
+        raise OSError(ctypes.get_errno(), "prctl failed")
+
+
+def adopt_orphans() -> None:
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with(parent: int) -> None:
+    """Runs in a new child. SIGTERM, unlike SIGKILL, lets an agent end its current command."""
+    _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def exited_child() -> int | None:
+    """A child that waits to be reaped, left unreaped."""
+    try:
+        found = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return None
+    return found.si_pid if found else None
+
+
+def own_children() -> list[int]:
+    return [pid for pid, (parent, _) in _table().items() if parent == os.getpid()]
+
+
+def end_descendants(reap: Callable[[], None]) -> list[int]:
+    """For the launcher. Returns the processes that could not be ended."""
+
+    def find() -> Found:
+        reap()
+        # A scan can miss a process that keeps forking and exiting. The kernel's list of children cannot.
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return {}
+        found = _families(_table(), [os.getpid()])
+        del found[os.getpid()]
+        return found or {os.getpid(): -1}
+
+    return _end_all(find)
+
+
+def sweep(nonce: str, worker: Process | None, variable: str = "") -> list[int]:
+    """For a run whose launcher is gone: ends what carries its marker, in any variable or the named one."""
+    marker = f"{variable}={nonce}\0".encode()
+    known: Found = {}
+
+    def find() -> Found:
+        table = _table()
+        roots = [pid for pid, (_, start) in table.items() if known.get(pid) == start or marker in environment_of(pid)]
+        found = _families(table, [*roots, *([worker.pid] if worker and is_alive(worker) else [])])
+        found.pop(os.getpid(), None)
+        known.update(found)
+        return found
+
+    return _end_all(find) if len(nonce) >= 16 else []
+
+
+def _table() -> dict[int, tuple[int, int]]:
+    entries = ((int(name), parent_and_start(int(name))) for name in os.listdir("/proc") if name.isdigit())
+    return {pid: entry for pid, entry in entries if entry}
+
+
+def _families(table: dict[int, tuple[int, int]], roots: Iterable[int]) -> Found:
+    children: dict[int, list[int]] = {}
+    for pid, (parent, _) in table.items():
+        children.setdefault(parent, []).append(pid)
+    found: Found = {}
+    queue = [pid for pid in roots if pid in table]
+    while queue:
+        pid = queue.pop()
+        found[pid] = table[pid][1]
+        queue += (child for child in children.get(pid, []) if child not in found)
+    return found
+
+
+def _end_all(find: Callable[[], Found]) -> list[int]:
+    began, warned = time.monotonic(), set()
+    while (found := find()) and (waited := time.monotonic() - began) < GIVE_UP_SECONDS:
+        for pid, started in found.items():
+            if waited >= TERM_GRACE_SECONDS:
+                _signal(pid, started, signal.SIGKILL)
+            elif pid not in warned:
+                warned.add(pid)
+                _signal(pid, started, signal.SIGTERM)
+        time.sleep(min(0.002 + waited / 4, 0.05))
+    return sorted(found)
+
+
+def _signal(pid: int, started: int, number: int) -> None:
+    entry = parent_and_start(pid)
+    if entry and entry[1] == started:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

@@ -1,0 +1,160 @@
+"""What an attempt's events add up to, whether they arrive live or from a saved stream."""
+
+import time
+
+from csa.launcher.child import Child
+from csa.providers.base import Dialogue
+from csa.sandbox.spec import NOT_CONFINED_MESSAGE
+from csa.system.text import clip, is_nested_past
+from csa.types import events
+from csa.types.permission import Kind
+from csa.types.status import Reason
+from csa.types.task import Activity, Task
+from csa.verdict import Facts
+
+MAX_OUTPUT_NESTING = 128
+MAX_WARNINGS = 20
+EMPTY_ANSWER = "The worker ended with an empty answer."
+TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+
+
+class Tally:
+    """Keeps the task's record and the verdict's facts in step with the worker."""
+
+    def __init__(self, task: Task) -> None:
+        self.facts = Facts(
+            wants_schema=task.schema is not None,
+            wants_verify=task.attempt.verify is not None,
+            wants_review=task.attempt.reviewer is not None,
+            delegated=task.delegated,
+        )
+        # The last reviewer's structured output, whether or not the work has changed since.
+        self.last_review: object = None
+        self.last_said: str | None = None
+        self.open_calls: dict[str, Activity] = {}
+        self.turns = 0
+        self._task = task
+        self._spent_before = next((a.cost_usd for a in reversed(task.attempts[:-1]) if a.cost_usd is not None), 0.0)
+        # The session's cost when the worker's program was last started.
+        self._spent_at_start = self._spent_before
+        self._tokens = next((a.usage for a in reversed(task.attempts[:-1]) if a.usage is not None), {})
+        self._commands: set[str] = set()
+        self._command_succeeded = False
+
+    @property
+    def spent(self) -> float:
+        """What this attempt has cost so far, its reviewers included."""
+        attempt = self._task.attempt
+        return max(0.0, (attempt.cost_usd or 0.0) - self._spent_before) + attempt.review_cost_usd
+
+    def note_exit(self, child: Child, dialogue: Dialogue) -> None:
+        facts = self.facts
+        facts.exit_code, facts.dismissed = child.exit_code, child.signalled
+        if facts.stop is None and facts.report is None and (facts.exit_code or 0) > 0:
+            facts.stop = dialogue.explain_exit(facts.stderr)
+
+    def add(self, event: events.Event) -> None:
+        attempt = self._task.attempt
+        match event:
+            case events.Ready():
+                self.facts.ready = True
+            case events.TurnStarted():
+                self._task.session_id = event.session_id
+                attempt.model_resolved = event.model or attempt.model_resolved
+                self.facts.report = None
+            case events.Restarted():
+                self._restart()
+            case events.ModelChanged():
+                self._warn(f"The model {event.model} took over from {attempt.model_resolved}.")
+                attempt.model_resolved = event.model
+            case events.Warned():
+                self._warn(event.text)
+            case events.Misread():
+                self.facts.misread = event.error
+                self._warn(event.error)
+            case events.PaidBy():
+                attempt.paid_by = event.kind
+            case events.Tokens():
+                self._count_tokens(event)
+            case events.Requested() if attempt.sandbox and event.request.kind is Kind.SHELL:
+                self._commands.add(event.request.id)
+            case events.Said():
+                self.last_said = event.text
+                self._model_replied()
+            case events.ToolStarted():
+                self.open_calls[event.id] = Activity("tool", event.title, time.time())
+                self._model_replied()
+            case events.ToolFinished():
+                self.open_calls.pop(event.id, None)
+                self._note_confinement(event)
+                self._model_replied()
+            case events.Retrying():
+                attempt.activity = Activity("retry", clip(event.detail, 200), time.time())
+            case events.Usage():
+                self._count(event)
+            case events.Report():
+                self._take(event)
+            case events.Fault() if self.facts.stop is None:
+                self.facts.stop = event
+                attempt.resets_at = event.resets_at or attempt.resets_at
+
+    def _restart(self) -> None:
+        """Nothing that was known of the last round may count for the next."""
+        facts = self.facts
+        facts.ready, facts.report, facts.exit_code, facts.dismissed, facts.stderr = False, None, None, False, ""
+        facts.verification, facts.review = None, None
+        self.open_calls.clear()
+        self._spent_at_start = self._task.attempt.cost_usd or self._spent_before
+
+    def _warn(self, text: str) -> None:
+        warnings = self._task.attempt.warnings
+        text = clip(text, 400)
+        if text not in warnings and len(warnings) < MAX_WARNINGS:
+            warnings.append(text)
+
+    def _note_confinement(self, call: events.ToolFinished) -> None:
+        if call.id not in self._commands or self._command_succeeded:
+            return
+        if not call.failed:
+            self._command_succeeded = True
+            self.facts.never_confined = None
+            return
+        for line in call.output.splitlines():
+            if line.startswith(NOT_CONFINED_MESSAGE):
+                self.facts.never_confined = clip(line, 400)
+
+    def _count_tokens(self, tokens: events.Tokens) -> None:
+        before = {} if tokens.is_total else self._tokens
+        self._tokens = {kind: before.get(kind, 0) + getattr(tokens, kind) for kind in TOKEN_KINDS}
+        self._task.attempt.usage = self._tokens
+
+    def _model_replied(self) -> None:
+        self._task.attempt.answered = True
+        self._task.attempt.activity = next(iter(self.open_calls.values()), None)
+
+    def _count(self, usage: events.Usage) -> None:
+        self.turns += usage.is_reply
+        self._task.attempt.num_turns = self.turns
+        if usage.cost_usd is not None:
+            self._task.attempt.cost_usd = round(self._spent_at_start + usage.cost_usd, 6)
+        elif "budget_usd" not in self._task.attempt.caps_not_in_force:
+            self._task.attempt.caps_not_in_force.append("budget_usd")
+
+    def _take(self, report: events.Report) -> None:
+        attempt = self._task.attempt
+        if is_nested_past(report.structured_output, MAX_OUTPUT_NESTING):
+            error = f"The structured output is nested past the limit of {MAX_OUTPUT_NESTING} levels."
+            report = report.copy(reason=Reason.NO_STRUCTURED_OUTPUT, error=error, structured_output=None)
+        self.facts.report = report
+        self.open_calls.clear()
+        attempt.is_error = report.reason is not None
+        attempt.resets_at = report.resets_at
+        if EMPTY_ANSWER in attempt.warnings:
+            attempt.warnings.remove(EMPTY_ANSWER)
+        if report.reason is None and report.structured_output is None and not (report.text or "").strip():
+            self._warn(EMPTY_ANSWER)
+        if report.num_turns is not None:
+            self.turns += report.num_turns
+            attempt.num_turns = self.turns
+        if report.cost_usd is not None:
+            attempt.cost_usd = report.cost_usd

@@ -1,0 +1,273 @@
+"""Following a command part by part, through every folder that it may be in, and collecting the findings."""
+
+import posixpath
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import filterfalse
+
+from csa import scope
+from csa.permissions import advice, classifier
+from csa.permissions.access import Access
+from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted, unapproved
+from csa.permissions.prefixes import shortest_prefix
+from csa.permissions.rules import finding_of
+from csa.permissions.shell import git, sed
+from csa.permissions.shell.cwd_tracking import UNKNOWN, Flow, Outcome, destination, is_cd, is_traceable, pipelines
+from csa.permissions.shell.deny_rules import credential_findings, forbidden_file_findings, rule_findings
+from csa.permissions.shell.effects import Describer, Effect, Read, UseRepository, Write, is_absolute, paths_of
+from csa.permissions.shell.file_effects import Footprint, is_harmless
+from csa.permissions.shell.readers import READERS
+from csa.permissions.shell.syntax import Part, Script, TooDeep, is_sound_text, parse, plain_words
+from csa.permissions.shell.utilities import UTILITIES
+from csa.permissions.shell.words import Word
+from csa.permissions.shell.wrappers import innermost, scripts_within, shell_argument, without_harmless_wrappers
+from csa.permissions.shell.writers import WRITERS
+from csa.types.permission import Kind, PolicyResult
+
+# Linux passes no longer argument to a shell.
+MAX_COMMAND = 128 * 1024
+MAX_WORDS = 4000
+_MAX_SHELLS = 2
+PROGRAMS: dict[str, Describer] = {**READERS, **UTILITIES, **WRITERS, "git": git.describe, "sed": sed.describe}
+# Every name that policy trusts to mean the usual program.
+KNOWN_PROGRAMS = frozenset((*PROGRAMS, "timeout"))
+_BUILT_IN = ("[", "echo", "exit", "false", "printf", "pwd", "test", "true")
+_LOST = "csa cannot tell which folder it runs in"
+
+
+@dataclass
+class Inspection:
+    findings: list[Finding] = field(default_factory=list)
+    changes_files: bool = False
+    runs_command: bool = False
+
+
+def inspect(command: str, cwd: str, access: Access) -> Inspection:
+    context = access.context
+    if not is_sound_text(command):
+        return _uncheckable("holds a NUL or broken Unicode")
+    if len(command) > MAX_COMMAND:
+        return _uncheckable("is too long to check")
+    try:
+        scripts = scripts_within(parse(command, context.home), context.home)
+    except TooDeep:
+        return _uncheckable("is nested too deeply to check")
+    if sum(len(part.words) + len(part.redirections) for script in scripts for part in script.parts) > MAX_WORDS:
+        return _uncheckable("has too many words to check")
+    inspection = _Inspector(access).run(scripts[0], cwd)
+    if whole := _approval_of_text(command, access):
+        inspection = _approve(inspection, whole)
+    if inspection.runs_command:
+        inspection.findings += credential_findings(scripts, cwd, access)
+        inspection.findings += forbidden_file_findings(scripts, cwd, access)
+    inspection.findings[:0] = rule_findings(scripts, context)
+    return inspection
+
+
+def _uncheckable(problem: str) -> Inspection:
+    """Not `ask`, which some modes run: a rule that blocks it could be hiding anywhere inside."""
+    finding = blocked("uncheckable command", f"The command {problem}.", advice="Use shorter, simpler commands.")
+    return Inspection([finding], runs_command=True)
+
+
+def _approval_of_text(command: str, access: Access) -> Finding | None:
+    if any(command.strip() == text.strip() for text in access.context.allow_bash):
+        return allowed(f"--allow-bash {quoted(command.strip())}")
+    for rule in access.context.rules:
+        if (rule.kind, rule.result, rule.match) == (Kind.SHELL, PolicyResult.ALLOW, None):
+            return finding_of(rule, "Every command")
+    return None
+
+
+def _approve(inspection: Inspection, approval: Finding) -> Inspection:
+    """Approval answers what no rule spoke of. It leaves blocks and the user's rules as they are."""
+    closed = [finding for finding in inspection.findings if not finding.is_open]
+    if len(closed) == len(inspection.findings):
+        return inspection
+    return Inspection([approval, *closed], inspection.changes_files, runs_command=True)
+
+
+class _Inspector:
+    def __init__(self, access: Access, depth: int = 0) -> None:
+        self._access = access
+        self._depth = depth
+        self._context = access.context
+        self._footprint = Footprint(access)
+        self._seen: list[Inspection] = []
+        self._has_run_commands = False
+
+    def run(self, script: Script, cwd: str) -> Inspection:
+        if script.doubt:
+            self._seen.append(_unclear("The command", f"it has {script.doubt}, which csa does not follow"))
+        self._follow(script, cwd)
+        # Among equals the first finding names the rule, and an approval says more than a read does.
+        seen = sorted(self._seen, key=lambda one: not one.runs_command)
+        findings = [finding for one in seen for finding in one.findings]
+        changes_files, runs_command = any(one.changes_files for one in seen), any(one.runs_command for one in seen)
+        if not runs_command:
+            findings.insert(0, allowed("file commands inside the scopes" if changes_files else "read-only command"))
+        return Inspection(findings, changes_files, runs_command)
+
+    def _follow(self, script: Script, cwd: str) -> None:
+        flow = Flow(cwd if is_traceable(script) else UNKNOWN)
+        for pipeline in pipelines(script):
+            folders = flow.before(pipeline[0].joiner)
+            if len(pipeline) == 1 and is_cd(pipeline[0]):
+                flow.after([self._visit_cd(pipeline[0], folder) for folder in folders])
+                continue
+            before = len(self._footprint.changed), self._has_run_commands
+            self._visit_all(pipeline, folders)
+            # The parts of a pipeline run at once, so the first can meet what the last has changed.
+            if len(pipeline) > 1 and (len(self._footprint.changed), self._has_run_commands) != before:
+                self._visit_all(pipeline, folders)
+            flow.after([Outcome(folder, folder) for folder in folders])
+
+    def _visit_all(self, parts: Sequence[Part], folders: Sequence[str]) -> None:
+        for part in parts:
+            for folder in folders:
+                self._visit_redirections(part, folder)
+                if part.words:
+                    self._visit_command(part.words, folder)
+
+    def _visit_cd(self, part: Part, cwd: str) -> Outcome:
+        self._visit_redirections(part, cwd)
+        try:
+            folder = destination(part.words[1:], cwd, self._access.disk)
+        except Unclear as unclear:
+            self._seen.append(_unclear("`cd`", str(unclear)))
+            return Outcome(UNKNOWN, cwd)
+        self._seen.append(self._judge([Read(folder)], folder, "`cd`"))
+        real = self._access.disk.resolve(folder) or folder
+        certain = self._access.disk.can_enter(real) and not scope.covers(self._footprint.changed, real)
+        return Outcome(folder, None if certain and all(map(is_harmless, _redirected(part))) else cwd)
+
+    def _visit_redirections(self, part: Part, cwd: str) -> None:
+        self._seen.append(self._judge(_redirected(part), cwd, "The redirection"))
+
+    def _visit_command(self, words: Sequence[Word], cwd: str) -> None:
+        plain = without_harmless_wrappers(words)
+        subject = quoted(" ".join(word.text for word in plain))
+        inspection = self._judge(self._effects(plain, cwd), cwd, subject)
+        if stand_in := self._stand_in(words, plain):
+            doubt = _unclear(subject, f"{self._access.show(stand_in)} could run in place of the usual program")
+            inspection = Inspection([*doubt.findings, *inspection.findings], inspection.changes_files, True)
+            plain = words
+        if any(finding.is_open for finding in inspection.findings):
+            approval = self._approval(words, cwd) or self._approval(plain, cwd) or self._runner_approval(plain, cwd)
+            inspection = _approve(inspection, approval) if approval else self._advise(inspection, plain, cwd)
+        self._seen.append(inspection)
+        self._has_run_commands |= inspection.runs_command
+        if self._depth < _MAX_SHELLS and (text := shell_argument(innermost(words))):
+            # Whoever approves the shell approves its script, so only what stands against the script is kept.
+            inner = _Inspector(self._access, self._depth + 1).run(parse(text, self._context.home), cwd)
+            against = [one for one in inner.findings if not one.is_open and one.result is not PolicyResult.ALLOW]
+            self._seen.append(Inspection(against, inner.changes_files))
+
+    def _stand_in(self, words: Sequence[Word], plain: Sequence[Word]) -> str | None:
+        """A file of the project's that the shell could find under a name that csa trusts here."""
+        names = {word.text for word in words[: len(words) - len(plain)]} & KNOWN_PROGRAMS
+        # Only a wrapper looks for a program where the shell has a command of its own.
+        if names or plain[0].text not in _BUILT_IN:
+            names |= {plain[0].text} & KNOWN_PROGRAMS
+        disk = self._access.disk
+        for path in self._context.stand_ins:
+            if posixpath.basename(path) in names:
+                may_be_made = self._has_run_commands or self._footprint.paths_shifted
+                if may_be_made or disk.entry(path) or scope.covers(self._footprint.changed, disk.resolve(path) or path):
+                    return path
+        return None
+
+    def _effects(self, words: Sequence[Word], cwd: str) -> Iterator[Effect]:
+        inner = innermost(words)
+        describe = PROGRAMS.get(posixpath.basename(inner[0].text)) if inner and inner[0].known else None
+        if describe:
+            arguments = []
+            for word in inner[1:]:
+                if word.pattern and cwd == UNKNOWN:
+                    raise Unclear(_LOST)
+                word, listed = self._footprint.expand(word, cwd)
+                arguments.append(word)
+                yield from listed
+            yield from describe(arguments)
+        # Behind a path or another wrapper, the name may be any program's.
+        if not describe or len(inner) != len(words) or words[0].text not in PROGRAMS:
+            raise Unclear("it is not a read-only or plain file command, and no grant covers it as it is written")
+
+    def _judge(self, effects: Iterable[Effect], cwd: str, subject: str) -> Inspection:
+        inspection = Inspection()
+        problem = "an earlier part moves a link or the current folder" if self._footprint.paths_shifted else None
+        problems = [_LOST] if cwd == UNKNOWN else []
+        try:
+            for effect in filterfalse(is_harmless, effects):
+                inspection.changes_files |= not isinstance(effect, Read | UseRepository)
+                problems += [problem] if problem else []
+                if cwd != UNKNOWN or is_absolute(effect):
+                    for finding in self._footprint.judge(effect, cwd or "/"):
+                        inspection.findings.append(finding)
+        except Unclear as unclear:
+            problems.append(str(unclear))
+        if problems:
+            inspection.findings += _unclear(subject, problems[-1]).findings
+            inspection.runs_command = True
+        return inspection
+
+    def _approval(self, words: Sequence[Word], cwd: str) -> Finding | None:
+        if not self._is_inside(cwd, ".") or not all(word.known for word in words):
+            return None
+        texts = [word.text for word in words]
+        return next((approval for prefix, approval in self._prefixes if texts[: len(prefix)] == prefix), None)
+
+    @cached_property
+    def _prefixes(self) -> list[tuple[list[str], Finding]]:
+        approvals = [(text, allowed(f"--allow-bash {quoted(text)}")) for text in self._context.allow_bash]
+        for rule in self._context.rules:
+            if rule.kind is Kind.SHELL and rule.result is PolicyResult.ALLOW and rule.match:
+                approvals.append((rule.match, finding_of(rule, "The command")))
+        return [(words, approval) for text, approval in approvals if (words := plain_words(text, self._context.home))]
+
+    def _runner_approval(self, words: Sequence[Word], cwd: str) -> Finding | None:
+        if self._context.allow_runners and self._is_safe(words, cwd):
+            return allowed("--allow-runners")
+        return None
+
+    def _advise(self, inspection: Inspection, words: Sequence[Word], cwd: str) -> Inspection:
+        """Adds the prefix that would approve the command, the classifier's opinion of it, and what would do instead."""
+        texts = [word.text for word in words]
+        safe, instead = self._is_safe(words, cwd), advice.instead_of(texts)
+        start = shortest_prefix(texts)
+        if self._context.allow_runners and self._is_safe(words[: len(start)], cwd):
+            instead = advice.PLAINER_RUNNER
+        # A grant for `cat` or `rm` would open every path, and one for `git commit` would end in a violation.
+        prefix = None
+        if (texts[0] == "git" or texts[0] not in PROGRAMS) and instead != advice.LEAVE_CHANGES:
+            prefix = shlex.join(start)
+        findings = []
+        for finding in inspection.findings:
+            if finding.is_open:
+                finding = replace(finding, prefix=None if finding.read else prefix, safe=safe, advice=instead)
+            findings.append(finding)
+        return replace(inspection, findings=findings)
+
+    def _is_safe(self, words: Sequence[Word], cwd: str) -> bool:
+        if self._footprint.paths_shifted or not self._is_inside(cwd, ".") or not all(word.known for word in words):
+            return False
+        try:
+            texts = paths_of(self._footprint.expand(word, cwd)[0] for word in words)
+        except Unclear:
+            return False
+        return classifier.is_safe(texts, lambda path: self._is_inside(cwd, path))
+
+    def _is_inside(self, cwd: str, path: str) -> bool:
+        real = None if cwd == UNKNOWN else self._access.disk.resolve(posixpath.join(cwd, path))
+        return real is not None and scope.contains(self._context.workdir, real)
+
+
+def _redirected(part: Part) -> list[Effect]:
+    followed = [one for one in part.redirections if one.target.known and not one.target.pattern]
+    return [Write(one.target.text) if one.writes else Read(one.target.text) for one in followed]
+
+
+def _unclear(subject: str, problem: str) -> Inspection:
+    return Inspection([unapproved(f"{subject} is not pre-approved: {problem}.")], runs_command=True)

@@ -1,1 +1,0 @@
-"""The one door to git: the scope check, worktrees and review targets."""

@@ -1,0 +1,128 @@
+"""The sandbox of one attempt."""
+
+import marshal
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+
+from csa.sandbox import private_folder
+from csa.sandbox.placeholders import Placeholders
+from csa.sandbox.plan import Layering, interpreter, make_policy
+from csa.sandbox.spec import LAYER_SOCKET
+from csa.types.task import Confinement
+
+EXEMPT_VARIABLE = "CSA_SANDBOX_EXEMPT"
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+SANDBOX_MODULES = ("confine", "environment", "kernel", "landlock", "mounts", "namespaces", "placeholders", "spec")
+PROGRAM_MODULES = ("scope", "sandbox/overlay", "sandbox/sockets", *(f"sandbox/{name}" for name in SANDBOX_MODULES))
+BOOTSTRAP = (
+    "import sys; sys.path.append(sys.argv[1]); from csa.sandbox.confine import main; main(sys.argv[1], sys.argv[2:])"
+)
+
+
+class Sandbox:
+    """Inside a `with` block, `program` runs the shell text that is its one argument, confined.
+
+    The run records are out of the commands' sight, but for the tree and the folders in `readable`.
+    """
+
+    def __init__(
+        self,
+        *,
+        root: str,
+        tree: str,
+        scopes: Sequence[str],
+        allow_write: Sequence[str],
+        allow_network: bool,
+        hidden: Sequence[str],
+        home: str,
+        nonce: str,
+        readable: Sequence[str] = (),
+        layering: Layering | None = None,
+    ) -> None:
+        # Imported here so that `sweep`, and the check for support, work on a Python without ctypes.
+        from csa.sandbox.landlock import abi_version
+
+        self._nonce = nonce
+        self._folder = private_folder.new_folder_path(nonce)
+        self._policy = policy = make_policy(
+            root=os.path.realpath(root),
+            tree=os.path.realpath(tree),
+            scopes=scopes,
+            allow_write=allow_write,
+            allow_network=allow_network,
+            hidden=hidden,
+            readable=readable,
+            home=os.path.realpath(home),
+            folder=self._folder,
+            landlock_abi=abi_version(),
+            layering=layering or Layering(),
+        )
+        self.program = f"{self._folder}/confine"
+        self.layer_socket = f"{self._folder}/{LAYER_SOCKET}"
+        self.shell = policy.shell
+        self.temp = policy.temp
+        self.confinement = Confinement(
+            landlock_abi=policy.landlock_abi,
+            writable=policy.writable,
+            read_only=policy.read_only,
+            hidden=sorted({*policy.hidden, *policy.curtained}),
+            network=allow_network,
+        )
+
+    @property
+    def exempt_environment(self) -> dict[str, str]:
+        """Claude starts stdio MCP servers through `program` too. One with this in its `env` runs unconfined."""
+        return {EXEMPT_VARIABLE: self._nonce}
+
+    def __enter__(self) -> "Sandbox":
+        os.makedirs(self._folder, 0o700, exist_ok=True)
+        try:
+            self._install()
+        except BaseException:
+            private_folder.remove_folder(self._folder)
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        sweep(self._nonce, self._policy.tree)
+
+    def drop_placeholders(self) -> None:
+        """Removes the untouched stand-ins that a killed command left for missing scopes."""
+        _drop_placeholders(self._folder, self._policy.tree)
+
+    def _install(self) -> None:
+        for folder in filter(None, (self.temp, self._policy.private_tmp, f"{self._folder}/csa/sandbox")):
+            os.makedirs(folder, 0o700, exist_ok=True)
+        # A copy, because the worker's task may be to edit csa.
+        for module in PROGRAM_MODULES:
+            shutil.copyfile(f"{PACKAGE}/{module}.py", f"{self._folder}/csa/{module}.py")
+        with open(f"{self._folder}/policy", "wb") as policy:
+            marshal.dump(vars(self._policy), policy)
+        with open(os.open(self.program, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700), "wb") as program:
+            program.write(os.fsencode(self._script()))
+
+    def _script(self) -> str:
+        python = shlex.join([interpreter(), "-I", "-S", "-c", BOOTSTRAP, self._folder])
+        return (
+            "#!/bin/sh\n"
+            f'if [ "${EXEMPT_VARIABLE}" = {self._nonce} ]; then exec /bin/sh -c "exec $1"; fi\n'
+            f'exec {python} "$@"\n'
+        )
+
+
+def sweep(nonce: str, tree: str) -> None:
+    """Removes what an attempt's sandbox left: untouched placeholders, the program and the temporary folders."""
+    for folder in private_folder.existing_folders(nonce):
+        _drop_placeholders(folder, os.path.realpath(tree))
+        private_folder.remove_folder(folder)
+
+
+def _drop_placeholders(folder: str, tree: str) -> None:
+    if os.path.exists(ledger := f"{folder}/placeholders"):
+        placeholders = Placeholders(ledger, tree)
+        try:
+            placeholders.drop()
+        finally:
+            placeholders.close()

@@ -1,0 +1,132 @@
+"""Whether this machine can confine a command, found by confining one."""
+
+import importlib.util
+import os
+import subprocess
+
+from csa.errors import Refusal
+from csa.sandbox import private_folder
+from csa.sandbox.lifecycle import Sandbox
+from csa.sandbox.spec import NOT_CONFINED_MESSAGE
+from csa.types.record import Record
+
+TRIAL_TIMEOUT_S = 30
+APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+WRITES = "Commands write only inside the scopes"
+NETWORK = "Commands reach no outside network"
+NAMESPACE_FIX = (
+    "Allow user namespaces: `sysctl user.max_user_namespaces` must be above 0 and, on Debian, "
+    "`kernel.unprivileged_userns_clone` must be 1. A container needs seccomp and AppArmor profiles that permit "
+    "unshare and mount, and another sandbox must not surround csa."
+)
+APPARMOR_FIX = (
+    "AppArmor restricts user namespaces here, as it does on Ubuntu 24.04: give this Python an AppArmor profile with "
+    "`userns,`, or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+)
+# By the step of the confining program that failed.
+FIXES = {
+    "create a network namespace": "Raise `sysctl user.max_net_namespaces` above 0, or pass --allow-network.",
+    "start the shell": "Install bash.",
+    "apply Landlock": "Run csa outside any other sandbox, and let a container use the landlock system calls.",
+}
+
+
+# By whether the network was allowed. One admission may ask twice, and each trial starts a process.
+_passed_trials: set[bool] = set()
+
+
+class Gap(Record):
+    """A promise that cannot be kept here, with the reason, and what to do about it."""
+
+    guarantee: str
+    fix: str
+
+
+def missing_guarantees(*, allow_network: bool) -> list[Gap]:
+    if importlib.util.find_spec("_ctypes") is None:
+        return [Gap(f"{WRITES}: this Python has no ctypes", "Use a Python that was built with libffi.")]
+    if gap := _landlock_gap():
+        return [gap]
+    if allow_network not in _passed_trials and (gap := _trial_gap(allow_network)):
+        return [gap]
+    _passed_trials.add(allow_network)
+    return []
+
+
+def require_support(*, allow_network: bool) -> None:
+    if gaps := missing_guarantees(allow_network=allow_network):
+        raise Refusal(
+            "sandbox_unavailable",
+            "--sandbox cannot give this guarantee here. " + " ".join(f"{gap.guarantee}." for gap in gaps),
+            " ".join([*(gap.fix for gap in gaps), "Or run without --sandbox."]),
+        )
+
+
+def _landlock_gap() -> Gap | None:
+    from csa.sandbox import landlock
+
+    abi = landlock.abi_version()
+    if abi == 0:
+        return Gap(
+            f"{WRITES}: the kernel offers no Landlock",
+            "Use Linux 5.19 or later with landlock in its `lsm=` boot option; on WSL, run `wsl --update`.",
+        )
+    if abi < landlock.OLDEST_ABI:
+        return Gap(
+            f"Commands can move files inside the scopes: the kernel's Landlock ABI is {abi}",
+            "Use Linux 5.19 or later; on WSL, run `wsl --update`.",
+        )
+    return None
+
+
+def _trial_gap(allow_network: bool) -> Gap | None:
+    try:
+        failure = _try_a_command(allow_network)
+    except Refusal as refusal:
+        return Gap(f"{WRITES}: {refusal.message.rstrip('.')}", refusal.hint)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Gap(
+            f"{WRITES}: a trial command failed: {error}", f"Check that {private_folder.PLACES[0]} has free space."
+        )
+    return None if failure is None else gap_for(failure)
+
+
+def _try_a_command(allow_network: bool) -> str | None:
+    """What the confining program said, if it failed."""
+    nonce = os.urandom(8).hex()
+    nowhere = f"/nonexistent/{nonce}"
+    with Sandbox(
+        root=nowhere,
+        tree=nowhere,
+        scopes=(),
+        allow_write=(),
+        allow_network=allow_network,
+        hidden=(),
+        home=nowhere,
+        nonce=nonce,
+    ) as sandbox:
+        done = subprocess.run(
+            [sandbox.program, ': > "$TMPDIR/trial"'],
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TRIAL_TIMEOUT_S,
+        )
+    if done.returncode == 0:
+        return None
+    return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+
+
+def gap_for(failure: str) -> Gap:
+    step = failure.removeprefix(NOT_CONFINED_MESSAGE).partition(":")[0]
+    guarantee = NETWORK if step == "create a network namespace" else WRITES
+    fix = FIXES.get(step) or (APPARMOR_FIX if _apparmor_restricts() else NAMESPACE_FIX)
+    return Gap(f"{guarantee}: {failure.replace(NOT_CONFINED_MESSAGE, 'cannot ')}", fix)
+
+
+def _apparmor_restricts() -> bool:
+    try:
+        with open(APPARMOR_SWITCH) as switch:
+            return switch.read().strip() == "1"
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of tasks: files, processes, JSON lines and text."""

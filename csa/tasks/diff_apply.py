@@ -1,0 +1,189 @@
+"""Taking a task's work: `diff` and `apply`."""
+
+import os
+from collections.abc import Iterator
+
+from csa.changes.baseline import ScopeCheckError
+from csa.changes.byproducts import byproduct_test
+from csa.changes.patch import show_changes, stream_net_diff
+from csa.changes.uncommitted import mirror, read_status
+from csa.errors import Refusal
+from csa.git.run import refusing, require_own_runs
+from csa.launcher.written import written_paths
+from csa.scope import is_git_itself
+from csa.store.folders import shield_from_git_clean
+from csa.store.layout import TaskFolder, runs_folder
+from csa.store.locks import FolderLock
+from csa.store.records import Changes, load_changes, load_leftovers, save_task
+from csa.system.files import parents
+from csa.system.text import some
+from csa.tasks.describe import STALE_WARNING, is_stale
+from csa.tasks.guards import refuse_inside_run
+from csa.tasks.listing import Survey
+from csa.tasks.reconcile import State, require
+from csa.tasks.recovery import roll_back_apply, staging_folder
+from csa.tasks.trees import follow_repository, users_of
+from csa.types.record import Record
+from csa.types.status import Status
+from csa.types.task import Place, Task
+from csa.worktrees.apply import planning
+from csa.worktrees.lifecycle import is_worktree
+from csa.worktrees.transaction import signals_held
+from csa.worktrees.work import Work, find_work, recorded_work
+
+_is_byproduct = byproduct_test(())
+
+LEFT_BEHIND = "Left behind as ignored or made by tools:"
+
+
+class Applied(Record):
+    """What an `apply` did."""
+
+    task: str
+    # The paths that were written or deleted.
+    applied: list[str] = []
+    warnings: list[str] = []
+    # Only with `three_way`. Each has conflict markers, unless a warning says that it was left as it was.
+    conflicts: list[str] = []
+    # What else was written in the worktree. A name that ends in a slash stands for many files.
+    left_behind: list[str] = []
+
+
+def diff(state: State, *, stat: bool) -> bytes:
+    return b"".join(stream_diff(state, stat=stat))
+
+
+def stream_diff(state: State, *, stat: bool) -> Iterator[bytes]:
+    """A worktree is read as it is now, even in mid-run. Otherwise the finished attempts' records are joined."""
+    folder, task = state.folder, state.readable()
+    if task.place is Place.WORKTREE and not state.active:
+        follow_repository(folder)
+    with refusing("diff_failed", "make the diff", "Read each attempt's changes.patch.", ScopeCheckError):
+        if task.place is Place.WORKTREE and task.tree_ready and is_worktree(folder.own_tree):
+            work = work_of(folder, task)
+            yield from show_changes([(change, work.vault, work.vault) for change in work.files], stat=stat)
+        else:
+            yield from stream_net_diff(_attempt_folders(folder, task), stat=stat)
+
+
+def apply(root: str, task_id: str, *, accept_changes: bool = False, three_way: bool = False) -> Applied:
+    """Merges a task's work into the tree that it came from, all or nothing."""
+    refuse_inside_run()
+    require_own_runs(root)
+    require(root, task_id)
+    # Under this lock no task can start in either tree, and no other `apply` can interleave.
+    with FolderLock(runs_folder(root)):
+        return _apply(require(root, task_id), accept_changes=accept_changes, three_way=three_way)
+
+
+def apply_ended(folder: TaskFolder, task: Task) -> Applied:
+    """`apply` for the task's own launcher, which has its verdict but still holds its lock."""
+    with FolderLock(runs_folder(folder.root)):
+        return _apply(State(folder, task, active=False), accept_changes=False, three_way=False)
+
+
+def _apply(state: State, *, accept_changes: bool, three_way: bool) -> Applied:
+    folder, task = state.folder, state.readable()
+    outcome = Applied(folder.id, warnings=roll_back_apply(folder.root, locked=True))
+    _check_applicable(state, task)
+    hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
+    with refusing("apply_failed", "apply the changes", hint, ScopeCheckError):
+        work = work_of(folder, task)
+        if not accept_changes:
+            _check_in_scope(folder, task, work)
+        _check_unused(folder, task)
+        outcome.left_behind = work.name_left_behind()
+        outcome.warnings += _cautions(state, work, outcome.left_behind)
+        _merge(state, work, outcome, three_way=three_way)
+    return outcome
+
+
+def work_of(folder: TaskFolder, task: Task) -> Work:
+    """The work of a worktree task that has ended or is running."""
+    if not os.path.lexists(folder.own_tree):
+        return recorded_work(_attempt_folders(folder, task))
+    follow_repository(folder)
+    if not is_worktree(folder.own_tree):
+        hint = f"`csa diff --task {task.task}` prints what its attempts changed, which `git apply` takes."
+        raise Refusal("workdir_gone", f"{folder.own_tree} is no longer a worktree.", hint)
+    written = written_paths(folder, task)
+    return find_work(folder.own_tree, folder.path, load_leftovers(folder), task.attempt.byproducts, written)
+
+
+def _attempt_folders(folder: TaskFolder, task: Task) -> list[str]:
+    return [folder.attempt(attempt.number) for attempt in task.attempts]
+
+
+def _merge(state: State, work: Work, outcome: Applied, *, three_way: bool) -> None:
+    folder, task = state.folder, state.readable()
+    staging = staging_folder(folder.root)
+    with planning(folder.source(task), folder.path, staging, work, three_way=three_way) as plan:
+        shield_from_git_clean(staging)
+        with signals_held():
+            outcome.applied = plan.commit()
+            outcome.conflicts = plan.conflicts
+            try:
+                if state.final:
+                    save_task(folder, task.copy(applied=not plan.conflicts))
+            except OSError as error:
+                outcome.warnings.append(f"The task's record cannot say that it was applied: {error.strerror}.")
+    if plan.unmarked:
+        outcome.warnings.append(
+            f"No markers can show the conflict in {some(plan.unmarked)}. Yours stays; the task's is in its worktree."
+        )
+
+
+def _cautions(state: State, work: Work, left_behind: list[str]) -> list[str]:
+    warnings = []
+    if state.status is not Status.COMPLETE:
+        warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
+    if is_stale(state, work):
+        warnings.append(STALE_WARNING)
+    if work.tree is None:
+        warnings.append("The worktree is gone, so this is what the task's attempts recorded.")
+        return warnings
+    if left_behind:
+        names = some(list(dict.fromkeys(map(_or_its_cache, left_behind))), limit=50)
+        warnings.append(f"{LEFT_BEHIND} {names}. Copy what you need from {work.tree}.")
+    with mirror(work.tree) as private:
+        staged = [path for status, path in read_status(private) if status[0] in "AM" and status[1] != " "]
+    if staged:
+        warnings.append(f"Left behind in the worktree's index: another version of {some(staged, limit=20)}.")
+    return warnings
+
+
+def _or_its_cache(path: str) -> str:
+    """A tool's folder stands for its files, which would crowd out those that matter."""
+    return next((f"{parent}/" for parent in parents(path) if _is_byproduct(parent)), path)
+
+
+def _check_applicable(state: State, task: Task) -> None:
+    name = task.task
+    if task.place is not Place.WORKTREE:
+        hint = f"Any changes it made are already in your tree; see `csa diff --task {name}`."
+        raise Refusal("no_worktree", f"The task {name} has no worktree to apply.", hint)
+    if state.active:
+        raise Refusal("task_running", f"The task {name} is still running.", f"`csa status --task {name} --wait 540`.")
+    if not task.tree_ready:
+        raise Refusal("workdir_gone", f"The task {name} never had its worktree.", "Resume it, or start a new task.")
+    if not os.path.isdir(source := state.folder.source(task)):
+        hint = f"`csa diff --task {name}` prints its changes, which `git apply` takes."
+        raise Refusal("workdir_gone", f"The tree that it came from, {source}, is gone.", hint)
+
+
+def _check_unused(folder: TaskFolder, task: Task) -> None:
+    active = [state for state in Survey(folder.root).active if state.folder.id != folder.id]
+    for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
+        message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
+        raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
+
+
+def _check_in_scope(folder: TaskFolder, task: Task, work: Work) -> None:
+    """Judges the worktree as it is now, so it also covers what no attempt's check saw, and what was undone since."""
+    scopes = [scope for attempt in task.attempts for scope in attempt.scopes]
+    files = work.outside(folder.source(task), scopes)
+    standing = (load_changes(folder.attempt(task.attempt.number)) or Changes()).standing
+    hooks = [name for name, found in standing.items() if isinstance(found, dict) and found.get("in_git")]
+    if outside := sorted({*files, *hooks, *filter(is_git_itself, task.attempt.out_of_scope)}):
+        hint = f"Read `csa diff --task {task.task}`. To take it all the same, add --accept-changes."
+        raise Refusal("scope_violation", f"The worktree has changes out of scope: {some(outside)}.", hint)

@@ -1,0 +1,128 @@
+"""Where a task really is. The record says what was last written; the lock says whether a launcher lives."""
+
+import os
+
+from csa.errors import Refusal
+from csa.store.layout import TaskFolder, find_task
+from csa.store.locks import FolderLock, is_held
+from csa.store.records import DamagedRecord, ForeignRecord, load_task
+from csa.system.process import can_see, is_alive
+from csa.types.status import Reason, Status
+from csa.types.task import Task
+
+
+class State:
+    """`task` is None when the record is damaged. An ending that is not `final` has not been written down."""
+
+    def __init__(self, folder: TaskFolder, task: Task | None, *, active: bool, error: str | None = None) -> None:
+        self.folder = folder
+        self.task = task
+        self.active = active
+        self.error = error
+        self.final = task is not None and not active
+        # Another program made the folder, and csa leaves it alone.
+        self.foreign = False
+
+    @property
+    def status(self) -> Status:
+        return self.task.attempt.status if self.task else Status.UNKNOWN
+
+    @property
+    def attempt_folder(self) -> str:
+        return self.folder.attempt(self.task.attempt.number if self.task else 1)
+
+    def readable(self) -> Task:
+        if self.task is None:
+            raise Refusal("damaged_record", self.error or "The record is damaged.", damaged_hint(self))
+        return self.task
+
+
+def damaged_hint(state: State) -> str:
+    if state.foreign:
+        return "csa leaves it alone. Use the program that made it, and another id for a new task."
+    if state.active:
+        return f"Its launcher is alive: wait, or run `csa cancel --task {state.folder.id}`."
+    return f"Use a new task id, or free this one with `csa clean --task {state.folder.id} --discard`."
+
+
+def observe(folder: TaskFolder, *, insist: bool = False) -> State | None:
+    """Reads a task, and finishes it if its launcher has died. None if the task is gone.
+
+    `insist` is for verbs that act on the task: they finish it even from another PID namespace.
+    """
+    state = read(folder)
+    if state is None or not _is_lost(state):
+        return state
+    try:
+        # Whoever resumes or finishes a task holds this lock, so what is read under it is settled.
+        with FolderLock(folder.path):
+            state = read(folder)
+            return _finish(state, insist) if state and _is_lost(state) else state
+    except FileNotFoundError:
+        return None
+
+
+def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = False) -> State:
+    """`foreign` accepts a folder that another program made."""
+    folder = find_task(root, task_id)
+    state = observe(folder, insist=insist) if folder else None
+    if state is None:
+        raise Refusal("no_such_task", f"There is no task {task_id} in {root}.", "See `csa list`, and check --cwd.")
+    if state.foreign and not foreign:
+        raise Refusal("foreign_run", state.error or "", damaged_hint(state))
+    return state
+
+
+def read(folder: TaskFolder) -> State | None:
+    """The state as it stands, with nothing finished."""
+    try:
+        task = load_task(folder)
+        held = is_held(folder.lock)
+        if held != (task.attempt.status is Status.RUNNING):
+            task = load_task(folder)
+            held = is_held(folder.lock)
+    except DamagedRecord as error:
+        if not os.path.isdir(folder.path):
+            return None
+        state = State(folder, None, active=is_held(folder.lock), error=str(error))
+        # A held lock with no record is a task of ours whose launcher is about to put its files back.
+        if isinstance(error, ForeignRecord) and (not state.active or os.path.exists(folder.record)):
+            state.foreign, state.active = True, False
+        return state
+    if held:
+        # Whatever the file says: a worker's command could have written it.
+        task.attempt.status = Status.RUNNING
+    # The launcher outlives its lock when a command deletes the lock file.
+    return State(
+        folder, task, active=held or (task.attempt.status is Status.RUNNING and is_alive(task.attempt.launcher))
+    )
+
+
+def _is_lost(state: State) -> bool:
+    return state.status is Status.RUNNING and not state.active
+
+
+def _finish(state: State, insist: bool) -> State:
+    folder, task = state.folder, state.readable()
+    obstacle = "this process cannot write to the repository, or cannot see the run's processes"
+    if os.access(folder.path, os.W_OK) and (insist or can_see(task.attempt.launcher)):
+        from csa.launcher.finish import finish_lost
+
+        try:
+            finish_lost(folder, task)
+            if task.attempt.on_finish is not None:
+                from csa.tasks.notify import notify_in_background
+
+                notify_in_background(folder, task)
+            return state
+        except OSError as error:
+            obstacle = f"the record cannot be written ({error.strerror})"
+        except Exception as error:
+            # One task that cannot be finished must not take every verb down with it.
+            return State(folder, None, active=False, error=f"Its launcher is gone, and it cannot be finished: {error}")
+    attempt = task.attempt
+    attempt.status, attempt.reason, attempt.launcher_lost = Status.INTERRUPTED, Reason.LAUNCHER_LOST, True
+    attempt.error = f"The launcher is gone. This status is provisional, because {obstacle}."
+    attempt.hint = f"Run `csa status` where the task was started, or settle it with `csa cancel --task {folder.id}`."
+    state.final = False
+    return state

@@ -1,0 +1,162 @@
+"""Tasks that `clean` has removed, and that can still be brought back.
+
+A task's folder and its worktree are each renamed within their own parent, to a name that is no task id. That needs no
+space, and works wherever the worktree is. What follows the renames only saves space and frees the task's id; if it is
+cut short, the next `clean` finishes it. Call everything here with the runs folder locked.
+"""
+
+import os
+import time
+from contextlib import suppress
+
+from csa.errors import Refusal
+from csa.git.run import GitError
+from csa.launcher.written import written_paths
+from csa.store import index
+from csa.store.folders import is_shielded, shield_from_git_clean
+from csa.store.layout import TaskFolder, find_task, is_task_id, runs_folder
+from csa.store.records import DamagedRecord, load_task
+from csa.system.files import remove_tree, rename
+from csa.types.options import PROVIDERS
+from csa.types.task import Place, Task
+from csa.worktrees import set_aside as in_git
+from csa.worktrees.lifecycle import is_linked, remove_worktree
+
+KEPT_DAYS = 30
+ASIDE = ".aside-"
+# A task whose destruction has begun, and which must not be brought back in part.
+DOOMED = ".doomed-"
+_SETTLED = "settled"
+
+
+class SetAside:
+    """One removed task. `name` is its id and the time of its removal, since an id can be used again."""
+
+    def __init__(self, root: str, provider: str, name: str, prefix: str = ASIDE) -> None:
+        self.id, _, stamp = name.partition(".")
+        self.name = name
+        self.removed_at = int(stamp) / 1000
+        self.folder = TaskFolder(root, provider, prefix + name)
+        self._root = root
+        self._branch = f"csa/{self.id}"
+        self.tree = f"{os.path.dirname(self.folder.own_tree)}/{ASIDE}{name}"
+        # Where the worktree was.
+        self._home = f"{os.path.dirname(self.tree)}/{self.id}"
+
+    @classmethod
+    def remove(cls, folder: TaskFolder) -> "SetAside":
+        """Takes the task out of view, whole or not at all."""
+        name = f"{folder.id}.{time.time_ns() // 10**6}"
+        path = TaskFolder(folder.root, folder.provider, ASIDE + name).path
+        rename(folder.path, path)
+        try:
+            aside = cls(folder.root, folder.provider, name)
+            aside._take_tree()
+        except BaseException:
+            rename(path, folder.path)
+            raise
+        return aside
+
+    @property
+    def is_settled(self) -> bool:
+        return os.path.exists(f"{self.folder.path}/{_SETTLED}")
+
+    def settle(self) -> None:
+        """Deletes what can be had again, and frees the task's branch. The steps that free space come first."""
+        notes = self.folder.path
+        for remade in ("layers", *(name for name in os.listdir(notes) if name.startswith("csa-"))):
+            with suppress(OSError):
+                remove_tree(f"{notes}/{remade}")
+        self._take_tree()
+        if self._has_worktree():
+            in_git.lock_registration(self._root, self._home, self._branch)
+            if is_linked(self.tree):
+                self._thin_out()
+            in_git.unregister(self._root, self._home, self._branch, notes, self.name)
+            if os.path.isfile(f"{self.tree}/.git"):
+                os.unlink(f"{self.tree}/.git")
+                shield_from_git_clean(self.tree)
+        shield_from_git_clean(notes)
+        os.close(os.open(f"{notes}/{_SETTLED}", os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def check_free(self) -> None:
+        """Refuses if something has taken the task's place."""
+        if find_task(self._root, self.id):
+            hint = f"Remove that one first with `csa clean --task {self.id}`, or rename its folder."
+            raise Refusal("task_exists", f"There is a task {self.id} already.", hint)
+        if os.path.isdir(self.tree) and os.path.lexists(self._home):
+            raise Refusal("worktree_exists", f"{self._home} is in the way.", "Move that folder away, then retry.")
+        if in_git.is_branch_taken(self._root, self._branch, self.name):
+            hint = f"Rename it: git branch -m {self._branch} NEW-NAME"
+            raise Refusal("branch_exists", f"There is another branch {self._branch} now.", hint)
+
+    def restore(self) -> None:
+        """The task's folder comes last, so the task shows only once it is whole."""
+        notes = self.folder.path
+        has_worktree = self._has_worktree()
+        remove_tree(f"{notes}/{_SETTLED}")
+        if os.path.isdir(self.tree):
+            in_git.restore_copies(self._root, self.tree, notes)
+            if is_shielded(self.tree):
+                remove_tree(f"{self.tree}/.git")
+            rename(self.tree, self._home)
+        if has_worktree:
+            in_git.register_again(self._root, self._home, self._branch, notes, self.name)
+        folder = TaskFolder(self._root, self.folder.provider, self.id)
+        index.forget(folder)
+        rename(notes, folder.path)
+        # The task is back, and a ref that stays only keeps a commit for longer.
+        with suppress(GitError, OSError):
+            in_git.unpin(self._root, self.name)
+
+    def destroy(self) -> None:
+        doomed = TaskFolder(self._root, self.folder.provider, DOOMED + self.name).path
+        holds_branch = not self.is_settled and self._has_worktree() and not find_task(self._root, self.id)
+        rename(self.folder.path, doomed)
+        remove_tree(self.tree)
+        remove_tree(f"{self.tree}.part")
+        if holds_branch:
+            remove_worktree(self._root, self._home, self._branch)
+        in_git.unpin(self._root, self.name)
+        remove_tree(doomed)
+
+    def _has_worktree(self) -> bool:
+        task = self._task()
+        return os.path.isdir(self.tree) or (task is not None and task.place is Place.WORKTREE)
+
+    def _task(self) -> Task | None:
+        try:
+            return load_task(self.folder).copy(task=self.id)
+        except DamagedRecord:
+            return None
+
+    def _take_tree(self) -> None:
+        task = self._task()
+        if (task and task.place is Place.SHARED) or os.path.lexists(self.tree) or not os.path.lexists(self._home):
+            return
+        if task and task.place is Place.SNAPSHOT:
+            remove_tree(self._home)
+            return
+        rename(self._home, self.tree)
+        # Its parent may be open to others, if it lies outside the repository.
+        with suppress(OSError):
+            if not os.path.islink(self.tree):
+                os.chmod(self.tree, 0o700)
+
+    def _thin_out(self) -> None:
+        task = self._task()
+        if task and task.attempt.finished_at:
+            in_git.drop_dependencies(self.tree, written_paths(self.folder, task), task.attempt.finished_at)
+        in_git.drop_copies(self.tree, self.folder.path)
+
+
+def all_set_aside(root: str, prefix: str = ASIDE) -> list[SetAside]:
+    """Oldest first."""
+    found = []
+    for provider in PROVIDERS:
+        parent = f"{runs_folder(root)}/{provider}"
+        for entry in os.listdir(parent) if os.path.isdir(parent) else []:
+            task_id, _, stamp = entry.removeprefix(prefix).partition(".")
+            if entry.startswith(prefix) and is_task_id(task_id) and stamp.isdecimal():
+                found.append(SetAside(root, provider, entry.removeprefix(prefix), prefix))
+    return sorted(found, key=lambda aside: aside.removed_at)

@@ -1,0 +1,142 @@
+"""What `status` tells: the tasks worth showing, the endings and requests that are news, and waiting for them."""
+
+import os
+import time
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from csa.store.records import ENDING, mark_reported, reported
+from csa.system.process import is_alive
+from csa.tasks.listing import RECENT, Survey, finished_at
+from csa.tasks.reconcile import State, observe, require
+from csa.types.status import Status
+
+# With the longest ids this keeps the output under 20 KB. The endings past it come with the next call.
+MAX_TRANSITIONS = 60
+
+
+class Overview:
+    """`endings` maps a task's id to its state and the number of the attempt that ended."""
+
+    def __init__(self, root: str, task_id: str | None) -> None:
+        self.endings: dict[str, tuple[State, int]] = {}
+        self.waited = 0.0
+        self._root = root
+        self._task_id = task_id
+        self.foreign: list[State] = []
+        self._survey: Survey | None = None
+        self._look()
+
+    def _look(self) -> None:
+        if self._task_id is None:
+            self._survey = Survey(self._root)
+            self.open, self.total = self._survey.open, self._survey.total
+            self.foreign = self._survey.foreign
+        else:
+            self.open, self.total = [require(self._root, self._task_id)], 1
+        self.active = [state for state in self.open if state.active]
+
+    def notable(self) -> Iterator[State]:
+        """The tasks that are not active, most notable first. The caller takes as many as it has room for."""
+        seen = {state.folder.id for state in self.active}
+        states: Iterator[State] = chain((state for state, _ in self.endings.values()), self.open)
+        if self._survey is not None:
+            states = chain(states, islice(self._survey.finished(), RECENT), self._survey.unreported())
+        for state in states:
+            if state.folder.id not in seen:
+                seen.add(state.folder.id)
+                yield state
+
+    def in_question(self, *, everything: bool) -> Iterator[State]:
+        """The tasks that `--check` judges. It is lazy, since most calls check nothing."""
+        yield from self._survey.everything() if self._survey and everything else chain(self.active, self.notable())
+
+    def transitions(self) -> list[dict[str, str]]:
+        return [
+            {"task": name, "from": Status.RUNNING, "to": _status_of(state, number)}
+            for name, (state, number) in self.endings.items()
+        ]
+
+    def wait(self, seconds: float, *, until_none_active: bool) -> None:
+        from csa.store.anchor import Anchor
+        from csa.store.watch import Watch
+
+        began = time.monotonic()
+        has_news = self._collect_unreported()
+        with Watch() as watch, Anchor(self._root) as anchor:
+            while self.active and not self._has_new_request() and (until_none_active or not has_news):
+                left = began + seconds - time.monotonic()
+                if left <= 0:
+                    break
+                watched = self.active
+                watch.sleep([state.folder.path for state in watched], left)
+                self._root = anchor.find() or self._root
+                for state in watched:
+                    state.folder.move_to(self._root)
+                if any(map(_awaits_repair, watched)):
+                    continue
+                self._look()
+                has_news = self._collect_ended(watched) | self._collect_unreported()
+        self.waited = time.monotonic() - began
+
+    def acknowledge(self, *, waited: bool) -> None:
+        """Call once the output is written, so that a caller who is killed first is told again."""
+        for state, number in self.endings.values():
+            if state.task is not None and (state.final or number < state.task.attempt.number):
+                mark_reported(state.folder.attempt(number), ENDING)
+        for state in self.active if waited else []:
+            for request_id in _request_ids(state):
+                mark_reported(state.attempt_folder, request_id)
+        if self._survey is not None:
+            self._survey.remember()
+
+    def _collect_unreported(self) -> bool:
+        """An ending that cannot be marked as told must not end the wait, or it would end every wait."""
+        provisional = (state for state in self.open if state.task is not None and not state.active)
+        earlier = self._survey.unreported() if self._survey else iter(())
+        found = list(islice(chain(provisional, earlier), MAX_TRANSITIONS))
+        for state in found:
+            if len(self.endings) < MAX_TRANSITIONS:
+                self._add(state, state.readable().attempt.number)
+        return any(state.final and os.access(state.folder.path, os.W_OK) for state in found)
+
+    def _collect_ended(self, watched: list[State]) -> bool:
+        running = {state.folder.id: _number(state) for state in self.active}
+        ended = False
+        for before in watched:
+            now = running.get(before.folder.id)
+            if now is None or 0 < _number(before) < now:
+                ended = True
+                if state := observe(before.folder):
+                    self._add(state, _number(before) or _number(state))
+        return ended
+
+    def _add(self, state: State, number: int) -> None:
+        if _status_of(state, number) is not Status.RUNNING:
+            self.endings[state.folder.id] = (state, number)
+        if len(self.endings) > MAX_TRANSITIONS:
+            # It stays unreported. Otherwise old news would crowd out the new for a caller who cannot mark any.
+            del self.endings[min(self.endings, key=lambda name: finished_at(self.endings[name][0]))]
+
+    def _has_new_request(self) -> bool:
+        waiting = ((state, _request_ids(state)) for state in self.active)
+        return any(ids and not set(ids) <= set(reported(state.attempt_folder)) for state, ids in waiting)
+
+
+def _awaits_repair(state: State) -> bool:
+    """A command has deleted the task's files, which is no ending: its launcher is about to put them back."""
+    is_there = os.path.exists(state.folder.record) and os.path.exists(state.folder.lock)
+    return not is_there and state.task is not None and is_alive(state.task.attempt.launcher)
+
+
+def _number(state: State) -> int:
+    return state.task.attempt.number if state.task else 0
+
+
+def _status_of(state: State, number: int) -> Status:
+    earlier = state.task is not None and 0 < number < _number(state)
+    return state.readable().attempts[number - 1].status if earlier else state.status
+
+
+def _request_ids(state: State) -> list[str]:
+    return [pending.request.id for pending in state.task.attempt.pending] if state.task else []

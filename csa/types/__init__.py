@@ -1,0 +1,1 @@
+"""The typed records that every layer shares. Their field names are the stored format."""

@@ -1,0 +1,168 @@
+"""What a worker does, in words that no provider owns."""
+
+from csa.types.permission import PermissionRequest
+from csa.types.record import Record
+from csa.types.status import Reason
+
+
+class Ready(Record):
+    """The guards are in place, so the prompt may be sent."""
+
+
+class TurnStarted(Record):
+    """The worker took up a message. Any earlier `Report` is no longer its last word."""
+
+    session_id: str
+    model: str | None = None
+
+
+class Restarted(Record):
+    """csa started the worker's program again, in the same session. It marks that in the saved stream."""
+
+
+class ModelChanged(Record):
+    model: str
+
+
+class Said(Record):
+    text: str
+
+
+class ToolStarted(Record):
+    id: str
+    title: str
+
+
+class ToolFinished(Record):
+    id: str
+    output: str = ""
+    failed: bool = False
+
+
+class Requested(Record):
+    """The worker waits for a decision. With `provider_may_allow`, the provider's own rules can settle an `ask`."""
+
+    request: PermissionRequest
+    provider_may_allow: bool = False
+
+
+class Withdrawn(Record):
+    id: str
+
+
+class ProviderDecided(Record):
+    """The provider's own rules settled a call."""
+
+    request: PermissionRequest
+    allowed: bool
+    message: str = ""
+
+
+class Readable(Record):
+    """A folder of the session's own, which the worker is told to read."""
+
+    path: str
+
+
+class Retrying(Record):
+    detail: str
+
+
+class Quiet(Record):
+    """The worker is busy with something that shows nothing, for up to so many seconds."""
+
+    seconds: float
+
+
+class Warned(Record):
+    """A warning for the record."""
+
+    text: str
+
+
+class Misread(Record):
+    """The adapter raised on a message. `trace` is for the log."""
+
+    error: str
+    trace: str
+
+
+class PaidBy(Record):
+    """The kind of credential: `subscription`, `api_key`, or the name of a cloud."""
+
+    kind: str
+
+
+class Tokens(Record):
+    """Tokens of one reply, or with `is_total` of the whole session. `input_tokens` leaves out the cached ones."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    is_total: bool = False
+
+
+class Usage(Record):
+    """One model reply, sent before its calls. `cost_usd` is what this attempt has spent so far, where that is known.
+
+    A cost that is learnt later comes with `is_reply` false.
+    """
+
+    cost_usd: float | None = None
+    is_reply: bool = True
+
+
+class Report(Record):
+    """The worker's account of a finished turn. It is a success when `reason` is None.
+
+    `cost_usd` covers the whole session, earlier attempts included. A provider that sends `Usage` leaves both
+    it and `num_turns` out.
+    """
+
+    reason: Reason | None = None
+    error: str | None = None
+    text: str | None = None
+    structured_output: object = None
+    num_turns: int | None = None
+    cost_usd: float | None = None
+    # When the usage limit that ended the turn lifts.
+    resets_at: float | None = None
+
+
+class Idle(Record):
+    """Every message has been answered, so the worker can be dismissed."""
+
+
+class Fault(Record):
+    """The attempt cannot go on. `hint` is for a cause that its reason's hint would not cure; see `csa.hints`."""
+
+    reason: Reason
+    error: str
+    hint: str | None = None
+    resets_at: float | None = None
+
+
+Event = (
+    Ready
+    | TurnStarted
+    | Restarted
+    | ModelChanged
+    | Said
+    | ToolStarted
+    | ToolFinished
+    | Requested
+    | Withdrawn
+    | ProviderDecided
+    | Readable
+    | Retrying
+    | Quiet
+    | Warned
+    | Misread
+    | PaidBy
+    | Tokens
+    | Usage
+    | Report
+    | Idle
+    | Fault
+)

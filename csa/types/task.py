@@ -1,0 +1,211 @@
+"""What csa records about a task: `run.json`, and each attempt's `result.json`."""
+
+from csa.types.options import Options
+from csa.types.permission import Grant, Kind, PermissionMode, PermissionRequest, PolicyResult
+from csa.types.record import Record, Word
+from csa.types.status import Reason, Status
+
+
+class Confinement(Record):
+    """What the kernel enforced on an attempt's shell commands. Paths are absolute."""
+
+    landlock_abi: int
+    writable: list[str]
+    read_only: list[str]
+    hidden: list[str]
+    network: bool
+
+
+FORMAT_VERSION = 1
+
+
+class Place(Word):
+    """Where the worker runs."""
+
+    SHARED = "shared"
+    WORKTREE = "worktree"
+    SNAPSHOT = "snapshot"
+
+
+class Phase(Word):
+    """What a running attempt is busy with."""
+
+    QUEUED = "queued"
+    SETUP = "setup"
+    WORK = "work"
+    VERIFY = "verify"
+    REVIEW = "review"
+    # Waiting for a usage limit to lift.
+    LIMIT = "limit"
+
+
+class Process(Record):
+    """Enough to tell a process from a later one with the same id."""
+
+    pid: int
+    started: int
+    boot_id: str
+    namespace: str
+
+
+class Activity(Record):
+    kind: str
+    detail: str
+    since: float
+
+
+class Pending(Record):
+    request: PermissionRequest
+    why: str
+
+
+class Environment(Record):
+    """Where an attempt's dependencies came from: `how` is `borrowed`, `setup` or `none`."""
+
+    how: str = "none"
+    # Relative to the top of the tree, or absolute for an environment outside it.
+    folders: list[str] = []
+
+
+class Progress(Record):
+    """Where an attempt is, and what it has used so far."""
+
+    number: int = 1
+    # Marks the attempt's processes.
+    nonce: str = ""
+    warnings: list[str] = []
+    started_at: float = 0.0
+    launcher: Process | None = None
+    worker: Process | None = None
+    caps_not_in_force: list[str] = []
+    confinement: Confinement | None = None
+    environment: Environment = Environment()
+    # Whether the violations of earlier attempts were waived as it began.
+    accepts_changes: bool = False
+    # How far it got: the worker may have the prompt, the model has replied, the tree has been examined.
+    prompted: bool = False
+    answered: bool = False
+    checked: bool = False
+    # The round that it is in, from 1, and which part of it.
+    round: int = 0
+    phase: Phase = Phase.SETUP
+    activity: Activity | None = None
+    pending: list[Pending] = []
+    num_turns: int | None = None
+    cost_usd: float | None = None
+    # What this attempt's reviewers cost. `cost_usd` is the worker's session alone.
+    review_cost_usd: float = 0.0
+    # Tokens over the whole session, as `input_tokens`, `output_tokens` and whatever else the provider counts.
+    usage: dict[str, int] | None = None
+    # The kind of credential, never its value.
+    paid_by: str | None = None
+    model_resolved: str | None = None
+    denials: int = 0
+
+
+class Ending(Record):
+    """How an attempt ended."""
+
+    status: Status = Status.RUNNING
+    reason: Reason | None = None
+    error: str | None = None
+    hint: str | None = None
+    finished_at: float | None = None
+    launcher_lost: bool = False
+    exit_code: int | None = None
+    is_error: bool | None = None
+    # When the usage limit that ended the attempt lifts.
+    resets_at: float | None = None
+    changed_total: int = 0
+    out_of_scope: list[str] = []
+    out_of_scope_total: int = 0
+
+
+class Attempt(Options, Progress, Ending):
+    """One run of a launcher. Its three parts are stored as one flat object."""
+
+
+class Subject(Record):
+    """What a `review` was asked to look at, so that it can be found again."""
+
+    base: str | None = None
+    commit: str | None = None
+    include_dirty: bool = False
+    # The task whose work it is.
+    of: str | None = None
+    # Of the diff that was reviewed.
+    digest: str = ""
+
+
+class Task(Record):
+    """`source` is the tree that the task was started from, below the repository; `subdir` is `--cwd` below that."""
+
+    version: int
+    task: str
+    provider: str
+    attempts: list[Attempt]
+    place: Place = Place.SHARED
+    source: str = "."
+    subdir: str = "."
+    include_dirty: bool = False
+    tree_ready: bool = True
+    session_id: str | None = None
+    schema: dict[str, object] | None = None
+    grants: list[Grant] = []
+    applied: bool = False
+    # The first line of its first prompt.
+    title: str | None = None
+    # Whether `delegate` started it, so that it has to be done, and to change something.
+    delegated: bool = False
+    subject: Subject | None = None
+    # The `--setup` command that has succeeded in the task's worktree.
+    setup_done: str | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def branch(self) -> str:
+        return f"csa/{self.task}"
+
+    @property
+    def runs_commands(self) -> bool:
+        """Whether the latest attempt may run anything but csa's own list of plain commands."""
+        attempt = self.attempt
+        if attempt.verify or attempt.allow_bash or attempt.allow_runners or attempt.inherit_settings or self.grants:
+            return True
+        if attempt.permission_mode not in (PermissionMode.READ_ONLY, PermissionMode.DONT_ASK):
+            return True
+        rules = (*attempt.rules, *attempt.config_rules)
+        return any(rule.kind is Kind.SHELL and rule.result is PolicyResult.ALLOW for rule in rules)
+
+
+class Denial(Record):
+    """`flags` are the `resume` flags that would grant the call, if any can."""
+
+    tool: str
+    input: object
+    hint: str
+    flags: list[str] = []
+
+
+class Verification(Record):
+    command: str
+    ok: bool
+    exit_code: int | None
+    output: str
+    hint: str | None = None
+    # A digest of the worktree's work when the command ended.
+    work: str | None = None
+
+
+class Answer(Record):
+    """What an attempt delivered."""
+
+    result: str | None = None
+    structured_output: object = None
+    denial_details: list[Denial] = []
+    verify: Verification | None = None
+    # The last reviewer's structured output.
+    review: object = None

@@ -1,0 +1,135 @@
+"""Merging a task's work into the tree that it came from.
+
+Each file is merged three ways: the worktree's first form of it is the base. An earlier apply moves that base only where
+the main tree is shown to hold what it brought, so no file is ever passed over on the strength of a record.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from csa.changes.content_store import Vault
+from csa.changes.file_state import OTHER
+from csa.errors import Refusal
+from csa.scope import is_internal
+from csa.system.text import some
+from csa.worktrees.copied_changes import APPLIED, Ledger
+from csa.worktrees.merge import Version, merge, read_version, with_markers
+from csa.worktrees.transaction import Transaction
+from csa.worktrees.work import Work
+
+_MAX_NAMED = 20
+
+
+@contextmanager
+def planning(root: str, folder: str, staging: str, work: Work, *, three_way: bool) -> Iterator["Plan"]:
+    """Prepares the merge in `staging`, for the caller to commit. Without `three_way`, a conflict is refused."""
+    with Transaction(root, staging, os.path.basename(folder)) as transaction:
+        plan = Plan(root, folder, transaction, three_way=three_way)
+        plan.add_all(work)
+        if plan.conflicts and not three_way:
+            plan.note_refusal()
+            message = (
+                f"The main tree's own changes conflict with the task's in {some(plan.conflicts, None, _MAX_NAMED)}."
+            )
+            hint = "Nothing was changed. Add --3way to get conflict markers, or make those files agree and apply again."
+            raise Refusal("apply_conflict", message, hint)
+        yield plan
+
+
+def merge_again(earlier: Ledger, path: str, origin: Version, ours: Version, theirs: Version) -> Version | None:
+    """`merge`, which also brings over what the task has changed or taken back since an earlier apply."""
+    if path in earlier.files:
+        applied = earlier.versions(path)[1]
+        if merge(origin, ours, applied) is ours:
+            return merge(applied, ours, theirs)
+    return merge(origin, ours, theirs)
+
+
+def _as_in(tree: str, path: str, version: Version) -> Version:
+    """The version with its file in `tree` as a source, if that matches. Its content may never have been recorded."""
+    found = read_version(tree, path)
+    if found.fingerprint != version.fingerprint:
+        return version
+    return Version(version.image, version.content, found.source)
+
+
+class Plan:
+    """What an apply would do. Of the `conflicts`, the `unmarked` ones cannot be shown, and stay as they are."""
+
+    def __init__(self, root: str, folder: str, transaction: Transaction, *, three_way: bool) -> None:
+        self._root = root
+        self._record = f"{folder}/{APPLIED}"
+        self._earlier = Ledger.load(self._record)
+        self._ledger = Ledger(Vault(folder))
+        self._transaction = transaction
+        self._three_way = three_way
+        self.conflicts: list[str] = []
+        self.unmarked: list[str] = []
+
+    def add_all(self, work: Work) -> None:
+        for change in work.files:
+            if is_internal(change.path):
+                continue
+            if change.after and change.after.mode == OTHER:
+                raise OSError(f"{change.path} in the worktree cannot be read as a file")
+            self._add(change.path, *work.versions(change))
+        # What an earlier apply brought over may since have been taken back in the worktree.
+        for path in self._earlier.files.keys() - {change.path for change in work.files}:
+            origin, applied = self._earlier.versions(path)
+            if work.tree is None:
+                self._ledger.add(path, origin, applied)
+            else:
+                self._add(path, origin, _as_in(work.tree, path, origin))
+        for path in self._transaction.drop_obstructed():
+            self._ledger.files.pop(path, None)
+            self._leave(path)
+        self.conflicts = sorted(set(self.conflicts))
+
+    def commit(self) -> list[str]:
+        """Returns the paths that it wrote or deleted."""
+        with self._transaction.committing():
+            self._ledger.save(self._record)
+        return self._transaction.paths
+
+    def note_refusal(self) -> None:
+        """A file that was applied once, and is wanted again, is unapplied work to `clean`."""
+        again = self._earlier.files.keys() & self.conflicts
+        for path in again:
+            self._earlier.files[path].refused = True
+        if again:
+            with suppress(OSError):
+                self._earlier.save(self._record)
+
+    def _add(self, path: str, origin: Version, theirs: Version) -> None:
+        if theirs.image and theirs.source and not theirs.image.is_exact:
+            raise OSError(f"{path} in the worktree cannot be read")
+        self._transaction.watch(path)
+        ours = read_version(self._root, path)
+        merged = merge_again(self._earlier, path, origin, ours, theirs)
+        if merged is None:
+            self._add_conflict(path, origin, ours, theirs)
+            return
+        if merged is not ours:
+            if merged.image and merged.content is None and not merged.source:
+                raise OSError(f"{path} is not in the worktree, and was too large or too secret to record")
+            self._transaction.stage(path, merged, ours.source or theirs.source)
+        if theirs.fingerprint != origin.fingerprint:
+            self._ledger.add(path, origin, theirs)
+
+    def _add_conflict(self, path: str, origin: Version, ours: Version, theirs: Version) -> None:
+        earlier = self._earlier.files.get(path)
+        if earlier and earlier.marked == ours.fingerprint:
+            # The markers of the last apply are still there, and a second set would bury them.
+            self._ledger.add(path, *self._earlier.versions(path), earlier.marked)
+            self.conflicts.append(path)
+        elif self._three_way and (marked := with_markers(origin, ours, theirs)):
+            self._transaction.stage(path, marked, ours.source or theirs.source)
+            self._ledger.add(path, origin, theirs, marked.fingerprint)
+            self.conflicts.append(path)
+        else:
+            self._leave(path)
+
+    def _leave(self, path: str) -> None:
+        self.conflicts.append(path)
+        self.unmarked.append(path)

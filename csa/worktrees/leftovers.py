@@ -1,0 +1,32 @@
+"""What `--verify` or `--setup` wrote in a worktree, which is not the task's work, and whether that work has changed.
+
+Both go by *steps*. A step is a file's fingerprint in the worktree's origin, and its fingerprint now. A file that the
+worker changed and a formatter then rewrote is thus never mistaken for the formatter's alone.
+"""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from hashlib import sha256
+
+from csa.worktrees.work import find_work
+
+Steps = Mapping[str, str]
+
+
+def read_steps(worktree: str, folder: str, byproducts: Sequence[str], written: Collection[str] = ()) -> dict[str, str]:
+    """The step of each changed file, leftovers included."""
+    return {change.path: change.step for change in find_work(worktree, folder, {}, byproducts, written).files}
+
+
+def leftovers_after(before: Steps, after: Steps, earlier: Steps) -> dict[str, str]:
+    """The leftovers once a command has turned `before` into `after`. `earlier` are those of earlier commands."""
+    work = _work(before, earlier)
+    return {**earlier, **{path: step for path, step in after.items() if path not in work}}
+
+
+def work_digest(steps: Steps, leftovers: Steps) -> str:
+    return sha256(json.dumps(_work(steps, leftovers), sort_keys=True).encode()).hexdigest()
+
+
+def _work(steps: Steps, leftovers: Steps) -> dict[str, str]:
+    return {path: step for path, step in steps.items() if leftovers.get(path) != step}

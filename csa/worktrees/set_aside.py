@@ -1,0 +1,209 @@
+"""Git's part in setting a worktree aside, and in bringing it back.
+
+The folder keeps only the files that differ from its last commit. Refs under `refs/csa/<name>/` keep that commit, the
+branch and whatever was staged from `git gc`, and git's own folder for the worktree moves to the task's `notes`.
+Each step can be repeated after a crash.
+"""
+
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from csa.changes.file_state import EXECUTABLE, FILE, git_mode
+from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
+from csa.git.queries import ask, resolve_commit
+from csa.git.run import GitError, common_dir, git, join_paths, split_paths
+from csa.scope import contains
+from csa.system.files import CHUNK, is_folder, parents, read_regular, remove_tree, replacing, write_file
+from csa.worktrees.copied_changes import SEEDED, Ledger
+from csa.worktrees.lifecycle import delete_branch, free_registration, link_worktree, own_registrations
+from csa.worktrees.merge import look_at
+
+# The note that files were dropped has the commit in its name, so that it is usually empty and fits on a full disk.
+# It lists the commit's files that were missing already.
+_DROPPED = "dropped-"
+_REGISTRATION = "registration"
+_IN_VIRTUAL_ENVIRONMENT = ("bin", "include", "lib", "lib64", "share", "pyvenv.cfg")
+_CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
+
+
+def drop_dependencies(tree: str, written: Collection[str], finished_at: float) -> None:
+    """Deletes the ignored folders that a tool can make again, unless the worker or the user has written in them."""
+    listing = ask(tree, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    for folder in [path[:-1] for path in listing.split("\0") if path.endswith("/")]:
+        for path in _installed_in(tree, folder):
+            is_workers = any(contains(path, name) or contains(name, path) for name in written)
+            with suppress(OSError):
+                if not is_workers and not _has_changed_since(f"{tree}/{path}", finished_at):
+                    remove_tree(f"{tree}/{path}")
+
+
+def _installed_in(tree: str, folder: str) -> list[str]:
+    """What a package manager or a build tool put in a folder that shows itself to be theirs."""
+    path = f"{tree}/{folder}"
+    if os.path.isfile(f"{path}/pyvenv.cfg"):
+        return [f"{folder}/{name}" for name in _IN_VIRTUAL_ENVIRONMENT]
+    if read_regular(f"{path}/CACHEDIR.TAG", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE:
+        return [folder]
+    if os.path.basename(folder) == "node_modules" and os.path.isfile(f"{path}/../package.json"):
+        with suppress(PermissionError):
+            return [f"{folder}/{name}" for name in os.listdir(path) if is_folder(f"{path}/{name}")]
+    return []
+
+
+def _has_changed_since(path: str, moment: float) -> bool:
+    below = (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
+    return os.lstat(path).st_ctime > moment or any(os.lstat(file).st_ctime > moment for file in below)
+
+
+def drop_copies(tree: str, notes: str) -> None:
+    """Deletes the files that the worktree's last commit has byte for byte."""
+    commit = _dropped_commit(notes) or resolve_commit(tree, "HEAD")
+    if commit is None:
+        return
+    copies, missing = [], []
+    for mode, blob, path in _files_of(tree, commit):
+        try:
+            info = look_at(tree, path)
+            if info is None:
+                missing.append(path)
+            elif git_mode(info.st_mode) == mode and _blob_of(f"{tree}/{path}", info.st_size, len(blob)) == blob:
+                copies.append(path)
+        except PermissionError:
+            missing.append(path)
+    if not _dropped_commit(notes):
+        with replacing(f"{notes}/{_DROPPED}{commit}") as descriptor, open(descriptor, "wb", closefd=False) as note:
+            note.write(join_paths(missing))
+    for path in copies:
+        with suppress(PermissionError):
+            os.unlink(f"{tree}/{path}")
+    for folder in sorted({parent for path in copies for parent in parents(path)}, reverse=True):
+        with suppress(OSError):
+            os.rmdir(f"{tree}/{folder}")
+
+
+def restore_copies(root: str, tree: str, notes: str) -> None:
+    commit = _dropped_commit(notes)
+    if commit is None:
+        return
+    note = f"{notes}/{_DROPPED}{commit}"
+    with open(note, "rb") as file:
+        missing = set(split_paths(file.read()))
+    wanted = [path for _, _, path in _files_of(root, commit) if path not in missing and not look_at(tree, path)]
+    with temporary_git_dir(_algorithm(len(commit)), borrow=common_dir(root)) as git_dir:
+        write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
+        # They are checked out elsewhere first, so that a full disk leaves no half of a file to pass for a whole one.
+        draft = f"{tree}.part"
+        remove_tree(draft)
+        os.mkdir(draft, 0o700)
+        env = private_environment(git_dir, draft)
+        try:
+            git(draft, "read-tree", commit, env=env)
+            git(draft, "checkout-index", "-z", "--stdin", env=env, stdin=join_paths(wanted))
+            for path in wanted:
+                os.makedirs(os.path.dirname(f"{tree}/{path}"), exist_ok=True)
+                os.rename(f"{draft}/{path}", f"{tree}/{path}")
+        finally:
+            remove_tree(draft)
+    os.unlink(note)
+
+
+def _dropped_commit(notes: str) -> str | None:
+    commits = (name.removeprefix(_DROPPED) for name in os.listdir(notes) if name.startswith(_DROPPED))
+    return next(filter(str.isalnum, commits), None)
+
+
+def _files_of(repository: str, commit: str) -> Iterator[tuple[int, str, str]]:
+    """The mode, blob id and path of each regular file."""
+    for entry in ask(repository, "ls-tree", "-r", "-z", commit).split("\0")[:-1]:
+        details, _, path = entry.partition("\t")
+        mode, _, blob = details.split()
+        if int(mode, 8) in (FILE, EXECUTABLE):
+            yield int(mode, 8), blob, path
+
+
+def _algorithm(id_length: int) -> str:
+    return "sha256" if id_length == 64 else "sha1"
+
+
+def _blob_of(path: str, size: int, id_length: int) -> str:
+    digest = hashlib.new(_algorithm(id_length), b"blob %d\0" % size)
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(min(CHUNK, size + 1)):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def lock_registration(root: str, home: str, branch: str) -> None:
+    """Keeps git from pruning a worktree whose folder has left `home`, until `unregister` has had room to run."""
+    for entry in own_registrations(root, home, branch):
+        os.close(os.open(f"{entry}/locked", os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def unregister(root: str, home: str, branch: str, notes: str, name: str) -> None:
+    """Frees the worktree's path and branch for another task."""
+    entries = own_registrations(root, home, branch)
+    revisions = {"branch": f"refs/heads/{branch}", "base": Ledger.load_base(f"{notes}/{SEEDED}")}
+    if entries:
+        revisions["head"] = f"worktrees/{os.path.basename(entries[0])}/HEAD"
+    pins: dict[str, str] = {}
+    for role, revision in revisions.items():
+        commit = revision and resolve_commit(root, revision)
+        if commit and commit not in pins.values():
+            pins[role] = commit
+    if entries and (staged := _staged_tree(root, entries[0])):
+        pins["staged"] = staged
+    commands = "".join(f"update refs/csa/{name}/{role} {target}\n" for role, target in pins.items())
+    git(root, "update-ref", "--stdin", stdin=commands.encode())
+    for entry in entries:
+        _move_folder(entry, f"{notes}/{_REGISTRATION}")
+    delete_branch(root, branch)
+
+
+def _staged_tree(root: str, entry: str) -> str | None:
+    """The index as a tree, if it differs from HEAD. In the middle of a merge it has none."""
+    try:
+        tree = git(root, f"--git-dir={entry}", "write-tree").decode().strip()
+        committed = git(root, f"--git-dir={entry}", "rev-parse", "HEAD^{tree}").decode().strip()
+    except GitError:
+        return None
+    return None if tree == committed else tree
+
+
+def is_branch_taken(root: str, branch: str, name: str) -> bool:
+    """Whether the task's branch has been made again, as something else."""
+    pinned = resolve_commit(root, f"refs/csa/{name}/branch")
+    return pinned is not None and resolve_commit(root, f"refs/heads/{branch}") not in (None, pinned)
+
+
+def register_again(root: str, home: str, branch: str, notes: str, name: str) -> None:
+    if commit := resolve_commit(root, f"refs/csa/{name}/branch"):
+        git(root, "update-ref", f"refs/heads/{branch}", commit)
+    saved = f"{notes}/{_REGISTRATION}"
+    if os.path.isdir(saved):
+        entry = free_registration(root, home)
+        write_file(f"{saved}/gitdir", os.fsencode(f"{os.path.realpath(home)}/.git\n"))
+        _move_folder(saved, entry)
+    for entry in own_registrations(root, home, branch):
+        remove_tree(f"{entry}/locked")
+        if is_folder(home) and not is_folder(f"{home}/.git"):
+            link_worktree(home, entry)
+
+
+def unpin(root: str, name: str) -> None:
+    commands = ask(root, "for-each-ref", "--format=delete %(refname)", f"refs/csa/{name}/")
+    if commands:
+        git(root, "update-ref", "--stdin", stdin=f"{commands}\n".encode())
+
+
+def _move_folder(source: str, target: str) -> None:
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.ENOTEMPTY):
+            raise
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+        remove_tree(source)

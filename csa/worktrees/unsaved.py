@@ -1,0 +1,87 @@
+"""Whether a task has work that its user has not taken yet.
+
+This decides only whether `clean` keeps the task in view. A wrong answer loses nothing, since removal can be undone.
+"""
+
+import os
+
+from csa.changes.blobs import blob_id
+from csa.changes.file_state import OTHER, fingerprint
+from csa.changes.uncommitted import list_uncommitted
+from csa.git.queries import ask, current_branch, resolve_commit
+from csa.scope import is_internal
+from csa.system.text import count, some
+from csa.worktrees.apply import merge_again
+from csa.worktrees.copied_changes import APPLIED, SEEDED, Ledger
+from csa.worktrees.lifecycle import own_registrations
+from csa.worktrees.merge import Version, read_version
+from csa.worktrees.work import Work
+
+
+def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work) -> str | None:
+    """The reason to keep the task, if there is one."""
+    base = Ledger.load_base(f"{folder}/{SEEDED}")
+    paths = _unapplied(root, Ledger.load(f"{folder}/{APPLIED}"), work)
+    stranded = _count_stranded(root, worktree, branch, base)
+    if stranded and not os.path.exists(f"{folder}/{APPLIED}"):
+        return f"it has {count(stranded, 'commit')} that no branch or tag of yours has"
+    if paths and not stranded and work.tree and resolve_commit(work.tree, "HEAD") != base:
+        # The user has merged or kept its commits, which takes what is in them.
+        paths.intersection_update(list_uncommitted(work.tree))
+    if paths:
+        return f"it has changes that the main tree does not have: {some(sorted(paths))}"
+    return None
+
+
+def _unapplied(root: str, applied: Ledger, work: Work) -> set[str]:
+    """The files that `apply` would write, and those in conflict that it has never written."""
+    paths = set()
+    taken_back = {}
+    for change in work.files:
+        if is_internal(change.path):
+            continue
+        origin, theirs = work.versions(change)
+        ours = read_version(root, change.path)
+        merged = merge_again(applied, change.path, origin, ours, theirs)
+        entry = applied.files.get(change.path)
+        if change.after and change.after.mode == OTHER:
+            paths.add(change.path)
+        elif merged is ours:
+            continue
+        elif entry is None or entry.refused or fingerprint(entry.after) != theirs.fingerprint:
+            paths.add(change.path)
+        elif merged is not None:
+            taken_back[change.path] = _blob_ids(theirs)
+    return paths | _not_in_git(root, taken_back)
+
+
+def _blob_ids(version: Version) -> set[str]:
+    if version.content is None:
+        return set()
+    return {blob_id(version.content, algorithm) for algorithm in ("sha1", "sha256")}
+
+
+def _not_in_git(root: str, blobs: dict[str, set[str]]) -> set[str]:
+    """An applied file also leaves the tree when it is stashed, or committed on another branch."""
+    if not blobs:
+        return set()
+    asked = "".join(f"{blob}\n" for ids in blobs.values() for blob in ids)
+    answers = ask(root, "cat-file", "--batch-check", stdin=asked.encode()).splitlines()
+    stored = {answer.split()[0] for answer in answers if " blob " in answer}
+    return {path for path, ids in blobs.items() if not ids & stored}
+
+
+def _count_stranded(root: str, worktree: str, branch: str, base: str | None) -> int:
+    """How many of the task's commits none of the user's refs reaches."""
+    heads = [f"worktrees/{os.path.basename(entry)}/HEAD" for entry in own_registrations(root, worktree, branch)]
+    tips = {resolve_commit(root, name) for name in (f"refs/heads/{branch}", *heads)} - {base}
+    if not any(tips):
+        return 0
+    # `--all` would include the HEAD of every task's worktree.
+    held = ["--exclude=refs/heads/csa/*", "--exclude=refs/csa/*", "--glob=refs/*"]
+    if not current_branch(root):
+        held.append("HEAD")
+    if base:
+        # The user's own commit. If no ref reaches it now, they have amended or rebased it away.
+        held.append(base)
+    return int(ask(root, "rev-list", "--count", *filter(None, tips), "--not", *held, "--"))

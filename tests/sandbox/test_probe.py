@@ -1,0 +1,49 @@
+"""What csa says when the kernel cannot confine a command."""
+
+import subprocess
+import sys
+
+import pytest
+
+from csa.errors import Refusal
+from csa.sandbox import landlock, probe
+from csa.sandbox.spec import NOT_CONFINED_MESSAGE
+
+ASK = "from csa.sandbox.probe import *; print(missing_guarantees(allow_network={}))"
+
+
+def gaps_without(namespace, template, *, allow_network):
+    """Asks from inside a user namespace whose own limit on that kind of namespace is 0."""
+    script = f'echo 0 > /proc/sys/user/max_{namespace}_namespaces && exec "$@"'
+    argv = ["unshare", "-Ur", "sh", "-c", script, "sh", sys.executable, "-c", ASK.format(allow_network)]
+    return subprocess.run(argv, cwd=template / "package", capture_output=True, text=True, check=True).stdout
+
+
+def test_a_kernel_with_everything_has_no_gap(supported):
+    assert probe.missing_guarantees(allow_network=True) == []
+
+
+def test_no_user_namespaces(template):
+    gaps = gaps_without("user", template, allow_network=True)
+    assert "write only inside the scopes: cannot create a user namespace" in gaps
+    assert "max_user_namespaces" in gaps
+
+
+def test_no_network_namespaces_matters_only_without_network(template):
+    assert "--allow-network" in gaps_without("net", template, allow_network=False)
+    assert gaps_without("net", template, allow_network=True) == "[]\n"
+
+
+@pytest.mark.parametrize(("abi", "cause"), [(0, "offers no Landlock"), (1, "Landlock ABI is 1")])
+def test_missing_or_old_landlock_is_refused(monkeypatch, abi, cause):
+    monkeypatch.setattr(landlock, "abi_version", lambda: abi)
+    with pytest.raises(Refusal, match=cause) as raised:
+        probe.require_support(allow_network=False)
+    assert raised.value.code == "sandbox_unavailable"
+    assert "wsl --update" in raised.value.hint
+
+
+def test_apparmor_is_named_where_it_restricts_namespaces(monkeypatch, tmp_path):
+    (tmp_path / "switch").write_text("1\n")
+    monkeypatch.setattr(probe, "APPARMOR_SWITCH", tmp_path / "switch")
+    assert "Ubuntu 24.04" in probe.gap_for(f"{NOT_CONFINED_MESSAGE}set up the mounts: Operation not permitted").fix

@@ -1,0 +1,241 @@
+"""Bringing a worktree's work into the main tree."""
+
+import errno
+import os
+import signal
+
+import pytest
+
+from csa.changes.content_store import Vault
+from csa.changes.file_state import MAX_COPY_BYTES
+from csa.tasks.recovery import roll_back_apply
+from csa.worktrees import transaction
+from csa.worktrees.leftovers import leftovers_after, read_steps
+from tests.support.attempts import Task, contents, refusal, sh
+from tests.support.repos import commit, git, write
+
+LINES = "".join(f"line {number}\n" for number in range(20))
+EVERY_KIND = (
+    "echo x >> src/app.py; chmod +x src/app.py; mkdir -p a/b; printf '\\0\\1' > a/b/bin; ln -s nowhere link; "
+    "rm -r lib README.md; echo x > lib; mkdir README.md; echo x > README.md/x; rm -r docs"
+)
+
+
+@pytest.fixture
+def task(repo):
+    commit(repo, {"long": LINES})
+    return Task(repo).create()
+
+
+def test_every_kind_of_change_arrives_uncommitted_and_only_once(repo, task):
+    sh(task.tree, f"{EVERY_KIND}; git add -A; git commit -qm mine; head -c {MAX_COPY_BYTES + 1} /dev/zero > large")
+    state = contents(repo / ".git")
+    assert len(task.apply()) == 9
+    assert contents(repo) == contents(task.tree)
+    assert (contents(repo / ".git"), (repo / "docs").exists()) == (state, False)
+    assert task.apply() == []
+
+
+def test_two_tasks_and_the_user_edit_different_parts_of_one_file(repo, task):
+    other = Task(repo, "t2").create()
+    sh(task.tree, "sed -i 's/line 2$/first/' long; chmod +x long")
+    sh(other.tree, "sed -i 's/line 9$/second/' long")
+    sh(repo, "sed -i 's/line 17/mine/' long; chmod 600 long")
+    assert task.apply() == other.apply() == ["long"]
+    expected = LINES.replace("line 2\n", "first\n").replace("line 9", "second").replace("line 17", "mine")
+    assert ((repo / "long").read_text(), (repo / "long").stat().st_mode & 0o777) == (expected, 0o700)
+    assert task.apply() == other.apply() == []
+
+
+@pytest.mark.parametrize(
+    ("worker", "user", "path"),
+    [
+        ("echo a > long", "echo b > long", "long"),
+        ("echo a >> long", "rm long", "long"),
+        ("rm long", "echo b >> long", "long"),
+        ("echo a > new", "echo b > new", "new"),
+        ("printf 'a\\0' > long", "echo b >> long", "long"),
+        ("echo a > new", "mkdir new; echo b > new/a.log", "new"),
+        ("mkdir new; echo a > new/a", "echo b > new", "new/a"),
+        ("mkdir new; echo a > new/a", "ln -s lib new", "new/a"),
+        ("echo a >> docs/d.md", "mv docs moved; ln -s moved docs", "docs/d.md"),
+    ],
+)
+def test_one_conflict_among_three_files_changes_nothing(repo, task, worker, user, path):
+    sh(task.tree, f"echo x >> README.md; echo x >> src/app.py; {worker}")
+    sh(repo, user)
+    before = contents(repo)
+    refused = refusal(task.apply)
+    assert (refused.code, refused.message.rpartition(" in ")[2]) == ("apply_conflict", f"{path}.")
+    assert contents(repo) == before
+
+
+@pytest.mark.parametrize("failing", range(8))
+def test_a_failed_write_is_rolled_back(repo, task, monkeypatch, failing):
+    sh(task.tree, EVERY_KIND)
+    before, folders, calls = contents(repo), sorted(os.listdir(repo)), iter(range(100))
+
+    def replace(source, target, real=os.replace):
+        if next(calls) == failing:
+            raise OSError(errno.ENOSPC, "full")
+        real(source, target)
+
+    monkeypatch.setattr(os, "replace", replace)
+    assert refusal(task.apply).code == "disk_full"
+    assert (contents(repo), sorted(os.listdir(repo))) == (before, folders)
+
+
+@pytest.mark.parametrize("renames", [2, 4, 6])
+def test_a_killed_apply_is_rolled_back_but_for_what_was_saved_since(repo, task, renames):
+    def replace(source, target, real=os.replace):
+        real(source, target)
+        if next(calls) == renames:
+            signal.raise_signal(signal.SIGKILL)
+
+    sh(task.tree, EVERY_KIND)
+    before, calls = contents(repo), iter(range(100))
+    if not (child := os.fork()):
+        try:
+            os.replace = replace
+            task.apply()
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    assert contents(repo) != before
+    (repo / "src/app.py").unlink()
+    write(repo, {"src/app.py": "saved"})
+    assert "rolled back" in roll_back_apply(str(repo))[0]
+    assert contents(repo) == {**before, "src/app.py": ("file", b"saved")}
+
+
+def test_a_file_saved_during_the_apply_is_not_overwritten(repo, task, monkeypatch):
+    sh(task.tree, "echo x >> README.md; echo x >> long")
+    monkeypatch.setattr(transaction.Transaction, "drop_obstructed", lambda _: write(repo, {"long": "saved"}) or [])
+    assert "long was changed by someone else" in refusal(task.apply).message
+    assert ((repo / "long").read_text(), (repo / "README.md").read_text()) == ("saved", "read me\n")
+
+
+def test_a_quota_is_a_full_disk(task, monkeypatch):
+    def over_quota(*_):
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    sh(task.tree, "echo x >> long")
+    monkeypatch.setattr(Vault, "append", over_quota)
+    assert refusal(task.apply).code == "disk_full"
+
+
+def test_a_second_apply_brings_only_what_the_worker_did_since(repo, task):
+    sh(task.tree, "echo 'app = 2' > src/app.py; echo x > new; sed -i 2d long")
+    task.apply()
+    sh(repo, "sed -i 's/line 17/mine/' long")
+    sh(task.tree, "echo 'app = 3' > src/app.py; rm new")
+    assert task.apply() == ["new", "src/app.py"]
+    assert (repo / "src/app.py").read_text() == "app = 3\n" and "mine" in (repo / "long").read_text()
+
+
+@pytest.mark.parametrize("user", ["git restore .; git switch -q other", "echo 'app = 4' > src/app.py"])
+def test_a_second_apply_conflicts_wherever_a_first_would(repo, task, user):
+    sh(repo, "git switch -qc other; echo 'app = 3' > src/app.py; git commit -qam other; git switch -q main")
+    sh(task.tree, "echo 'app = 2' > src/app.py")
+    task.apply()
+    sh(repo, user)
+    assert refusal(task.apply).code == "apply_conflict"
+    assert "src/app.py" in task.unsaved()
+
+
+def test_three_way_marks_what_it_can_and_names_the_rest(repo, task):
+    sh(task.tree, "echo task >> long; echo task > new; printf '\\0' > README.md; echo x >> src/app.py; touch docs/in")
+    sh(repo, "echo mine >> long; echo mine > new; echo mine >> README.md; rm -r docs; echo mine > docs")
+    for written in (["long", "new", "src/app.py"], []):
+        outcome = task.merge(three_way=True)
+        assert (outcome.applied, outcome.conflicts) == (written, ["README.md", "docs/in", "long", "new"])
+        assert "README.md, docs/in" in outcome.warnings[0]
+    marked = "<<<<<<< yours\nmine\n=======\ntask\n>>>>>>> task\n"
+    assert ((repo / "long").read_text(), (repo / "new").read_text()) == (LINES + marked, marked)
+    assert task.unsaved().endswith(": README.md, docs/in")
+
+
+def test_a_reverted_apply_can_be_repeated(repo, task):
+    sh(task.tree, "echo x >> long")
+    task.apply()
+    sh(repo, "git checkout -q long")
+    assert task.apply() == ["long"]
+
+
+def test_seeded_changes_are_not_the_tasks(repo):
+    write(repo, {"notes": LINES, "docs/d.md": "seeded\n"})
+    task = Task(repo).create(include_dirty=True)
+    sh(repo, "git checkout -q docs")
+    sh(task.tree, "echo x >> notes")
+    assert task.diff(stat=True).decode().split("\n")[-2] == " 1 file changed, 1 insertion(+)"
+    assert task.apply() == ["notes"]
+
+
+def test_the_main_tree_keeps_its_own_line_endings(repo):
+    sh(repo, "git config core.autocrlf true")
+    task = Task(repo).create()
+    sh(task.tree, "sed -i s/two/2/ docs/d.md; rm README.md")
+    assert task.apply() == ["README.md", "docs/d.md"]
+    assert (repo / "docs/d.md").read_bytes() == b"one\n2\nthree\n"
+
+
+def test_leftovers_stay_behind_unless_they_hold_work(repo, task):
+    sh(task.tree, "echo work >> src/app.py; mkfifo pipe; mkdir __pycache__; echo x > __pycache__/a; echo x > a.log")
+    skip = {}
+    for _ in range(2):
+        before = read_steps(str(task.tree), task.folder, ())
+        sh(task.tree, "echo formatted >> src/app.py; echo x >> report; echo x >> edited")
+        skip = leftovers_after(before, read_steps(str(task.tree), task.folder, ()), skip)
+    sh(task.tree, "echo mine >> edited")
+    task.note_leftovers(skip)
+    assert b"report" not in task.diff()
+    outcome = task.merge()
+    assert (outcome.applied, outcome.left_behind) == (
+        ["edited", "src/app.py"],
+        ["__pycache__/a", "a.log", "pipe", "report"],
+    )
+    assert task.unsaved() is None
+
+
+def test_a_crowded_folder_and_a_staged_version_are_named_too(task):
+    sh(task.tree, "mkdir build; touch $(seq -f build/%g 99); echo x >> long; git add long; git show HEAD:long > long")
+    outcome = task.merge()
+    assert outcome.left_behind == ["build/"] and "another version of long" in outcome.warnings[1]
+
+
+@pytest.mark.parametrize("then", ["", "git worktree prune", "cp -a . ../copy"])
+def test_a_task_follows_its_repository(repo, task, then):
+    sh(task.tree, "echo x >> long")
+    moved = Task(repo.rename(repo.with_name("moved")))
+    sh(moved.root, then)
+    for one in (moved, Task(repo.with_name("copy"))):
+        if one.root.exists():
+            assert one.apply() == ["long"]
+            assert git(one.tree, "status", "--porcelain") == " M long\n"
+            assert str(one.tree) in git(one.root, "worktree", "list")
+    assert not repo.exists()
+
+
+def test_a_missing_worktree_never_means_the_main_tree(task):
+    (task.tree / ".git").unlink()
+    assert (refusal(task.apply).code, task.diff()) == ("workdir_gone", b"")
+
+
+def test_a_secret_is_applied_but_not_recorded(repo, task):
+    sh(task.tree, "umask 77; echo hunter1 > .env")
+    assert task.apply() == [".env"]
+    assert ((repo / ".env").read_text(), (repo / ".env").stat().st_mode & 0o777) == ("hunter1\n", 0o600)
+    assert not any(b"hunter" in content for _, content in contents(task.folder).values())
+    assert task.unsaved() is None
+
+
+def test_records_on_another_file_system_still_allow_an_apply(repo, task, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if (".agent-runs" in source) != (".agent-runs" in target):
+            raise OSError(errno.EXDEV, "another file system")
+        real(source, target)
+
+    sh(task.tree, EVERY_KIND)
+    monkeypatch.setattr(os, "replace", replace)
+    task.apply()
+    assert contents(repo) == contents(task.tree)

@@ -1,0 +1,139 @@
+"""What `clean` sets aside, and what it destroys."""
+
+import errno
+import os
+import time
+
+import pytest
+
+from csa.store.locks import FolderLock
+from csa.tasks.clean import clean, purge, undo
+from tests.support.attempts import Task, contents, refusal, sh
+from tests.support.repos import commit, git, write
+
+MESS = (
+    "echo one > first; git add first; git commit -qm first; echo staged >> README.md; git add README.md; "
+    "git show HEAD:README.md > README.md; rm lib/util.py; chmod +x src/app.py; echo s > .env; ln -s nowhere link; "
+    "mkdir build __pycache__; echo r > build/report; echo n > __pycache__/notes"
+)
+COLLECT = "git reflog expire --expire=now --all; git worktree prune; git gc -q --prune=now"
+
+
+def everything(task):
+    views = ("status --porcelain --ignored", "log --format=%H", "diff --cached", "symbolic-ref HEAD")
+    return contents(task.tree), task.diff(), [git(task.tree, *view.split()) for view in views]
+
+
+def set_aside(repo):
+    return list((repo / ".agent-runs").glob("*/.[ad]*"))
+
+
+def test_a_task_comes_back_whole_whatever_git_has_collected_since(repo):
+    task = Task(repo).create()
+    sh(task.tree, MESS)
+    before = everything(task)
+    task.discard()
+    assert git(repo, "branch") == "* main\n" and len(git(repo, "worktree", "list").splitlines()) == 1
+    (tree,) = (repo / ".agent-runs/wt").iterdir()
+    assert sorted(contents(tree)) == [".env", "__pycache__/notes", "build/report", "link", "src/app.py"]
+    assert tree.stat().st_mode & 0o077 == 0
+    sh(repo, f"git rm -rq docs; git commit -q --amend -m other; git clean -fdxq; {COLLECT}")
+    task.root = repo.rename(repo.with_name("moved"))
+    task = Task(task.root)
+    task.undo()
+    assert everything(task) == before
+    assert (set_aside(task.root), git(task.root, "for-each-ref", "refs/csa")) == ([], "")
+
+
+@pytest.mark.parametrize("step", ["lock_registration", "drop_copies", "unregister", "delete_branch"])
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_removal_that_is_cut_short_can_be_finished_or_undone(repo, monkeypatch, step, finished):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    task = Task(repo).create()
+    sh(task.tree, MESS)
+    before = everything(task)
+    with monkeypatch.context() as patch:
+        patch.setattr(f"csa.worktrees.set_aside.{step}", fail)
+        assert "full" in clean(str(repo), ["t1"], discard=True).warnings[0]
+    if finished:
+        assert clean(str(repo)).warnings == [] and git(repo, "branch") == "* main\n"
+    task.undo()
+    assert everything(task) == before
+
+
+def test_only_dependencies_that_nobody_edited_are_destroyed(repo):
+    commit(repo, {".gitignore": "node_modules\nenv\ntarget\n", "package.json": "{}"})
+    task = Task(repo).create()
+    remade = {"node_modules/a/i.js": "", "env/pyvenv.cfg": "", "env/lib/a.py": "", "target/a": ""}
+    kept = {"node_modules/workers/i.js": "", "node_modules/notes": "", "env/notes": "", "docs/node_modules/a/i.js": ""}
+    write(task.tree, {**remade, **kept, "target/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"})
+    task.note_call(command="cd node_modules && echo > workers/i.js")
+    task.finish()
+    finished_at = time.time()
+    while (
+        not (task.tree / "node_modules/users/i.js").exists()
+        or (task.tree / "node_modules/users/i.js").stat().st_ctime <= finished_at
+    ):
+        write(task.tree, {"node_modules/users/i.js": ""})
+    task.discard()
+    task.undo()
+    assert contents(task.tree).keys() - contents(repo).keys() == {*kept, "node_modules/users/i.js"}
+
+
+def test_seeded_files_that_the_user_has_since_reset_come_back(repo):
+    mine = {"notes": "mine\n", "src/app.py": "app = 2\n", ".env": "s", ".worktreeinclude": ".env"}
+    write(repo, mine)
+    task = Task(repo).create(include_dirty=True)
+    sh(repo, "git checkout -q .; rm notes .env")
+    assert clean(str(repo)).removed == ["t1"]
+    task.undo()
+    assert {name: (task.tree / name).read_text() for name in mine} == mine
+
+
+def test_an_id_can_be_used_again_and_undo_replaces_nothing(repo):
+    for text in ("first", "second"):
+        task = Task(repo).create()
+        write(task.tree, {"work": text})
+        task.discard()
+    task.undo()
+    assert (task.tree / "work").read_text() == "second"
+    assert refusal(task.undo).code == "task_exists"
+    task.discard()
+    sh(repo, "git commit -q --allow-empty -m later; git branch csa/t1")
+    assert refusal(task.undo).code == "branch_exists"
+
+
+def test_purge_and_age_destroy_what_is_set_aside(repo, monkeypatch):
+    for name in ("a", "b", "c"):
+        Task(repo, name).create().discard()
+    assert purge(str(repo), ["a"], dry_run=True).purged == purge(str(repo), ["a"]).purged == ["a"]
+    assert "c, b" in refusal(undo, str(repo), ["a"]).hint
+    now = time.time()
+    for days, purged in ((29, []), (31, ["b", "c"])):
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * 86_400)
+        assert clean(str(repo)).purged == purged
+    assert (set_aside(repo), git(repo, "for-each-ref", "refs/csa")) == ([], "")
+
+
+def test_a_task_that_cannot_be_moved_stays_whole_and_stops_no_other(repo, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if source.endswith("wt/stuck"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        real(source, target)
+
+    stuck, _ = Task(repo, "stuck").create(), Task(repo, "free").create()
+    monkeypatch.setattr(os, "replace", replace)
+    cleaning = clean(str(repo))
+    assert (cleaning.removed, [kept.task for kept in cleaning.kept]) == (["free"], ["stuck"])
+    assert stuck.apply() == []
+
+
+def test_scratch_folders_are_removed(repo):
+    scratch = (".review-x/a", "claude/.new/a", "claude/.gone-1/a", "wt/.t.removed/a", "wt/.applying/new0")
+    write(repo / ".agent-runs", dict.fromkeys(scratch, ""))
+    write(repo / ".agent-runs", {".review-busy/a": ""})
+    with FolderLock(f"{repo}/.agent-runs/.review-busy"):
+        clean(str(repo))
+    assert list(contents(repo / ".agent-runs")) == [".review-busy/a"]
