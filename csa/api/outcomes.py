@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from csa.store.records import Changes, load_changes
+from csa.store.records import ChangesFile, load_changes
 from csa.tasks.describe import describe_result
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 from csa.types.permission import PermissionRequest
 
 EVENT_TYPES = ("permission.requested", "permission.resolved", "message", "tool", "finished")
@@ -44,9 +44,9 @@ class Event:
     result: Result | None = None
 
 
-def result_of(state: State) -> Result:
+def result_of(state: TaskState) -> Result:
     record = describe_result(state)
-    changes = load_changes(state.attempt_folder) or Changes(out_of_scope=record["out_of_scope"])
+    changes = load_changes(state.attempt_folder) or ChangesFile(out_of_scope=record["out_of_scope"])
     same = ("task", "status", "reason", "error", "hint", "structured_output", "denials", "cost_usd")
     whole: dict[str, Any] = {"changed": changes.changed, "out_of_scope": changes.out_of_scope}
     return Result(**{name: record[name] for name in same}, **whole, text=record["result"], record=record)

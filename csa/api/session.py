@@ -18,7 +18,7 @@ from csa.store.records import ENDING, mark_reported
 from csa.tasks import control
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices
-from csa.tasks.reconcile import State, require
+from csa.tasks.reconcile import TaskState, require
 from csa.tasks.resume import resume
 from csa.tasks.start import start
 from csa.tasks.transcript import Transcript
@@ -124,7 +124,7 @@ class Session:
         if self._relay is not None and self._relay is not threading.current_thread():
             self._relay.join()
 
-    def _state(self) -> State:
+    def _state(self) -> TaskState:
         return require(self._location.root, self.task)
 
     def _relay_attempt(self, launched: Launched, outcome: Future[Result]) -> None:
@@ -138,7 +138,7 @@ class Session:
             outcome.set_exception(error)
         launched.launcher.wait()
 
-    def _relay_events(self, launched: Launched) -> State:
+    def _relay_events(self, launched: Launched) -> TaskState:
         decisions, transcript = Tail(f"{launched.folder.attempt(launched.number)}/permissions.jsonl"), None
         for state in control.follow(launched.folder, launched.number, logs=True):
             if transcript is None and state.task is not None:

@@ -12,10 +12,10 @@ from hashlib import sha256
 from itertools import chain, filterfalse
 
 from csa.changes.blobs import blob_id
-from csa.changes.classify import Survey
-from csa.changes.content_store import Vault
-from csa.changes.file_state import MAX_COPY_BYTES, MAX_DIGEST_BYTES, OTHER, Image, git_mode, read_image, read_small
-from csa.changes.index_copy import Checkout, matching_rules
+from csa.changes.classify import Classification
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import MAX_COPY_BYTES, MAX_DIGEST_BYTES, OTHER, FileState, git_mode, read_small, read_state
+from csa.changes.index_copy import IndexCopy, matching_rules
 from csa.changes.walk import SIGNATURE, Walker, outwait, paths_containing, take_signatures
 from csa.git.run import GitError, join_paths, split_paths
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, protector
@@ -42,18 +42,18 @@ def examining(action: str) -> Iterator[None]:
 
 
 class Table(Record):
-    """A mapping from paths to rows of one width, as two entries of a vault."""
+    """A mapping from paths to rows of one width, as two entries of a content store."""
 
-    paths: Image
-    rows: Image
+    paths: FileState
+    rows: FileState
 
 
 class Manifest(Record):
-    checkouts: list[Checkout]
-    ignore_files: dict[str, Image]
-    vouched: Image
-    young: Image
-    dirty: Image
+    checkouts: list[IndexCopy]
+    ignore_files: dict[str, FileState]
+    vouched: FileState
+    young: FileState
+    dirty: FileState
     signatures: Table
     images: Table
 
@@ -65,10 +65,10 @@ class Baseline:
     whose content was read.
     """
 
-    def __init__(self, tree: str, folder: str, vault: Vault, manifest: Manifest) -> None:
+    def __init__(self, tree: str, folder: str, contents: ContentStore, manifest: Manifest) -> None:
         self.tree = tree
         self.folder = folder
-        self.vault = vault
+        self.contents = contents
         self.walker = Walker(tree)
         self.checkouts = {checkout.prefix: checkout for checkout in manifest.checkouts}
         self.vouched: set[str] = set()
@@ -82,7 +82,7 @@ class Baseline:
     def save(self, folder: str, name: str = NAME) -> None:
         with examining("save the baseline"):
             os.makedirs(folder, 0o700, exist_ok=True)
-            self.vault.save(f"{folder}/{name}.bin", self._manifest)
+            self.contents.save(f"{folder}/{name}.bin", self._manifest)
 
     def move_to(self, tree: str, folder: str) -> None:
         self.tree, self.folder, self.walker = tree, folder, Walker(tree)
@@ -96,7 +96,7 @@ class Baseline:
             self.signatures.update(take_signatures(self.tree, [path]))
 
     def close(self) -> None:
-        self.vault.close()
+        self.contents.close()
 
     def walk(self) -> tuple[list[str], set[str]]:
         """The files that exist now and that git does not vouch for, and the vouched ones that no longer exist."""
@@ -116,10 +116,10 @@ class Baseline:
     def ignored_among(self, paths: Iterable[str]) -> set[str]:
         ignored: set[str] = set()
         for prefix, inside in self.by_checkout(path for path in paths if not self.is_tracked(path)).items():
-            excludes = self.vault.read(self.checkouts[prefix].git_files["info/exclude"])
+            excludes = self.contents.read(self.checkouts[prefix].git_files["info/exclude"])
             rule_files = {
-                path.removeprefix(prefix): self.vault.read(image)
-                for path, image in self._manifest.ignore_files.items()
+                path.removeprefix(prefix): self.contents.read(state)
+                for path, state in self._manifest.ignore_files.items()
                 if path.startswith(prefix)
             }
             ignored.update(prefix + path for path in matching_rules(inside, excludes, rule_files))
@@ -138,19 +138,19 @@ class Baseline:
 def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int = MAX_DIGEST_BYTES) -> Baseline:
     """Examines `tree` and saves the result in `folder`. `digest_bytes` bounds the reading of files too big to save."""
     tree = os.path.abspath(tree)
-    vault = Vault(folder)
+    contents = ContentStore(folder)
     with examining("take the baseline"):
-        survey = Survey(tree, vault)
+        classified = Classification(tree, contents)
         wholly_vouched = {
-            prefix: files for prefix, files in survey.by_folder.items() if survey.vouched.issuperset(files)
+            prefix: files for prefix, files in classified.by_folder.items() if classified.vouched.issuperset(files)
         }
-        signatures = take_signatures(tree, _unvouched(survey.by_folder, wholly_vouched, survey.vouched))
+        signatures = take_signatures(tree, _unvouched(classified.by_folder, wholly_vouched, classified.vouched))
         # Contents are read only after this, so a write that shares its ctime with a signature is still in the copy.
         outwait(signatures.values())
-        images = save_copies(tree, survey, signatures, vault, digest_bytes)
-        baseline = Baseline(tree, folder, vault, _describe(survey, wholly_vouched, signatures, images, vault))
-    baseline.vouched, baseline.clean, baseline.dirty = survey.vouched, survey.clean, set(survey.dirty)
-    baseline.signatures, baseline.images, baseline.walker = signatures, images, survey.walker
+        images = save_copies(tree, classified, signatures, contents, digest_bytes)
+        baseline = Baseline(tree, folder, contents, _describe(classified, wholly_vouched, signatures, images, contents))
+    baseline.vouched, baseline.clean, baseline.dirty = classified.vouched, classified.clean, set(classified.dirty)
+    baseline.signatures, baseline.images, baseline.walker = signatures, images, classified.walker
     baseline.wholly_vouched = wholly_vouched
     with examining("take the baseline"):
         _require_visible(baseline)
@@ -176,39 +176,43 @@ def _unvouched(by_folder: ByFolder, wholly_vouched: ByFolder, vouched: set[str])
 
 
 def _describe(
-    survey: Survey, wholly_vouched: ByFolder, signatures: dict[str, bytes], images: dict[str, bytes], vault: Vault
+    classified: Classification,
+    wholly_vouched: ByFolder,
+    signatures: dict[str, bytes],
+    images: dict[str, bytes],
+    contents: ContentStore,
 ) -> Manifest:
-    def keep_paths(paths: Iterable[str]) -> Image:
-        return vault.keep(join_paths(list(paths)))
+    def keep_paths(paths: Iterable[str]) -> FileState:
+        return contents.keep(join_paths(list(paths)))
 
     def keep_table(table: dict[str, bytes]) -> Table:
-        return Table(keep_paths(table), vault.keep(b"".join(table.values())))
+        return Table(keep_paths(table), contents.keep(b"".join(table.values())))
 
-    young = () if survey.clean is survey.vouched else survey.clean - survey.vouched
+    young = () if classified.clean is classified.vouched else classified.clean - classified.vouched
     # The walk's order is much quicker to go through than the set's.
-    others = filter(survey.vouched.__contains__, _in_other_folders(survey.by_folder, wholly_vouched))
+    others = filter(classified.vouched.__contains__, _in_other_folders(classified.by_folder, wholly_vouched))
     vouched = chain(*wholly_vouched.values(), others)
-    paths = keep_paths(vouched), keep_paths(young), keep_paths(survey.dirty)
-    return Manifest(survey.checkouts, survey.ignore_files, *paths, keep_table(signatures), keep_table(images))
+    paths = keep_paths(vouched), keep_paths(young), keep_paths(classified.dirty)
+    return Manifest(classified.checkouts, classified.ignore_files, *paths, keep_table(signatures), keep_table(images))
 
 
 def load_baseline(tree: str, folder: str, *, name: str = NAME) -> Baseline:
     with examining("load the saved baseline"):
-        vault, saved = Vault.load(f"{folder}/{name}.bin")
+        contents, saved = ContentStore.load(f"{folder}/{name}.bin")
         manifest = Manifest.from_json(saved)
-        baseline = Baseline(os.path.abspath(tree), folder, vault, manifest)
-        baseline.vouched = set(split_paths(vault.read(manifest.vouched)))
-        baseline.clean = baseline.vouched.union(split_paths(vault.read(manifest.young)))
-        baseline.dirty = set(split_paths(vault.read(manifest.dirty)))
-        baseline.signatures = _read_table(vault, manifest.signatures, SIGNATURE.size)
-        baseline.images = _read_table(vault, manifest.images, ROW.size)
+        baseline = Baseline(os.path.abspath(tree), folder, contents, manifest)
+        baseline.vouched = set(split_paths(contents.read(manifest.vouched)))
+        baseline.clean = baseline.vouched.union(split_paths(contents.read(manifest.young)))
+        baseline.dirty = set(split_paths(contents.read(manifest.dirty)))
+        baseline.signatures = _read_table(contents, manifest.signatures, SIGNATURE.size)
+        baseline.images = _read_table(contents, manifest.images, ROW.size)
     return baseline
 
 
-def _read_table(vault: Vault, table: Table, width: int) -> dict[str, bytes]:
-    rows = vault.read(table.rows)
+def _read_table(contents: ContentStore, table: Table, width: int) -> dict[str, bytes]:
+    rows = contents.read(table.rows)
     cut = (rows[start : start + width] for start in range(0, len(rows), width))
-    return dict(zip(split_paths(vault.read(table.paths)), cut, strict=True))
+    return dict(zip(split_paths(contents.read(table.paths)), cut, strict=True))
 
 
 def discard_baseline(folder: str) -> None:
@@ -219,22 +223,26 @@ def discard_baseline(folder: str) -> None:
 
 MAX_SAVED_BYTES = 256 << 20
 
-# An image in little space: mode, size, offset in the vault or -1, digest.
+# A state in little space: mode, size, offset in the store or -1, digest.
 ROW = struct.Struct("<Iqq32s")
 _MAYBE_PROTECTED = "|".join(map(re.escape, (*PROTECTED_FOLDERS, *PROTECTED_FILES, ".env")))
 
 
-def unpack_image(row: bytes) -> Image:
+def unpack_state(row: bytes) -> FileState:
     mode, size, offset, digest = ROW.unpack(row)
-    return Image(mode, size, digest.hex(), None if offset < 0 else offset)
+    return FileState(mode, size, digest.hex(), None if offset < 0 else offset)
 
 
-def save_copies(tree: str, survey: Survey, signatures: dict[str, bytes], vault: Vault, spare: int) -> dict[str, bytes]:
+def save_copies(
+    tree: str, classified: Classification, signatures: dict[str, bytes], contents: ContentStore, spare: int
+) -> dict[str, bytes]:
     """A row for each file that was read. Files too large or too many to save get a digest, up to `spare` bytes."""
     rows: dict[str, bytes] = {}
-    pointers = [path for path in survey.named(".git") if path in signatures]
-    unsaved = _save_small(tree, [*survey.dirty, *survey.untracked], survey.dirty, signatures, vault, rows)
-    for path in _protected(survey, signatures, rows) + pointers:
+    pointers = [path for path in classified.named(".git") if path in signatures]
+    unsaved = _save_small(
+        tree, [*classified.dirty, *classified.untracked], classified.dirty, signatures, contents, rows
+    )
+    for path in _protected(classified, signatures, rows) + pointers:
         _digest(tree, path, signatures[path], MAX_COPY_BYTES, rows)
     for size, path in sorted(unsaved):
         _digest(tree, path, signatures[path], spare, rows)
@@ -247,7 +255,7 @@ def _save_small(
     paths: list[str],
     blobs: dict[str, str],
     signatures: dict[str, bytes],
-    vault: Vault,
+    contents: ContentStore,
     rows: dict[str, bytes],
 ) -> list[tuple[int, str]]:
     """Returns the size and path of each file that did not fit."""
@@ -268,7 +276,7 @@ def _save_small(
             continue
         offset = -1
         if path not in blobs or not _is_blob(content, blobs[path]):
-            offset = vault.append(content)
+            offset = contents.append(content)
             room -= size
         rows[path] = ROW.pack(mode, len(content), offset, sha256(content).digest())
     return unsaved
@@ -279,16 +287,16 @@ def _is_blob(content: bytes, blob: str) -> bool:
     return bool(blob) and blob_id(content, algorithm) == blob
 
 
-def _protected(survey: Survey, signatures: dict[str, bytes], rows: dict[str, bytes]) -> list[str]:
+def _protected(classified: Classification, signatures: dict[str, bytes], rows: dict[str, bytes]) -> list[str]:
     """The ignored files that are protected. They may hold secrets, so they get a digest and no copy."""
     return [
         path
-        for path in paths_containing(_MAYBE_PROTECTED, survey.listing)
-        if path in signatures and path not in rows and path not in survey.clean and protector(path, ignored=True)
+        for path in paths_containing(_MAYBE_PROTECTED, classified.listing)
+        if path in signatures and path not in rows and path not in classified.clean and protector(path, ignored=True)
     ]
 
 
 def _digest(tree: str, path: str, signature: bytes, limit: int, rows: dict[str, bytes]) -> None:
-    image, _ = read_image(f"{tree}/{path}", signature, limit)
-    if image.is_exact:
-        rows[path] = ROW.pack(image.mode, image.size, -1, bytes.fromhex(image.digest))
+    state, _ = read_state(f"{tree}/{path}", signature, limit)
+    if state.is_exact:
+        rows[path] = ROW.pack(state.mode, state.size, -1, bytes.fromhex(state.digest))

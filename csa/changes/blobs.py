@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from hashlib import sha256
 
-from csa.changes.file_state import MAX_COPY_BYTES, Image, image_of, unread_image
+from csa.changes.file_state import MAX_COPY_BYTES, FileState, state_of, unread_state
 from csa.changes.index_copy import PrivateGit
 from csa.system.files import CHUNK
 
@@ -21,29 +21,29 @@ def blob_id(content: bytes, algorithm: str) -> str:
     return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
-def is_checkout_of(before: Image | None, after: Image | None, content: bytes | None) -> bool:
+def is_checkout_of(before: FileState | None, after: FileState | None, content: bytes | None) -> bool:
     """Whether a file is still what its blob was made from, where git's conversion of mixed line endings hid that."""
     if before is None or after is None or content is None or before.is_exact:
         return False
     normalised = content.replace(b"\r\n", b"\n")
     return any(
-        before == unread_image(after.mode, after.size, blob_id(normalised, algorithm))
+        before == unread_state(after.mode, after.size, blob_id(normalised, algorithm))
         for algorithm in ("sha1", "sha256")
     )
 
 
-def is_in_lfs(pointer: bytes, image: Image) -> bool:
+def is_in_lfs(pointer: bytes, state: FileState) -> bool:
     """Whether a blob is Git LFS's pointer to this content."""
     found = re.fullmatch(_LFS_POINTER, pointer)
-    return found is not None and (found[1].decode(), int(found[2])) == (image.digest, image.size)
+    return found is not None and (found[1].decode(), int(found[2])) == (state.digest, state.size)
 
 
-def read_checked_out(private: PrivateGit, paths: list[str]) -> Iterator[tuple[str, tuple[Image, bytes | None]]]:
+def read_checked_out(private: PrivateGit, paths: list[str]) -> Iterator[tuple[str, tuple[FileState, bytes | None]]]:
     """What each of these files held when it last matched the index."""
     entries = _index_entries(private, paths)
     blobs = read_blobs(private, [(int(mode, 8), blob) for mode, blob, _, _ in entries])
     for (mode, blob, path, size), found in zip(entries, blobs, strict=True):
-        yield path, _as_checked_out(*found, int(size)) or (unread_image(int(mode, 8), int(size), blob), None)
+        yield path, _as_checked_out(*found, int(size)) or (unread_state(int(mode, 8), int(size), blob), None)
 
 
 def read_staged(private: PrivateGit, paths: list[str]) -> dict[str, bytes]:
@@ -61,8 +61,8 @@ def _index_entries(private: PrivateGit, paths: list[str]) -> list[tuple[str, ...
     return [match.groups() for match in re.finditer(_INDEX_ENTRY, listing) if match[3] in wanted]
 
 
-def read_blobs(private: PrivateGit, blobs: list[tuple[int, str]]) -> Iterator[tuple[Image, bytes | None]]:
-    """An image for each mode and blob id, and the content if it is small enough. A missing blob is unread."""
+def read_blobs(private: PrivateGit, blobs: list[tuple[int, str]]) -> Iterator[tuple[FileState, bytes | None]]:
+    """A state for each mode and blob id, and the content if it is small enough. A missing blob is unread."""
     asked = "".join(f"{blob}\n" for _, blob in blobs).encode()
     with private.start("cat-file", "--batch", "--buffer", stdin=asked, stdout=subprocess.PIPE) as job:
         for mode, blob in blobs:
@@ -74,21 +74,21 @@ def read_blobs(private: PrivateGit, blobs: list[tuple[int, str]]) -> Iterator[tu
                 digest.update(chunk)
                 chunks += [chunk] if size <= MAX_COPY_BYTES else []
             if len(header) == 3 and job.pipe.read(1):
-                yield Image(mode, size, digest.hexdigest()), b"".join(chunks) if size <= MAX_COPY_BYTES else None
+                yield FileState(mode, size, digest.hexdigest()), b"".join(chunks) if size <= MAX_COPY_BYTES else None
             else:
-                yield unread_image(mode, 0, blob), None
+                yield unread_state(mode, 0, blob), None
 
 
-def _as_checked_out(image: Image, blob: bytes | None, size_on_disk: int) -> tuple[Image, bytes | None] | None:
+def _as_checked_out(state: FileState, blob: bytes | None, size_on_disk: int) -> tuple[FileState, bytes | None] | None:
     """The form of a blob that has the size which the index noted for its file, if csa knows one."""
-    if image.is_exact and image.size % _INDEX_SIZE_LIMIT == size_on_disk:
-        return image, blob
+    if state.is_exact and state.size % _INDEX_SIZE_LIMIT == size_on_disk:
+        return state, blob
     if blob is None:
         return None
     if pointer := re.fullmatch(_LFS_POINTER, blob):
-        return Image(image.mode, int(pointer[2]), pointer[1].decode()), None
+        return FileState(state.mode, int(pointer[2]), pointer[1].decode()), None
     converted = with_crlf(blob)
-    return (image_of(image.mode, converted), converted) if len(converted) == size_on_disk else None
+    return (state_of(state.mode, converted), converted) if len(converted) == size_on_disk else None
 
 
 def with_crlf(text: bytes) -> bytes:

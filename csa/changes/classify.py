@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from itertools import chain
 
 from csa.changes.blobs import read_staged
-from csa.changes.content_store import Vault
-from csa.changes.file_state import MAX_COPY_BYTES, Image
-from csa.changes.git_state import read_controls
-from csa.changes.index_copy import Checkout, PrivateGit, copy_checkout, private_git
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import MAX_COPY_BYTES, FileState
+from csa.changes.git_state import read_git_state
+from csa.changes.index_copy import IndexCopy, PrivateGit, copy_checkout, private_git
 from csa.changes.walk import Walker, paths_containing
-from csa.git.config import Settings
+from csa.git.config import GitConfig
 from csa.git.queries import ask
 from csa.git.run import GitError, find_git_dirs, split_paths
 from csa.system.files import read_regular
@@ -21,23 +21,23 @@ _CONVERTS = rb"\bident\b|working-tree-encoding"
 _CONVERTED_FILES = (":(exclude,attr:!filter !ident !working-tree-encoding)", ":(exclude,attr:filter=lfs)")
 
 
-class Survey:
+class Classification:
     """Paths are relative to the tree.
 
     `clean` files exist and match the index. `dirty` has every other tracked path, with its blob where the file may
     still equal it. `listing` is `files` as one NUL-terminated text, for searching.
     """
 
-    def __init__(self, tree: str, vault: Vault) -> None:
+    def __init__(self, tree: str, contents: ContentStore) -> None:
         self._tree = tree
-        self._vault = vault
+        self._contents = contents
         self.walker = Walker(tree)
-        self.checkouts: list[Checkout] = []
+        self.checkouts: list[IndexCopy] = []
         self.clean: set[str] = set()
         self.vouched: set[str] = set()
         self.dirty: dict[str, str] = {}
         self.untracked: list[str] = []
-        self.ignore_files: dict[str, Image] = {}
+        self.ignore_files: dict[str, FileState] = {}
         self._nested: set[str] = set()
         with self._surveying(""):
             self.by_folder = self.walker.list_by_folder()
@@ -46,14 +46,14 @@ class Survey:
             self.listing = "\0".join([*self.files, ""])
             self._git_names = paths_containing(r"\.git(?:ignore|attributes)?(?=\0)", self.listing)
         for path in self.named(".gitignore"):
-            self.ignore_files[path] = vault.keep(read_regular(f"{tree}/{path}", MAX_COPY_BYTES, follow=False))
+            self.ignore_files[path] = contents.keep(read_regular(f"{tree}/{path}", MAX_COPY_BYTES, follow=False))
         for marker in sorted(self.named(".git"), key=len):
-            self._survey_nested(marker.removesuffix(".git"))
+            self._classified_nested(marker.removesuffix(".git"))
 
     def named(self, name: str) -> list[str]:
         return [path for path in self._git_names if path.rpartition("/")[2] == name]
 
-    def _survey_nested(self, prefix: str) -> None:
+    def _classified_nested(self, prefix: str) -> None:
         if prefix and (prefix[:-1] in self.dirty or prefix in self._nested):
             try:
                 with self._surveying(prefix):
@@ -68,17 +68,17 @@ class Survey:
         folder = f"{self._tree}/{prefix}"
         if not (folders := find_git_dirs(folder)):
             raise GitError(f"{folder} is not the top of a git repository")
-        settings = Settings(folder, folders[0])
-        checkout = copy_checkout(prefix, *folders, settings, self._vault)
+        settings = GitConfig(folder, folders[0])
+        checkout = copy_checkout(prefix, *folders, settings, self._contents)
         with (
-            private_git(self._tree, checkout, self._vault) as private,
+            private_git(self._tree, checkout, self._contents) as private,
             private.start_comparing("--raw", "--no-abbrev") as differing,
             private.start("ls-files", "-z", "--others", "--exclude-standard") as others,
             private.start("ls-files", "-z", "-v") as tracked,
         ):
             yield
             hooks_path = settings.get("core.hookspath")
-            checkout.controls = read_controls(folder, *folders, settings, hooks_path=hooks_path, nested=bool(prefix))
+            checkout.controls = read_git_state(folder, *folders, settings, hooks_path=hooks_path, nested=bool(prefix))
             plain, flagged = _parse_tracked(tracked.finish(), prefix)
             dirty = _parse_differing(differing.finish(), prefix)
             untracked = _under(prefix, split_paths(others.finish()))
@@ -91,9 +91,9 @@ class Survey:
         left_out = [path for path in flagged if f"/{path}".endswith("/.gitignore") and path not in self._present]
         if left_out:
             staged = read_staged(private, [path.removeprefix(prefix) for path in left_out])
-            self.ignore_files.update({prefix + path: self._vault.keep(rules) for path, rules in staged.items()})
+            self.ignore_files.update({prefix + path: self._contents.keep(rules) for path, rules in staged.items()})
 
-    def _record(self, checkout: Checkout, plain: set[str], dirty: dict[str, str], untracked: list[str]) -> None:
+    def _record(self, checkout: IndexCopy, plain: set[str], dirty: dict[str, str], untracked: list[str]) -> None:
         # Git may find files that the walk did not: those in the runs folder, or below an unreadable one.
         dirty.update(dict.fromkeys(plain - self._present, ""))
         plain.difference_update(dirty)
@@ -106,7 +106,7 @@ class Survey:
         # Git lists an unignored repository as its folder, with a final slash.
         self._nested.update(path for path in untracked if path[-1] == "/")
 
-    def _converted(self, prefix: str, common: str, settings: Settings) -> list[str]:
+    def _converted(self, prefix: str, common: str, settings: GitConfig) -> list[str]:
         """The tracked files whose bytes on disk cannot be worked out from their blobs."""
         rule_files = (path for path in self.named(".gitattributes") if path.startswith(prefix))
         rules = b"\n".join(read_regular(f"{self._tree}/{path}", MAX_COPY_BYTES) for path in rule_files)

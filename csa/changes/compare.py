@@ -6,18 +6,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from itertools import compress
 
-from csa.changes.baseline import Baseline, unpack_image
+from csa.changes.baseline import Baseline, unpack_state
 from csa.changes.blobs import is_checkout_of, read_checked_out
 from csa.changes.byproducts import byproduct_test
-from csa.changes.content_store import Vault
+from csa.changes.content_store import ContentStore
 from csa.changes.file_state import (
     MAX_DIGEST_BYTES,
     OTHER,
-    Image,
+    FileState,
     fingerprint,
-    read_image,
-    signature_image,
-    unread_image,
+    read_state,
+    signature_state,
+    unread_state,
 )
 from csa.changes.harmless import harmless_among
 from csa.changes.index_copy import PrivateGit, private_git
@@ -28,15 +28,15 @@ from csa.system.files import parents
 from csa.types.record import Record
 
 MAX_PATCH_BYTES = 512 << 20
-Original = tuple[Image | None, bytes | None]
+Original = tuple[FileState | None, bytes | None]
 
 
 class Change(Record):
-    """One changed file. An image is None where there was no file."""
+    """One changed file. A state is None where there was no file."""
 
     path: str
-    before: Image | None
-    after: Image | None
+    before: FileState | None
+    after: FileState | None
     ignored: bool = False
 
     @property
@@ -45,15 +45,15 @@ class Change(Record):
 
     @property
     def is_copied(self) -> bool:
-        return all(image is None or image.offset is not None for image in (self.before, self.after))
+        return all(state is None or state.offset is not None for state in (self.before, self.after))
 
 
 class Changes:
-    """Changed files in the order of their paths, and the vault that holds their contents."""
+    """Changed files in the order of their paths, and the store that holds their contents."""
 
-    def __init__(self, files: list[Change], vault: Vault) -> None:
+    def __init__(self, files: list[Change], contents: ContentStore) -> None:
         self.files = files
-        self.vault = vault
+        self.contents = contents
 
 
 class Comparison:
@@ -75,7 +75,7 @@ class Comparison:
         self._signatures: dict[str, bytes] = {}
         self._gone: set[str] = set()
         self._private: dict[str, PrivateGit] = {}
-        self.changes = Changes([], Vault(baseline.folder))
+        self.changes = Changes([], ContentStore(baseline.folder))
         with ExitStack() as self._stack:
             suspects = self._find_suspects()
             ignored = self._ignored_among(suspects)
@@ -96,7 +96,7 @@ class Comparison:
     def _git_for(self, prefix: str) -> PrivateGit:
         if prefix not in self._private:
             baseline = self._baseline
-            opened = private_git(baseline.tree, baseline.checkouts[prefix], baseline.vault)
+            opened = private_git(baseline.tree, baseline.checkouts[prefix], baseline.contents)
             self._private[prefix] = self._stack.enter_context(opened)
         return self._private[prefix]
 
@@ -138,13 +138,13 @@ class Comparison:
         targets = set(filter(byproduct_test(byproducts), written))
         meant = {path for path in paths if not targets.isdisjoint([path, *parents(path)])}
         vanished = [change.before for change in self.changes.files if change.before and not change.after]
-        sizes = {image.size for image in vanished if image.size}
-        digests = {image.digest for image in vanished}
+        sizes = {state.size for state in vanished if state.size}
+        digests = {state.digest for state in vanished}
         for path in paths - meant:
             signature = self._signatures.get(path)
             if signature and SIGNATURE.unpack(signature)[1] in sizes:
-                image, _ = read_image(f"{self._baseline.tree}/{path}", signature)
-                if image.digest in digests:
+                state, _ = read_state(f"{self._baseline.tree}/{path}", signature)
+                if state.digest in digests:
                     meant.add(path)
         return meant
 
@@ -155,30 +155,30 @@ class Comparison:
         if fingerprint(before) == fingerprint(after) or is_checkout_of(before, after, new):
             return
         available = (before is None or old is not None) and (after is None or new is not None)
-        copy = available and not ignored and not is_internal(path) and self.changes.vault.size < MAX_PATCH_BYTES
+        copy = available and not ignored and not is_internal(path) and self.changes.contents.size < MAX_PATCH_BYTES
         before, after = self._keep(before, old if copy else None), self._keep(after, new if copy else None)
         self.changes.files.append(Change(path, before, after, ignored))
 
-    def _read(self, path: str, before: Image | None) -> Original:
+    def _read(self, path: str, before: FileState | None) -> Original:
         if signature := self._signatures.get(path):
             # However large a file is, it is read if that may show that it has not changed.
             may_equal = before and before.is_exact and before.size == SIGNATURE.unpack(signature)[1]
             limit = before.size if before and may_equal else MAX_DIGEST_BYTES
-            return read_image(f"{self._baseline.tree}/{path}", signature, limit)
+            return read_state(f"{self._baseline.tree}/{path}", signature, limit)
         return _if_hidden(path, self._signatures), None
 
-    def _keep(self, image: Image | None, content: bytes | None) -> Image | None:
-        return image and image.copy(offset=None if content is None else self.changes.vault.append(content))
+    def _keep(self, state: FileState | None, content: bytes | None) -> FileState | None:
+        return state and state.copy(offset=None if content is None else self.changes.contents.append(content))
 
 
 def _is_folder(signature: bytes | None) -> bool:
     return signature is not None and stat.S_ISDIR(SIGNATURE.unpack(signature)[0])
 
 
-def _if_hidden(path: str, signatures: dict[str, bytes]) -> Image | None:
+def _if_hidden(path: str, signatures: dict[str, bytes]) -> FileState | None:
     """A file below an unreadable folder may well exist, so a patch must neither create nor delete it."""
     is_hidden = any(_is_folder(signatures.get(parent)) for parent in parents(path))
-    return unread_image(OTHER, 0, "hidden") if is_hidden else None
+    return unread_state(OTHER, 0, "hidden") if is_hidden else None
 
 
 def _differing(before: dict[str, bytes], after: dict[str, bytes]) -> set[str]:
@@ -191,27 +191,27 @@ def _differing(before: dict[str, bytes], after: dict[str, bytes]) -> set[str]:
 def read_originals(
     baseline: Baseline, paths: Iterable[str], git_for: Callable[[str], PrivateGit]
 ) -> Iterator[tuple[str, Original]]:
-    """Each path with its image (None if there was no file) and its content (None if that is not to be had)."""
+    """Each path with its state (None if there was no file) and its content (None if that is not to be had)."""
     in_index = []
     for path in paths:
-        image = _recorded_image(baseline, path)
-        if path in baseline.clean or (path in baseline.dirty and image and image.is_exact and image.offset is None):
+        state = _recorded_state(baseline, path)
+        if path in baseline.clean or (path in baseline.dirty and state and state.is_exact and state.offset is None):
             in_index.append(path)
         else:
-            yield path, (image, baseline.vault.find(image) if image else None)
+            yield path, (state, baseline.contents.find(state) if state else None)
     for prefix, inside in baseline.by_checkout(in_index).items():
         missing = {prefix + path for path in inside}
-        for path, (image, content) in read_checked_out(git_for(prefix), inside):
+        for path, (state, content) in read_checked_out(git_for(prefix), inside):
             path = prefix + path
             if path in missing:
                 missing.remove(path)
-                known = _recorded_image(baseline, path) if path in baseline.images else image
-                yield path, (known, content if known and known.digest == image.digest else None)
+                known = _recorded_state(baseline, path) if path in baseline.images else state
+                yield path, (known, content if known and known.digest == state.digest else None)
         for path in missing:
-            yield path, (_recorded_image(baseline, path) or unread_image(OTHER, 0, "lost"), None)
+            yield path, (_recorded_state(baseline, path) or unread_state(OTHER, 0, "lost"), None)
 
 
-def _recorded_image(baseline: Baseline, path: str) -> Image | None:
+def _recorded_state(baseline: Baseline, path: str) -> FileState | None:
     if path in baseline.images:
-        return unpack_image(baseline.images[path])
-    return signature_image(baseline.signatures[path]) if path in baseline.signatures else None
+        return unpack_state(baseline.images[path])
+    return signature_state(baseline.signatures[path]) if path in baseline.signatures else None

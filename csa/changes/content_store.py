@@ -1,6 +1,6 @@
 """Saved contents, out of a worker's reach and checked against their digests when read.
 
-A saved vault is one file: the contents, a JSON manifest, and a trailer that holds the format and the manifest's digest.
+A saved store is one file: the contents, a JSON manifest, and a trailer with the format and the manifest's digest.
 """
 
 import json
@@ -8,7 +8,7 @@ import os
 import struct
 from hashlib import sha256
 
-from csa.changes.file_state import FILE, Image, image_of
+from csa.changes.file_state import FILE, FileState, state_of
 from csa.system.files import CHUNK, nameless_file, replacing, write_all
 from csa.types.record import Record
 
@@ -17,11 +17,11 @@ _MAGIC = b"csavault"
 _TRAILER = struct.Struct("<8sIQ32s")
 
 
-class DamagedVault(ValueError):
+class DamagedStore(ValueError):
     """Saved data that is cut short, altered, or in a format that this version does not know."""
 
 
-class Vault:
+class ContentStore:
     """Contents stay in memory while they are few, and then move to a nameless file, in `folder` if possible."""
 
     def __init__(self, folder: str | None = None) -> None:
@@ -45,23 +45,23 @@ class Vault:
             self._pending = bytearray()
         return offset
 
-    def keep(self, content: bytes) -> Image:
-        return image_of(FILE, content).copy(offset=self.append(content))
+    def keep(self, content: bytes) -> FileState:
+        return state_of(FILE, content).copy(offset=self.append(content))
 
-    def find(self, image: Image) -> bytes | None:
-        """The image's content, or None if it was never kept or has been damaged since."""
-        if image.offset is None:
+    def find(self, state: FileState) -> bytes | None:
+        """The state's content, or None if it was never kept or has been damaged since."""
+        if state.offset is None:
             return None
-        if image.offset >= self._on_disk:
-            start = image.offset - self._on_disk
-            content = bytes(self._pending[start : start + image.size])
+        if state.offset >= self._on_disk:
+            start = state.offset - self._on_disk
+            content = bytes(self._pending[start : start + state.size])
         else:
-            content = b"" if self._descriptor is None else os.pread(self._descriptor, image.size, image.offset)
-        return content if sha256(content).hexdigest() == image.digest else None
+            content = b"" if self._descriptor is None else os.pread(self._descriptor, state.size, state.offset)
+        return content if sha256(content).hexdigest() == state.digest else None
 
-    def read(self, image: Image) -> bytes:
-        if (content := self.find(image)) is None:
-            raise DamagedVault("saved data is damaged")
+    def read(self, state: FileState) -> bytes:
+        if (content := self.find(state)) is None:
+            raise DamagedStore("saved data is damaged")
         return content
 
     def save(self, path: str, manifest: Record) -> None:
@@ -73,21 +73,21 @@ class Vault:
             write_all(target, self._pending + text + _TRAILER.pack(_MAGIC, FORMAT, len(text), sha256(text).digest()))
 
     @classmethod
-    def load(cls, path: str) -> tuple["Vault", object]:
-        """A saved vault, for reading only, and its manifest."""
-        vault = cls()
-        descriptor = vault._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    def load(cls, path: str) -> tuple["ContentStore", object]:
+        """A saved store, for reading only, and its manifest."""
+        contents = cls()
+        descriptor = contents._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         end = os.fstat(descriptor).st_size - _TRAILER.size
         if end < 0:
-            raise DamagedVault(f"{path} is cut short")
+            raise DamagedStore(f"{path} is cut short")
         magic, version, length, digest = _TRAILER.unpack(os.pread(descriptor, _TRAILER.size, end))
         if magic == _MAGIC and version != FORMAT:
-            raise DamagedVault(f"{path} has format {version}, which this version of csa cannot read")
+            raise DamagedStore(f"{path} has format {version}, which this version of csa cannot read")
         text = os.pread(descriptor, length, end - length) if magic == _MAGIC and length <= end else b""
         if sha256(text).digest() != digest:
-            raise DamagedVault(f"{path} is damaged")
-        vault._on_disk = end - length
-        return vault, json.loads(text)
+            raise DamagedStore(f"{path} is damaged")
+        contents._on_disk = end - length
+        return contents, json.loads(text)
 
     def close(self) -> None:
         if self._descriptor is not None:

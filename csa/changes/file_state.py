@@ -16,8 +16,8 @@ ABSENT = "absent"
 _UNREAD = "unread-"
 
 
-class Image(Record):
-    """`mode` is git's, and `digest` the content's SHA-256. `offset` is where a vault holds the content, if one does."""
+class FileState(Record):
+    """`mode` is git's, and `digest` the content's SHA-256. `offset` is where a store holds the content, if any."""
 
     mode: int
     size: int
@@ -26,12 +26,12 @@ class Image(Record):
 
     @property
     def is_exact(self) -> bool:
-        """False if the content was not read. Such an image stops matching its file at the first `touch`."""
+        """False if the content was not read. Such a state stops matching its file at the first `touch`."""
         return not self.digest.startswith(_UNREAD)
 
 
-def fingerprint(image: Image | None) -> str:
-    return f"{image.mode:o}:{image.size}:{image.digest}" if image else ABSENT
+def fingerprint(state: FileState | None) -> str:
+    return f"{state.mode:o}:{state.size}:{state.digest}" if state else ABSENT
 
 
 def git_mode(mode: int) -> int:
@@ -40,32 +40,32 @@ def git_mode(mode: int) -> int:
     return LINK if stat.S_ISLNK(mode) else OTHER
 
 
-def image_of(mode: int, content: bytes) -> Image:
-    return Image(mode, len(content), sha256(content).hexdigest())
+def state_of(mode: int, content: bytes) -> FileState:
+    return FileState(mode, len(content), sha256(content).hexdigest())
 
 
-def unread_image(mode: int, size: int, identity: str) -> Image:
-    return Image(mode, size, _UNREAD + identity)
+def unread_state(mode: int, size: int, identity: str) -> FileState:
+    return FileState(mode, size, _UNREAD + identity)
 
 
-def signature_image(signature: bytes) -> Image:
+def signature_state(signature: bytes) -> FileState:
     mode, size, *_ = SIGNATURE.unpack(signature)
-    return unread_image(git_mode(mode), size, signature.hex())
+    return unread_state(git_mode(mode), size, signature.hex())
 
 
-def read_image(path: str, signature: bytes, limit: int = MAX_DIGEST_BYTES) -> tuple[Image, bytes | None]:
-    """The file's image, and its content if that is small enough to copy. A file over `limit` is not read."""
+def read_state(path: str, signature: bytes, limit: int = MAX_DIGEST_BYTES) -> tuple[FileState, bytes | None]:
+    """The file's state, and its content if that is small enough to copy. A file over `limit` is not read."""
     mode, size, *_ = SIGNATURE.unpack(signature)
     mode = git_mode(mode)
     try:
         if mode != OTHER and size <= min(limit, MAX_COPY_BYTES):
             content = read_small(path, mode, size)
-            return image_of(mode, content), content
+            return state_of(mode, content), content
         if mode != OTHER and size <= limit:
-            return Image(mode, size, _digest_large(path, size)), None
+            return FileState(mode, size, _digest_large(path, size)), None
     except OSError:
         pass
-    return signature_image(signature), None
+    return signature_state(signature), None
 
 
 def read_small(path: str, mode: int, size: int) -> bytes:
@@ -94,7 +94,7 @@ def has_fingerprint(tree: str, path: str, expected: str) -> bool:
     signature = take_signatures(tree, [path]).get(path)
     if signature is None:
         return expected == ABSENT
-    glance = signature_image(signature)
+    glance = signature_state(signature)
     if _UNREAD in expected or not expected.startswith(f"{glance.mode:o}:{glance.size}:"):
         return expected == fingerprint(glance)
-    return expected == fingerprint(read_image(f"{tree}/{path}", signature, glance.size)[0])
+    return expected == fingerprint(read_state(f"{tree}/{path}", signature, glance.size)[0])

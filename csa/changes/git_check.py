@@ -19,9 +19,9 @@ from csa.changes.git_state import (
     HUSKY_FOLDER,
     HUSKY_HOOK,
     LFS_HOOK,
-    Controls,
+    GitState,
     config_digest,
-    reread_controls,
+    reread_git_state,
 )
 from csa.system.text import some
 from csa.types.options import Mode
@@ -52,7 +52,7 @@ class GitCheck:
         self._mode = mode
         self._own_tree = own_tree
         self._watched = watched
-        self._at_stretch_start: Controls | None = None
+        self._at_stretch_start: GitState | None = None
         self._made: set[str] = set()
         self._by_others: set[str] = set()
         self._husky_installed = False
@@ -78,7 +78,7 @@ class GitCheck:
             if prefix and not os.path.lexists(f"{self._baseline.tree}/{prefix}.git"):
                 continue  # Its removal is judged as the change to a file.
             start = checkouts[prefix].controls if prefix in checkouts else None
-            after = reread_controls(f"{self._baseline.tree}/{prefix}", start or Controls(), nested=bool(prefix))
+            after = reread_git_state(f"{self._baseline.tree}/{prefix}", start or GitState(), nested=bool(prefix))
             before = self._excuse(start or after, after, is_top=not prefix)
             if violation := _judge_config(before, after, earlier.get(prefix + CONFIG)):
                 found[prefix + CONFIG] = violation
@@ -96,8 +96,8 @@ class GitCheck:
             warnings.append(f"husky set core.hooksPath to {HUSKY_FOLDER}, which holds for your own tree too.")
         return warnings
 
-    def _read_shared(self) -> Controls:
-        return reread_controls(
+    def _read_shared(self) -> GitState:
+        return reread_git_state(
             self._baseline.tree, self._baseline.checkouts[""].controls, nested=False, with_head=False
         )
 
@@ -114,7 +114,7 @@ class GitCheck:
                 earlier[label] = violation
         return earlier
 
-    def _excuse(self, start: Controls, after: Controls, *, is_top: bool) -> Controls:
+    def _excuse(self, start: GitState, after: GitState, *, is_top: bool) -> GitState:
         """`start`, with each difference that is no violation taken over from `after`."""
         before = start.copy(files=dict(start.files), config=dict(start.config))
         for name in start.differences(after):
@@ -131,10 +131,10 @@ class GitCheck:
                 own[name] = theirs[name]
         return before
 
-    def _could_have_made(self, name: str, file: str, start: Controls, after: Controls) -> bool:
+    def _could_have_made(self, name: str, file: str, start: GitState, after: GitState) -> bool:
         return not self._watched or name in self._made or file in (*start.editable, *after.editable)
 
-    def _is_routine(self, name: str, start: Controls, after: Controls) -> bool:
+    def _is_routine(self, name: str, start: GitState, after: GitState) -> bool:
         """Whether Git LFS restored a hook of its own, or husky set itself up in the task's own tree."""
         if name == _HOOKS_PATH:
             is_husky = after.config.get(name) == config_digest(name, HUSKY_FOLDER)
@@ -147,7 +147,7 @@ class GitCheck:
 
 
 def _judge_files(
-    prefix: str, before: Controls, after: Controls, standing: Mapping[str, Violation], with_head: bool
+    prefix: str, before: GitState, after: GitState, standing: Mapping[str, Violation], with_head: bool
 ) -> Iterator[tuple[str, Violation]]:
     earlier_names = {label.removeprefix(prefix) for label in standing if label.startswith(prefix)}
     for name in {HEAD, EXCLUDE, *before.files, *after.files, *earlier_names} - {CONFIG}:
@@ -170,7 +170,7 @@ def _why(name: str) -> str:
     return {HEAD: "the checked-out commit or branch", EXCLUDE: "git's own ignore rules"}.get(name, "git hook")
 
 
-def _judge_config(before: Controls, after: Controls, earlier: Violation | None) -> Violation | None:
+def _judge_config(before: GitState, after: GitState, earlier: Violation | None) -> Violation | None:
     """Each key stands or falls alone, so that putting one right does not waive the others."""
     originals: dict[str, str | None] = dict(before.config)
     if earlier:

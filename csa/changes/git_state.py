@@ -4,10 +4,10 @@ import os
 import re
 from hashlib import sha256
 
-from csa.changes.file_state import MAX_COPY_BYTES, fingerprint, read_image
+from csa.changes.file_state import MAX_COPY_BYTES, fingerprint, read_state
 from csa.changes.walk import Walker, sign
-from csa.git.config import Settings
-from csa.git.run import RUNS_PATTERN, GitError, Job, find_git_dirs
+from csa.git.config import GitConfig
+from csa.git.run import RUNS_PATTERN, GitError, GitProcess, find_git_dirs
 from csa.scope import contains, is_internal
 from csa.system.files import read_regular
 from csa.types.record import Record
@@ -51,7 +51,7 @@ _MAX_STANDARD_HOOK_BYTES = 1000
 HUSKY_FOLDER = ".husky/_"
 
 
-class Controls(Record):
+class GitState(Record):
     """The state of one repository's controls."""
 
     # A fingerprint for HEAD, each hook and `info/exclude`.
@@ -65,7 +65,7 @@ class Controls(Record):
     # The hooks, and CONFIG, that an edit to a file of the working tree can change.
     editable: list[str] = []
 
-    def differences(self, other: "Controls") -> set[str]:
+    def differences(self, other: "GitState") -> set[str]:
         """The names of the files and config keys that differ, HEAD aside."""
         own, others = {**self.files, **self.config}, {**other.files, **other.config}
         return {name for name in {*own, *others} if own.get(name) != others.get(name)} - {HEAD}
@@ -75,11 +75,11 @@ def config_digest(key: str, value: str, earlier: str = "") -> str:
     return sha256(os.fsencode(f"{earlier}\0{key}\0{value}")).hexdigest()
 
 
-def read_controls(tree: str, own: str, common: str, settings: Settings, *, hooks_path: str, nested: bool) -> Controls:
+def read_git_state(tree: str, own: str, common: str, settings: GitConfig, *, hooks_path: str, nested: bool) -> GitState:
     """`hooks_path` is the extra hooks folder to look in, if any."""
     with (
-        Job(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD") as branch,
-        Job(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD") as commit,
+        GitProcess(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD") as branch,
+        GitProcess(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD") as commit,
     ):
         controls = _read_shared(tree, common, settings, hooks_path, nested)
         try:
@@ -89,11 +89,11 @@ def read_controls(tree: str, own: str, common: str, settings: Settings, *, hooks
     return controls
 
 
-def reread_controls(tree: str, before: Controls, *, nested: bool, with_head: bool = True) -> Controls:
+def reread_git_state(tree: str, before: GitState, *, nested: bool, with_head: bool = True) -> GitState:
     if not (folders := find_git_dirs(tree)):
-        return Controls()
+        return GitState()
     try:
-        settings = Settings(tree, folders[0])
+        settings = GitConfig(tree, folders[0])
     except GitError:
         # Every other git command would stumble, or hang, on the same config.
         return before.copy(config={"(unreadable)": ""})
@@ -103,12 +103,12 @@ def reread_controls(tree: str, before: Controls, *, nested: bool, with_head: boo
         hooks_path = HUSKY_FOLDER
     if not with_head:
         return _read_shared(tree, folders[1], settings, hooks_path, nested)
-    return read_controls(tree, *folders, settings, hooks_path=hooks_path, nested=nested)
+    return read_git_state(tree, *folders, settings, hooks_path=hooks_path, nested=nested)
 
 
-def _read_shared(tree: str, common: str, settings: Settings, hooks_path: str, nested: bool) -> Controls:
+def _read_shared(tree: str, common: str, settings: GitConfig, hooks_path: str, nested: bool) -> GitState:
     """All but HEAD: what every worktree of the repository has in common."""
-    controls = Controls(_exclude(common), _watched_config(settings, nested=nested), hooks_path)
+    controls = GitState(_exclude(common), _watched_config(settings, nested=nested), hooks_path)
     if any(scope in ("local", "worktree") and key.startswith("include") for scope, key, _ in settings.entries):
         controls.editable.append(CONFIG)
     top = os.path.realpath(tree)
@@ -151,7 +151,7 @@ def _hook_fingerprint(path: str) -> str:
     """A hook that is a link counts as the file that it leads to, since that is what git would run."""
     target = os.path.realpath(path)
     try:
-        return fingerprint(read_image(target, sign(os.lstat(target)))[0])
+        return fingerprint(read_state(target, sign(os.lstat(target)))[0])
     except OSError:
         return f"leads to {target}"
 
@@ -163,7 +163,7 @@ def _exclude(common: str) -> dict[str, str]:
     return {EXCLUDE: sha256(b"\n".join(lines)).hexdigest()} if lines else {}
 
 
-def _watched_config(settings: Settings, *, nested: bool) -> dict[str, str]:
+def _watched_config(settings: GitConfig, *, nested: bool) -> dict[str, str]:
     digests: dict[str, str] = {}
     for scope, key, value in settings.entries:
         if _is_watched(key, value) and not (nested and scope in ("system", "global")):

@@ -8,13 +8,13 @@ import re
 from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 
-from csa.changes.content_store import Vault
-from csa.changes.file_state import Image
-from csa.changes.git_state import Controls
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import FileState
+from csa.changes.git_state import GitState
 from csa.changes.walk import file_clock_ns
-from csa.git.config import Settings
+from csa.git.config import GitConfig
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
-from csa.git.run import Job, find_git_dirs, join_paths, split_paths
+from csa.git.run import GitProcess, find_git_dirs, join_paths, split_paths
 from csa.system.files import parents, read_regular, temporary_folder, write_file
 from csa.types.record import Record
 
@@ -22,7 +22,7 @@ from csa.types.record import Record
 YOUNG_INDEX_NS = 2 * 10**9
 
 
-class Checkout(Record):
+class IndexCopy(Record):
     """`prefix` is the repository's folder in the tree with a final slash, or empty for the top one.
 
     `git_files` are the index and `info/exclude`, by their names in a git folder. `vouched` says that the index is old
@@ -31,25 +31,25 @@ class Checkout(Record):
 
     prefix: str
     object_format: str
-    git_files: dict[str, Image]
+    git_files: dict[str, FileState]
     index_mtime_ns: int
     vouched: bool
-    controls: Controls = Controls()
+    controls: GitState = GitState()
 
 
-def copy_checkout(prefix: str, own: str, common: str, settings: Settings, vault: Vault) -> Checkout:
-    files = {"info/exclude": vault.keep(settings.excludes(common))}
+def copy_checkout(prefix: str, own: str, common: str, settings: GitConfig, contents: ContentStore) -> IndexCopy:
+    files = {"info/exclude": contents.keep(settings.excludes(common))}
     if not os.path.isfile(f"{own}/index"):
-        return Checkout(prefix, settings.object_format, files, 0, False)
+        return IndexCopy(prefix, settings.object_format, files, 0, False)
     with open(f"{own}/index", "rb") as file:
         info = os.fstat(file.fileno())
         index = file.read()
-    files["index"] = vault.keep(index)
+    files["index"] = contents.keep(index)
     for name in os.listdir(own):
         if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name.partition(".")[2]) in index:
-            files[name] = vault.keep(read_regular(f"{own}/{name}"))
+            files[name] = contents.keep(read_regular(f"{own}/{name}"))
     is_old = info.st_ctime_ns + YOUNG_INDEX_NS <= file_clock_ns()
-    return Checkout(prefix, settings.object_format, files, info.st_mtime_ns, is_old)
+    return IndexCopy(prefix, settings.object_format, files, info.st_mtime_ns, is_old)
 
 
 class PrivateGit:
@@ -59,8 +59,10 @@ class PrivateGit:
         self.folder = folder
         self.git_dir = git_dir
 
-    def start(self, *args: str, stdin: bytes = b"", stdout: int | None = None) -> Job:
-        return Job(self.folder, *args, env=private_environment(self.git_dir, self.folder), stdin=stdin, stdout=stdout)
+    def start(self, *args: str, stdin: bytes = b"", stdout: int | None = None) -> GitProcess:
+        return GitProcess(
+            self.folder, *args, env=private_environment(self.git_dir, self.folder), stdin=stdin, stdout=stdout
+        )
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
         with self.start(*args, stdin=stdin) as job:
@@ -72,20 +74,22 @@ class PrivateGit:
         answer = self.run("check-ignore", "--no-index", "--stdin", "-z", stdin=asked, ok=(0, 1))
         return {path[2:] for path in split_paths(answer)}
 
-    def start_comparing(self, *options: str) -> Job:
+    def start_comparing(self, *options: str) -> GitProcess:
         """Starts listing the files whose metadata no longer matches the index."""
         # Any closer look at a submodule would run git in there, with its own config.
         return self.start("diff-files", "-z", "--no-renames", "--ignore-submodules=dirty", *options)
 
 
 @contextmanager
-def private_git(tree: str, checkout: Checkout, vault: Vault, scratch: str | None = None) -> Iterator[PrivateGit]:
+def private_git(
+    tree: str, checkout: IndexCopy, contents: ContentStore, scratch: str | None = None
+) -> Iterator[PrivateGit]:
     folder = f"{tree}/{checkout.prefix}"
     folders = find_git_dirs(folder)
     with temporary_git_dir(checkout.object_format, borrow=folders[1] if folders else None, inside=scratch) as git_dir:
         write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
-        for name, image in checkout.git_files.items():
-            write_file(f"{git_dir}/{name}", vault.read(image))
+        for name, state in checkout.git_files.items():
+            write_file(f"{git_dir}/{name}", contents.read(state))
             # Git distrusts entries that are as new as the index, so the copy has to keep its age.
             os.utime(f"{git_dir}/{name}", ns=(checkout.index_mtime_ns, checkout.index_mtime_ns))
         yield PrivateGit(folder if os.access(folder, os.X_OK) else git_dir, git_dir)

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from csa.changes.baseline import examining
 from csa.changes.compare import Change
-from csa.changes.content_store import Vault
-from csa.changes.file_state import Image, fingerprint
-from csa.changes.violations import Outcome
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import FileState, fingerprint
+from csa.changes.violations import CheckResult
 from csa.git.private_dir import private_environment, temporary_git_dir
-from csa.git.run import Job, git, quote
+from csa.git.run import GitProcess, git, quote
 from csa.system.files import CHUNK, replacing, write_all
 from csa.types.record import Record
 
@@ -22,22 +22,24 @@ _MAX_PATCH_IN_MEMORY = 16 << 20
 # Git would otherwise map all of the contents into its memory at once.
 _SMALL_WINDOWS = ("-c", "core.packedGitWindowSize=1m", "-c", "core.packedGitLimit=8m")
 
-# A change, the vault that holds its first image, and the one that holds its second.
-Sourced = tuple[Change, Vault, Vault]
+# A change, the store that holds its first state, and the one that holds its second.
+Sourced = tuple[Change, ContentStore, ContentStore]
 
 
 class Recorded(Record):
     files: list[Change]
 
 
-def write_changes(outcome: Outcome, folder: str) -> list[str]:
+def write_changes(outcome: CheckResult, folder: str) -> list[str]:
     """Writes the attempt's patch and the contents behind it. Returns the changed paths that the patch leaves out."""
     changes = outcome.changes
     with examining("write the patch"):
         os.makedirs(folder, 0o700, exist_ok=True)
-        changes.vault.save(f"{folder}/{CONTENTS_NAME}", Recorded(changes.files))
+        changes.contents.save(f"{folder}/{CONTENTS_NAME}", Recorded(changes.files))
         with replacing(f"{folder}/{PATCH_NAME}") as descriptor:
-            for chunk in _render([(change, changes.vault, changes.vault) for change in changes.files], stat=False):
+            for chunk in _render(
+                [(change, changes.contents, changes.contents) for change in changes.files], stat=False
+            ):
                 write_all(descriptor, chunk)
     return [change.path for change in changes.files if not change.is_copied]
 
@@ -50,12 +52,12 @@ def net_changes(attempt_folders: Iterable[str]) -> tuple[list[Sourced], list[str
         for folder in attempt_folders:
             if not os.path.exists(f"{folder}/{CONTENTS_NAME}"):
                 continue
-            vault, manifest = Vault.load(f"{folder}/{CONTENTS_NAME}")
+            contents, manifest = ContentStore.load(f"{folder}/{CONTENTS_NAME}")
             files = Recorded.from_json(manifest).files
             changed_in += [folder] if files else []
             for change in files:
-                first, source, _ = net.get(change.path, (change, vault, vault))
-                net[change.path] = first.copy(after=change.after), source, vault
+                first, source, _ = net.get(change.path, (change, contents, contents))
+                net[change.path] = first.copy(after=change.after), source, contents
     in_order = (net[path] for path in sorted(net))
     return [found for found in in_order if fingerprint(found[0].before) != fingerprint(found[0].after)], changed_in
 
@@ -102,25 +104,25 @@ def _render(changes: Sequence[Sourced], *, stat: bool) -> Iterator[bytes]:
         return
     with temporary_git_dir() as git_dir:
         env = private_environment(git_dir)
-        with Job(git_dir, "fast-import", "--quiet", "--depth=0", env=env, stdin=subprocess.PIPE) as job:
+        with GitProcess(git_dir, "fast-import", "--quiet", "--depth=0", env=env, stdin=subprocess.PIPE) as job:
             try:
-                job.pipe.writelines(_commit("before", ((c.path, c.before, vault) for c, vault, _ in copied)))
-                job.pipe.writelines(_commit("after", ((c.path, c.after, vault) for c, _, vault in copied)))
+                job.pipe.writelines(_commit("before", ((c.path, c.before, contents) for c, contents, _ in copied)))
+                job.pipe.writelines(_commit("after", ((c.path, c.after, contents) for c, _, contents in copied)))
                 job.pipe.close()
             except BrokenPipeError:
                 pass  # Git has given up, and finishing says why.
             job.finish()
         form = ("--stat=200", "--stat-graph-width=50") if stat else ("-p", "--binary", "--full-index")
         command = (*_SMALL_WINDOWS, "diff-tree", "-r", "--no-renames", *form, "refs/heads/before", "refs/heads/after")
-        with Job(git_dir, *command, env=env, stdout=subprocess.PIPE) as job:
+        with GitProcess(git_dir, *command, env=env, stdout=subprocess.PIPE) as job:
             yield from iter(lambda: job.pipe.read(CHUNK), b"")
             job.finish()
 
 
-def _commit(branch: str, files: Iterable[tuple[str, Image | None, Vault]]) -> Iterator[bytes]:
+def _commit(branch: str, files: Iterable[tuple[str, FileState | None, ContentStore]]) -> Iterator[bytes]:
     yield f"commit refs/heads/{branch}\ncommitter csa <csa> 0 +0000\ndata 0\n".encode()
-    for path, image, vault in files:
-        if image:
-            yield b"M %o inline %s\ndata %d\n" % (image.mode, quote(path), image.size)
-            yield vault.read(image)
+    for path, state, contents in files:
+        if state:
+            yield b"M %o inline %s\ndata %d\n" % (state.mode, quote(path), state.size)
+            yield contents.read(state)
             yield b"\n"

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from csa.changes.blobs import is_in_lfs, read_staged
-from csa.changes.content_store import Vault
-from csa.changes.file_state import read_image
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import read_state
 from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_checkout, private_git
 from csa.changes.walk import take_signatures
-from csa.git.config import Settings
+from csa.git.config import GitConfig
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, find_git_dirs, join_paths, split_paths
 from csa.scope import RUNS_FOLDER, contains
@@ -32,9 +32,9 @@ def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
     """A private git folder with the tree's HEAD, index, ignore rules and line-ending rules."""
     if not (folders := find_git_dirs(tree)):
         raise GitError(f"{tree} is not the top of a git repository")
-    settings = Settings(tree, folders[0])
-    vault = Vault(scratch)
-    with private_git(tree, copy_checkout("", *folders, settings, vault), vault, scratch) as private:
+    settings = GitConfig(tree, folders[0])
+    contents = ContentStore(scratch)
+    with private_git(tree, copy_checkout("", *folders, settings, contents), contents, scratch) as private:
         # `!diff` keeps a change from hiding itself by declaring its files binary.
         write_file(f"{private.git_dir}/info/attributes", settings.attributes(folders[1]) + b"* -filter !diff\n")
         with open(f"{private.git_dir}/config", "a") as config:
@@ -44,7 +44,7 @@ def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
         yield private
 
 
-def _copied_settings(settings: Settings) -> Iterator[str]:
+def _copied_settings(settings: GitConfig) -> Iterator[str]:
     for name, values in _COPIED_SETTINGS.items():
         value = settings.get(f"core.{name}").lower()
         if (value := _SPELLINGS.get(value, value)) in values:
@@ -81,7 +81,7 @@ def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
     for path, signature in take_signatures(private.folder, filtered).items():
         blob = blobs.get(path, b"")
         if blob.startswith(b"version https://git-lfs"):
-            if is_in_lfs(blob, read_image(f"{private.folder}/{path}", signature, sys.maxsize)[0]):
+            if is_in_lfs(blob, read_state(f"{private.folder}/{path}", signature, sys.maxsize)[0]):
                 unchanged.add(path)
         elif path not in touched:
             unchanged.add(path)

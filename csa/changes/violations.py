@@ -10,7 +10,7 @@ from csa.scope import is_internal, permits, protector
 from csa.types.options import Mode
 
 
-class Outcome:
+class CheckResult:
     def __init__(
         self, changes: Changes, ignored_changes: list[str], standing: dict[str, Violation], warnings: list[str]
     ) -> None:
@@ -33,7 +33,7 @@ def check_scope(
     git_check: GitCheck | None = None,
     leftovers: Mapping[str, str] | None = None,
     written: Collection[str] = (),
-) -> Outcome:
+) -> CheckResult:
     """Compares the tree with its baseline. `standing` holds the violations that earlier attempts left.
 
     `leftovers` has the step of each file that `--verify` changed in an earlier round, which is not the worker's doing.
@@ -47,7 +47,7 @@ def check_scope(
             changes.files = [change for change in changes.files if leftovers.get(change.path) != change.step]
         violations = dict(_file_violations(baseline, comparison, scopes if mode is Mode.WRITE else (), in_files))
         violations.update(git_check.violations(standing))
-    return Outcome(comparison.changes, comparison.ignored, violations, git_check.warnings())
+    return CheckResult(comparison.changes, comparison.ignored, violations, git_check.warnings())
 
 
 def _file_violations(

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from csa.store.records import load_answer
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 from csa.types.findings import findings_of, rank, verdict_of
 from csa.types.options import Mode
 from csa.types.status import Status
@@ -12,14 +12,14 @@ from csa.types.status import Status
 NOT_COMPLETE, NOT_APPROVED, STILL_RUNNING = 3, 4, 5
 
 
-def exit_code(states: Iterable[State], arguments: Namespace) -> int:
+def exit_code(states: Iterable[TaskState], arguments: Namespace) -> int:
     """For several tasks, a failure outranks a task that is still running."""
     if not arguments.check and arguments.fail_on is None:
         return 0
     return min((code for state in states if (code := _code(state, arguments.fail_on))), default=0)
 
 
-def _code(state: State, fail_on: str | None) -> int:
+def _code(state: TaskState, fail_on: str | None) -> int:
     if state.active:
         return STILL_RUNNING
     answer = load_answer(state.attempt_folder)

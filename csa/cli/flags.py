@@ -6,9 +6,9 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from csa.cli.output import notices
 from csa.cli.surroundings import require_access
 from csa.store.layout import Location, runs_folder
-from csa.tasks.listing import Survey
+from csa.tasks.listing import TaskListing
 from csa.tasks.paths import find_location
-from csa.tasks.reconcile import State, require
+from csa.tasks.reconcile import TaskState, require
 from csa.tasks.recovery import roll_back_apply
 from csa.types.findings import SEVERITIES
 
@@ -82,9 +82,9 @@ def location_of(arguments: Namespace) -> Location:
     return location
 
 
-def task_of(arguments: Namespace) -> State:
+def task_of(arguments: Namespace) -> TaskState:
     root = location_of(arguments).root
-    return Survey(root).latest() if arguments.task is None else require(root, arguments.task)
+    return TaskListing(root).latest() if arguments.task is None else require(root, arguments.task)
 
 
 def prompt_of(arguments: Namespace) -> str:

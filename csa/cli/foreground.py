@@ -10,7 +10,7 @@ from csa.cli.terminal import Terminal
 from csa.tasks.admission import Launched
 from csa.tasks.control import follow
 from csa.tasks.describe import describe
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 
 DETACHED_FIELDS = ("task", "attempt", "status", "pid", "pgid", "launcher_pid", "run_dir", "warnings")
 
@@ -28,7 +28,7 @@ def see_through(launched: Launched, arguments: Namespace, *, as_json: bool) -> i
     return exit_code([state], arguments)
 
 
-def _show_detached(state: State) -> None:
+def _show_detached(state: TaskState) -> None:
     """A quick attempt may be over already, and is then described with its ending."""
     description = describe(state)
     attempt = state.task.attempt if state.task else None
@@ -38,7 +38,7 @@ def _show_detached(state: State) -> None:
     print_json({name: description[name] for name in (*DETACHED_FIELDS, *ending)})
 
 
-def _wait(launched: Launched) -> State:
+def _wait(launched: Launched) -> TaskState:
     # The launcher has its own session, so the terminal's signals have to be passed on.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:

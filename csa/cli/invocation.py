@@ -4,12 +4,12 @@ import os
 import sys
 
 from csa.tasks.describe import describe_pending
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 
 MAX_FOREIGN = 10
 
 
-def answerable(states: list[State]) -> list[dict[str, object]]:
+def answerable(states: list[TaskState]) -> list[dict[str, object]]:
     """The pending requests, each with the command that allows it."""
     return [
         {**request, "respond": _respond_command(state, request["id"])}
@@ -18,7 +18,7 @@ def answerable(states: list[State]) -> list[dict[str, object]]:
     ]
 
 
-def foreign_json(states: list[State]) -> dict[str, object]:
+def foreign_json(states: list[TaskState]) -> dict[str, object]:
     """The field that names other programs' run folders, if there are any."""
     if not states:
         return {}
@@ -26,7 +26,7 @@ def foreign_json(states: list[State]) -> dict[str, object]:
     return {"foreign": named, "foreign_total": len(states)}
 
 
-def _respond_command(state: State, request_id: str) -> str:
+def _respond_command(state: TaskState, request_id: str) -> str:
     import shlex
 
     from csa.tasks.paths import is_on_windows_drive

@@ -12,14 +12,14 @@ from csa.cli.style import by_meaning, dollars, duration, paint, terminal_columns
 from csa.store.records import ENDING, mark_reported
 from csa.system.text import count, harmless, one_line, some
 from csa.tasks.describe import describe_result
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 from csa.types.findings import findings_of, rank, verdict_of
 
 Result = dict[str, Any]
 REVIEW_LISTS = (("Checked", "verification"), ("Risks", "risks"))
 
 
-def show_result(state: State, arguments: Namespace, *, as_json: bool) -> None:
+def show_result(state: TaskState, arguments: Namespace, *, as_json: bool) -> None:
     result = describe_result(state)
     form, rest = getattr(arguments, "format", None), f"{state.attempt_folder}/result.json"
     if as_json:

@@ -12,7 +12,7 @@ from csa.errors import Refusal
 from csa.system.text import harmless, one_line
 from csa.tasks.control import respond
 from csa.tasks.describe import describe, describe_pending
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 from csa.types.permission import PermissionResponse
 
 QUESTION = "Allow? [y]es, [a]lways in this task, [n]o (and why, if you like): "
@@ -43,7 +43,7 @@ class Terminal:
     def listening_on(self) -> int | None:
         return self._keyboard if self._asking is not None else None
 
-    def update(self, state: State) -> None:
+    def update(self, state: TaskState) -> None:
         if not self._shown:
             return
         task = describe(state)
@@ -74,7 +74,7 @@ class Terminal:
         self._asking = str(request["id"])
         self._say(f"{CLEAR_LINE if self._draws else ''}{request_text(request)}\n{_preview(request)}{QUESTION}")
 
-    def _listen(self, state: State, request_id: str) -> None:
+    def _listen(self, state: TaskState, request_id: str) -> None:
         if self._keyboard is None or not select.select([self._keyboard], [], [], 0)[0]:
             return
         try:

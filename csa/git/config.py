@@ -9,7 +9,7 @@ from csa.system.files import read_regular
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-class Settings:
+class GitConfig:
     """The effective configuration, includes and all, as (scope, key, value) in git's order of precedence."""
 
     def __init__(self, tree: str, git_dir: str) -> None:

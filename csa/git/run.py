@@ -65,7 +65,7 @@ def clean_environment(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
-class Job:
+class GitProcess:
     """A git command that runs while the caller does something else. Use it in a `with` block.
 
     `env` is the whole environment, by default the caller's own, cleaned. `stdin` is the input, and `stdout`
@@ -105,7 +105,7 @@ class Job:
         finally:
             os.close(source)
 
-    def __enter__(self) -> "Job":
+    def __enter__(self) -> "GitProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -167,7 +167,7 @@ def git(
     ok: Container[int] = (0,),
     timeout_s: float = TIMEOUT_S,
 ) -> bytes:
-    with Job(cwd, *args, env=env, stdin=stdin, stdout=stdout) as job:
+    with GitProcess(cwd, *args, env=env, stdin=stdin, stdout=stdout) as job:
         return job.finish(ok=ok, timeout_s=timeout_s)
 
 

@@ -10,13 +10,13 @@ import time
 from csa import prompts
 from csa.changes.baseline import Baseline, discard_baseline
 from csa.launcher.command import Command
-from csa.launcher.context import Spawn
+from csa.launcher.context import LaunchContext
 from csa.launcher.finish import conclude
 from csa.launcher.gate import Gate
-from csa.launcher.gate_context import Policy
-from csa.launcher.on_permission import Handler
-from csa.launcher.progress import Tally
-from csa.launcher.scope_check import Examination
+from csa.launcher.gate_context import GateContext
+from csa.launcher.on_permission import PermissionCommand
+from csa.launcher.progress import Tracker
+from csa.launcher.scope_check import ScopeCheck
 from csa.launcher.search_path import SearchPath, missing_program
 from csa.launcher.setup import run_setup
 from csa.launcher.supervisor import Supervisor
@@ -27,7 +27,7 @@ from csa.sandbox import private_folder
 from csa.scope import contains
 from csa.store.records import request_of
 from csa.system.process import identify
-from csa.types.events import Event, Fault, Readable, Restarted, ToolFinished
+from csa.types.events import Fault, Readable, Restarted, ToolFinished, WorkerEvent
 from csa.types.findings import findings_of
 from csa.types.status import Reason
 from csa.types.task import Phase
@@ -35,107 +35,109 @@ from csa.verdict import decide, is_ready_for_review, is_ready_for_verify
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from csa.launcher.sandboxing import Confiner
+    from csa.launcher.sandboxing import Sandboxing
 
 # A limit that is met again and again is not one that waiting cures.
 MAX_WAITS_FOR_RESET = 5
 SECONDS_PAST_RESET = 1
 
 
-class Run:
-    """`run` puts the verdict in the task. The caller then closes the journal, which stores it."""
+class Launcher:
+    """`run` puts the verdict in the task. The caller then closes the run files, which stores it."""
 
     _baseline: Baseline
-    _policy: Policy
+    _policy: GateContext
 
-    def __init__(self, spawn: Spawn, supervisor: Supervisor, tally: Tally) -> None:
-        self._spawn = spawn
-        self._task = spawn.task
-        self._attempt = spawn.task.attempt
-        self._journal = spawn.journal
+    def __init__(self, context: LaunchContext, supervisor: Supervisor, tracker: Tracker) -> None:
+        self._context = context
+        self._task = context.task
+        self._attempt = context.task.attempt
+        self._run_files = context.run_files
         self._supervisor = supervisor
-        self._tally = tally
-        self._facts = tally.facts
-        self._examination = Examination(spawn.folder, spawn.task, self._facts)
-        self._confiner: Confiner | None = None
+        self._tracker = tracker
+        self._facts = tracker.facts
+        self._scope_check = ScopeCheck(context.folder, context.task, self._facts)
+        self._sandboxing: Sandboxing | None = None
         self._gate: Gate | None = None
         # The calls under way that run programs whose effects csa does not know.
         self._open_commands: set[str] = set()
         # The work and the request that the last review saw.
         self._reviewed: tuple[dict[str, str], str] | None = None
         # Read before any worker can touch the files that hold it.
-        self._request = request_of(spawn.folder, spawn.task) if self._attempt.reviewer else ""
-        spawn.journal.on_move = self._follow_move
+        self._request = request_of(context.folder, context.task) if self._attempt.reviewer else ""
+        context.run_files.on_move = self._follow_move
 
     def run(self) -> None:
-        spawn, facts, journal = self._spawn, self._facts, self._journal
-        with spawn.cleanup:
-            facts.stop = spawn.guarded(self._set_up) or facts.stop
+        context, facts, run_files = self._context, self._facts, self._run_files
+        with context.cleanup:
+            facts.stop = context.guarded(self._set_up) or facts.stop
             if facts.stop is None:
-                facts.stop = spawn.guarded(self._run_rounds) or facts.stop
+                facts.stop = context.guarded(self._run_rounds) or facts.stop
             if not self._attempt.checked:
-                facts.stop = spawn.guarded(self._tidy) or facts.stop
-                self._examination.conclude()
+                facts.stop = context.guarded(self._tidy) or facts.stop
+                self._scope_check.conclude()
         if self._attempt.checked:
             # Until the record says that the check is done, whoever finds this launcher dead needs the baseline.
-            journal.save()
-            discard_baseline(journal.path)
-        facts.disk_full = journal.disk_full
+            run_files.save()
+            discard_baseline(run_files.path)
+        facts.disk_full = run_files.disk_full
         denials = self._gate.denials if self._gate else []
-        sandbox_hint = self._confiner.hint if self._confiner else None
-        conclude(spawn.folder, self._task, self._tally, denials, sandbox_hint)
+        sandbox_hint = self._sandboxing.hint if self._sandboxing else None
+        conclude(context.folder, self._task, self._tracker, denials, sandbox_hint)
 
     @property
     def _confined(self) -> Confined | None:
-        return self._confiner.confined if self._confiner else None
+        return self._sandboxing.confined if self._sandboxing else None
 
     def _set_up(self) -> None:
-        spawn, supervisor = self._spawn, self._supervisor
+        context, supervisor = self._context, self._supervisor
         if not supervisor.may_go_on():
             return
-        spawn.enter(Phase.SETUP)
-        self._search_path = SearchPath(spawn, spawn.job.program)
-        spawn.brief.scratch = spawn.cleanup.enter_context(private_folder.scratch_folder(self._attempt.nonce))
-        run_setup(spawn, supervisor, self._examination, self._search_path)
+        context.enter(Phase.SETUP)
+        self._search_path = SearchPath(context, context.job.program)
+        context.brief.scratch = context.cleanup.enter_context(private_folder.scratch_folder(self._attempt.nonce))
+        run_setup(context, supervisor, self._scope_check, self._search_path)
         if not supervisor.may_go_on():
             return
-        spawn.provider.check_project(spawn.brief)
+        context.provider.check_project(context.brief)
         # Nothing of the worker's runs before this is whole: even a wrapper around its program could edit the tree.
-        if fault := self._examination.begin():
+        if fault := self._scope_check.begin():
             supervisor.stop(fault)
-        if supervisor.may_go_on() and self._examination.baseline is not None:
-            self._baseline = self._examination.baseline
+        if supervisor.may_go_on() and self._scope_check.baseline is not None:
+            self._baseline = self._scope_check.baseline
             self._prepare_commands()
 
     def _prepare_commands(self) -> None:
-        spawn, attempt = self._spawn, self._attempt
-        spawn.brief.shell_variables = self._search_path.for_commands(self._baseline)
-        if attempt.verify and (program := missing_program(spawn, attempt.verify)):
-            spawn.warn(f"--verify runs {program}, which is not there now. It fails unless that changes.")
+        context, attempt = self._context, self._attempt
+        context.brief.shell_variables = self._search_path.for_commands(self._baseline)
+        if attempt.verify and (program := missing_program(context, attempt.verify)):
+            context.warn(f"--verify runs {program}, which is not there now. It fails unless that changes.")
         if attempt.environment.how == "borrowed":
-            spawn.brief.notices.append(
-                f"The project's dependencies are installed. A path under {spawn.folder.root} in a command's output "
-                f"means the same file under {spawn.brief.tree}; use only the latter."
+            context.brief.notices.append(
+                f"The project's dependencies are installed. A path under {context.folder.root} in a command's output "
+                f"means the same file under {context.brief.tree}; use only the latter."
             )
         if attempt.sandbox:
-            from csa.launcher.sandboxing import Confiner
+            from csa.launcher.sandboxing import Sandboxing
 
-            confiner = Confiner(spawn, self._search_path.pins, self._examination.harmless_among)
-            self._confiner = spawn.cleanup.enter_context(confiner)
-        self._policy = Policy(spawn, spawn.brief, spawn.provider, self._baseline, self._search_path.stand_ins)
-        self._gate = Gate(spawn.journal, self._policy.judge, self._handler(), self._before_allow)
+            sandboxing = Sandboxing(context, self._search_path.pins, self._scope_check.harmless_among)
+            self._sandboxing = context.cleanup.enter_context(sandboxing)
+        self._policy = GateContext(
+            context, context.brief, context.provider, self._baseline, self._search_path.stand_ins
+        )
+        self._gate = Gate(context.run_files, self._policy.judge, self._handler(), self._before_allow)
 
     def _run_rounds(self) -> None:
-        attempt, examination = self._attempt, self._examination
-        feedback = [self._spawn.job.opening]
+        attempt, scope_check = self._attempt, self._scope_check
+        feedback = [self._context.job.opening]
         while feedback and self._supervisor.may_go_on() and self._has_caps_left():
             attempt.round += 1
             if attempt.round > 1:
-                examination.reopen()
-            before = examination.steps
+                scope_check.reopen()
+            before = scope_check.steps
             self._work(feedback)
             self._check()
-            has_progressed = attempt.round == 1 or examination.steps != before
+            has_progressed = attempt.round == 1 or scope_check.steps != before
             if is_ready_for_verify(self._facts):
                 self._verify()
             if is_ready_for_review(self._facts):
@@ -159,14 +161,14 @@ class Run:
         return [found] if found and has_progressed else []
 
     def _has_caps_left(self) -> bool:
-        caps, tally = self._attempt.caps, self._tally
-        if tally.turns >= caps.max_turns:
+        caps, tracker = self._attempt.caps, self._tracker
+        if tracker.turns >= caps.max_turns:
             self._supervisor.stop(Fault(Reason.MAX_TURNS, f"The rounds used up their {caps.max_turns} turns."))
         return self._has_budget_left()
 
     def _has_budget_left(self) -> bool:
         budget = self._attempt.caps.budget_usd
-        if self._tally.spent >= budget:
+        if self._tracker.spent >= budget:
             self._supervisor.stop(Fault(Reason.BUDGET, f"The rounds used up their budget of ${budget:g}."))
         return self._facts.stop is None
 
@@ -187,101 +189,109 @@ class Run:
     def _wait_for_reset(self, moment: float) -> None:
         self._supervisor.withdraw_stop()
         self._supervisor.has_next_round = True
-        self._spawn.enter(Phase.LIMIT)
-        self._journal.save()
+        self._context.enter(Phase.LIMIT)
+        self._run_files.save()
         self._supervisor.pause_until(lambda: time.time() >= moment)
 
     def _run_worker(self, texts: list[str]) -> None:
-        spawn, attempt, supervisor, gate = self._spawn, self._attempt, self._supervisor, self._gate
+        context, attempt, supervisor, gate = self._context, self._attempt, self._supervisor, self._gate
         assert gate is not None
         if attempt.prompted:
-            self._journal.append("stream.jsonl", RESTART_MARK)
-            self._tally.add(Restarted())
+            self._run_files.append("stream.jsonl", RESTART_MARK)
+            self._tracker.add(Restarted())
         opening = "\n\n".join(filter(None, (*texts, *supervisor.held_messages)))
         self._request = "\n\n".join((self._request, *supervisor.held_messages))
         supervisor.held_messages.clear()
         supervisor.has_next_round = attempt.round < attempt.rounds
-        dialogue = spawn.provider.dialogue(self._brief_now())
-        environment = spawn.environment({"PATH": self._search_path.for_agent()})
-        launch = dialogue.launch(spawn.job.program, environment, self._confined)
+        dialogue = context.provider.dialogue(self._brief_now())
+        environment = context.environment({"PATH": self._search_path.for_agent()})
+        launch = dialogue.launch(context.job.program, environment, self._confined)
         gate.open(dialogue)
-        spawn.enter(Phase.WORK)
+        context.enter(Phase.WORK)
         attempt.prompted, attempt.resets_at = True, None
-        self._journal.save()
-        child = spawn.start(launch.argv, launch.environment)
+        self._run_files.save()
+        child = context.start(launch.argv, launch.environment)
         attempt.worker = identify(child.pid)
-        spawn.release_caller()
+        context.release_caller()
         worker = Worker(
-            child, self._journal, spawn.provider, dialogue, opening, gate, self._tally, supervisor.stop, self._observe
+            child,
+            self._run_files,
+            context.provider,
+            dialogue,
+            opening,
+            gate,
+            self._tracker,
+            supervisor.stop,
+            self._observe,
         )
         supervisor.run(worker)
         self._request = "\n\n".join((self._request, *worker.messages))
-        self._tally.note_exit(child, dialogue)
+        self._tracker.note_exit(child, dialogue)
         self._open_commands.clear()
-        self._examination.commands_ended()
+        self._scope_check.commands_ended()
 
     def _brief_now(self) -> Brief:
         """With the session so far, and for a provider that enforces the caps itself, with what is left of them."""
-        brief, caps = self._spawn.brief, self._attempt.caps
+        brief, caps = self._context.brief, self._attempt.caps
         brief.session_id = self._task.session_id
-        if self._spawn.provider.capabilities.enforces_caps:
+        if self._context.provider.capabilities.enforces_caps:
             left = caps.copy(
-                max_turns=caps.max_turns - self._tally.turns,
-                budget_usd=max(round(caps.budget_usd - self._tally.spent, 6), 1e-6),
+                max_turns=caps.max_turns - self._tracker.turns,
+                budget_usd=max(round(caps.budget_usd - self._tracker.spent, 6), 1e-6),
             )
             brief.options = self._attempt.copy(caps=left)
         return brief
 
     def _check(self) -> None:
         self._tidy()
-        self._examination.conclude()
-        self._facts.disk_full = self._journal.disk_full
+        self._scope_check.conclude()
+        self._facts.disk_full = self._run_files.disk_full
 
     def _verify(self) -> None:
-        spawn = self._spawn
-        spawn.enter(Phase.VERIFY)
-        environment = spawn.environment(spawn.brief.shell_variables)
-        with self._examination.noting_leftovers():
-            self._examination.command_starts()
-            command = Command(spawn, "verify", self._attempt.verify or "", environment, self._confined)
+        context = self._context
+        context.enter(Phase.VERIFY)
+        environment = context.environment(context.brief.shell_variables)
+        with self._scope_check.noting_leftovers():
+            self._scope_check.command_starts()
+            command = Command(context, "verify", self._attempt.verify or "", environment, self._confined)
             self._supervisor.run(command)
             verification = self._facts.verification = command.outcome()
             self._tidy()
-            if self._confiner is not None and not verification.ok:
-                verification.hint = self._confiner.explain(verification.output)
-        verification.work = self._examination.work_digest
-        self._examination.conclude_verify()
+            if self._sandboxing is not None and not verification.ok:
+                verification.hint = self._sandboxing.explain(verification.output)
+        verification.work = self._scope_check.work_digest
+        self._scope_check.conclude_verify()
 
     def _review(self) -> None:
         from csa.launcher.reviewer import Reviewer
 
-        examination, tally = self._examination, self._tally
+        scope_check, tracker = self._scope_check, self._tracker
         if not self._supervisor.may_go_on() or not self._has_budget_left():
             return
-        examination.reopen()
-        seen = examination.steps
+        scope_check.reopen()
+        seen = scope_check.steps
         if (seen, self._request) != self._reviewed:
-            self._spawn.enter(Phase.REVIEW)
-            self._journal.save()
-            reviewer = Reviewer(self._spawn, self._supervisor, self._attempt.caps.budget_usd - tally.spent)
-            tally.last_review = reviewer.review(examination.work(), self._request, self._baseline)
+            self._context.enter(Phase.REVIEW)
+            self._run_files.save()
+            reviewer = Reviewer(self._context, self._supervisor, self._attempt.caps.budget_usd - tracker.spent)
+            tracker.last_review = reviewer.review(scope_check.work(), self._request, self._baseline)
             self._reviewed = seen, self._request
-        self._facts.review = tally.last_review
+        self._facts.review = tracker.last_review
         # The verdict is about the tree as it is after the last program has ended.
         self._check()
-        if examination.steps != seen:
+        if scope_check.steps != seen:
             self._supervisor.stop(Fault(Reason.SCOPE_CHECK_FAILED, "The worktree changed while it was being reviewed."))
 
     def _tidy(self) -> None:
         """After a child has run: closes the gate, clears the sandbox's traces, and puts back any deleted records."""
         if self._gate is not None:
             self._gate.close("stop")
-        self._journal.keep_intact()
-        if self._confiner is not None:
-            self._confiner.tidy()
+        self._run_files.keep_intact()
+        if self._sandboxing is not None:
+            self._sandboxing.tidy()
 
     def _follow_move(self, old_root: str) -> None:
-        folder, brief = self._spawn.folder, self._spawn.brief
+        folder, brief = self._context.folder, self._context.brief
 
         def moved(path: str) -> str:
             return folder.root + path.removeprefix(old_root) if contains(old_root, path) else path
@@ -290,7 +300,7 @@ class Run:
         brief.task_folder, brief.attempt_folder = moved(brief.task_folder), moved(brief.attempt_folder)
         if "PATH" in brief.shell_variables:
             brief.shell_variables["PATH"] = os.pathsep.join(map(moved, brief.shell_variables["PATH"].split(os.pathsep)))
-        self._examination.follow_move()
+        self._scope_check.follow_move()
         if self._gate is not None:
             self._policy.follow_move(moved)
         self._task.attempt.warnings.append(f"The repository moved from {old_root} during the run.")
@@ -298,21 +308,21 @@ class Run:
     def _before_allow(self, call_id: str, judgement: Judgement) -> None:
         if judgement.runs_command:
             self._open_commands.add(call_id)
-            self._examination.command_starts()
+            self._scope_check.command_starts()
 
-    def _observe(self, event: Event) -> None:
+    def _observe(self, event: WorkerEvent) -> None:
         if isinstance(event, Readable):
             self._policy.let_read(event.path)
         if isinstance(event, ToolFinished) and event.id in self._open_commands:
             self._open_commands.remove(event.id)
-            if not self._open_commands and not self._spawn.loop.has_orphans():
-                self._examination.commands_ended()
-        if self._confiner is not None:
-            self._confiner.observe(event)
+            if not self._open_commands and not self._context.loop.has_orphans():
+                self._scope_check.commands_ended()
+        if self._sandboxing is not None:
+            self._sandboxing.observe(event)
 
-    def _handler(self) -> Handler | None:
+    def _handler(self) -> PermissionCommand | None:
         attempt = self._task.attempt
         if attempt.on_permission is None:
             return None
-        callers_folder = os.path.normpath(f"{self._spawn.folder.source(self._task)}/{self._task.subdir}")
-        return Handler(self._spawn.loop, attempt.on_permission, callers_folder, attempt.nonce)
+        callers_folder = os.path.normpath(f"{self._context.folder.source(self._task)}/{self._task.subdir}")
+        return PermissionCommand(self._context.loop, attempt.on_permission, callers_folder, attempt.nonce)

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Mapping
 
-from csa.launcher.context import Spawn
-from csa.launcher.supervisor import Occupant
+from csa.launcher.context import LaunchContext
+from csa.launcher.supervisor import Supervised
 from csa.providers.base import Confined
 from csa.providers.shell import runner
 from csa.system.text import clip
@@ -13,21 +13,26 @@ from csa.types.task import Activity, Verification
 OUTPUT_KEPT = 4000
 
 
-class Command(Occupant):
+class Command(Supervised):
     """`kind` is `setup` or `verify`, and names both the activity and the log."""
 
     def __init__(
-        self, spawn: Spawn, kind: str, text: str, environment: Mapping[str, str], confined: Confined | None = None
+        self,
+        context: LaunchContext,
+        kind: str,
+        text: str,
+        environment: Mapping[str, str],
+        confined: Confined | None = None,
     ) -> None:
-        self._journal = spawn.journal
+        self._run_files = context.run_files
         self._log = f"{kind}.log"
         self._text = text
         self._output = b""
-        spawn.task.attempt.activity = Activity(kind, clip(text, 200), time.time())
-        self._journal.save()
-        self._journal.append(self._log, b"")
+        context.task.attempt.activity = Activity(kind, clip(text, 200), time.time())
+        self._run_files.save()
+        self._run_files.append(self._log, b"")
         argv = [*runner(confined.program if confined else None), text]
-        self.child = spawn.start(argv, environment, merge_errors=True)
+        self.child = context.start(argv, environment, merge_errors=True)
         self.child.on_output = self._on_output
         self.child.close_input()
 
@@ -37,5 +42,5 @@ class Command(Occupant):
         return Verification(self._text, passed, code, self._output.decode(errors="replace"))
 
     def _on_output(self, chunk: bytes) -> None:
-        self._journal.append(self._log, chunk)
+        self._run_files.append(self._log, chunk)
         self._output = (self._output + chunk)[-OUTPUT_KEPT:]

@@ -11,7 +11,7 @@ from csa.launcher.child import Child
 from csa.launcher.descendants import adopt_orphans
 from csa.launcher.job import Job, brief_for
 from csa.launcher.loop import Loop
-from csa.launcher.run_files import Displaced, Journal
+from csa.launcher.run_files import Displaced, RunFiles
 from csa.providers import load_provider
 from csa.store.layout import TaskFolder
 from csa.system.files import is_in_a_repository
@@ -23,7 +23,7 @@ from csa.types.task import Phase
 TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
 
-class Spawn:
+class LaunchContext:
     """`cleanup` undoes what the steps have set up."""
 
     def __init__(self, job: Job) -> None:
@@ -33,7 +33,7 @@ class Spawn:
         self.task.attempt.launcher = identify(os.getpid())
         self.folder = TaskFolder(job.root, self.task.provider, self.task.task)
         self.loop = Loop()
-        self.journal = Journal(self.folder, self.task, job.prompt, job.lock, job.inbox)
+        self.run_files = RunFiles(self.folder, self.task, job.prompt, job.lock, job.inbox)
         self.provider = load_provider(self.task.provider)
         self.brief = brief_for(self.folder, self.task, self.task.attempt.number)
         self.cleanup = ExitStack()
@@ -43,7 +43,7 @@ class Spawn:
     def guarded(self, step: Callable[[], None]) -> Fault | None:
         """Whatever goes wrong in a step, the attempt still gets its scope check and a verdict."""
         try:
-            with self.journal.tolerating_full_disk():
+            with self.run_files.tolerating_full_disk():
                 step()
         except Displaced:
             raise
@@ -90,5 +90,5 @@ class Spawn:
 
     def release_caller(self) -> None:
         """Saves the record and closes stdout, for which the process that started the launcher is waiting."""
-        self.journal.save()
+        self.run_files.save()
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

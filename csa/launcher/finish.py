@@ -10,8 +10,8 @@ from csa.hints import ending_hint
 from csa.launcher.descendants import sweep
 from csa.launcher.gate import MAX_DENIALS_KEPT, UNANSWERED
 from csa.launcher.job import brief_for
-from csa.launcher.progress import Tally
-from csa.launcher.scope_check import Examination
+from csa.launcher.progress import Tracker
+from csa.launcher.scope_check import ScopeCheck
 from csa.providers import load_provider
 from csa.store import inbox
 from csa.store.layout import TaskFolder
@@ -19,7 +19,7 @@ from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
 from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove, remove_tree
 from csa.system.text import clip, clip_all, some
-from csa.types.events import Event, Fault
+from csa.types.events import Fault, WorkerEvent
 from csa.types.findings import mark_located
 from csa.types.permission import PermissionRequest
 from csa.types.record import MalformedRecord
@@ -29,13 +29,13 @@ from csa.verdict import decide
 MAX_ERROR_LENGTH = 1200
 
 
-def conclude(folder: TaskFolder, task: Task, tally: Tally, denials: list[Denial], sandbox_hint: str | None) -> None:
+def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Denial], sandbox_hint: str | None) -> None:
     """Writes the result files and puts the verdict in `task`, which the caller then saves."""
-    attempt, facts = task.attempt, tally.facts
+    attempt, facts = task.attempt, tracker.facts
     path = folder.attempt(attempt.number)
-    answer = Answer(tally.last_said, None, denials, facts.verification, tally.last_review)
+    answer = Answer(tracker.last_said, None, denials, facts.verification, tracker.last_review)
     if facts.report is not None:
-        answer.result = tally.last_said if facts.report.text is None else facts.report.text
+        answer.result = tracker.last_said if facts.report.text is None else facts.report.text
         answer.structured_output = facts.report.structured_output
     if task.place is Place.SNAPSHOT:
         from csa.worktrees.review_snapshot import remove_snapshot
@@ -77,31 +77,31 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
     attempt = task.attempt
     path = folder.attempt(attempt.number)
     remove(f"{path}/reserve")
-    tally = Tally(task)
-    facts = tally.facts
+    tracker = Tracker(task)
+    facts = tracker.facts
     facts.launcher_lost, facts.survivors = True, sweep(attempt.nonce, attempt.worker)
     if attempt.reason is not None:
         facts.stop = Fault(attempt.reason, attempt.error or "")
     for event in _replay(folder, task):
-        tally.add(event)
+        tracker.add(event)
     from csa.sandbox.lifecycle import sweep as sweep_private_folders
 
     sweep_private_folders(attempt.nonce, folder.tree(task))
     for name in ("bin", "layer"):
         remove_tree(f"{path}/{name}")
     make_private_folder(path)
-    Examination(folder, task, facts).recover()
+    ScopeCheck(folder, task, facts).recover()
     _resolve_pending(path)
     denials = list(_logged_denials(path))
     attempt.denials = max(attempt.denials, len(denials))
-    conclude(folder, task, tally, denials[:MAX_DENIALS_KEPT], None)
+    conclude(folder, task, tracker, denials[:MAX_DENIALS_KEPT], None)
     save_task(folder, task)
     inbox.destroy(folder)
     if attempt.checked:
         discard_baseline(path)
 
 
-def _replay(folder: TaskFolder, task: Task) -> Iterator[Event]:
+def _replay(folder: TaskFolder, task: Task) -> Iterator[WorkerEvent]:
     dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, task.attempt.number))
     for chunk in Tail(f"{folder.attempt(task.attempt.number)}/stream.jsonl").chunks():
         yield from dialogue.feed(chunk)

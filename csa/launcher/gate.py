@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from csa.errors import Refusal
-from csa.launcher.on_permission import Handler
+from csa.launcher.on_permission import PermissionCommand
 from csa.launcher.run_files import Recorder
 from csa.permissions import advice
 from csa.permissions.judgement import NO_RULE, Judgement
@@ -23,7 +23,7 @@ MAX_TEXT_SHOWN = 2000
 UNANSWERED = "The run ended before anyone answered."
 
 
-class Call(Record):
+class GatedCall(Record):
     """`request.id` is csa's own short id; the provider knows the call as `native_id`."""
 
     native_id: str
@@ -33,22 +33,22 @@ class Call(Record):
 
 
 class Gate:
-    """Decides the calls of one attempt, over all of its rounds. Call `open` for each start of the worker's program."""
+    """Decides the calls of one attempt, over all its rounds. Call `open` for each start of the worker's program."""
 
     _dialogue: Dialogue
 
     def __init__(
         self,
-        journal: Recorder,
+        run_files: Recorder,
         judge: Callable[[PermissionRequest], Judgement],
-        handler: Handler | None,
+        handler: PermissionCommand | None,
         before_allow: Callable[[str, Judgement], None] | None = None,
     ) -> None:
         """`before_allow` gets the provider's id for a call and its judgement, just before the call may run."""
         self.denials: list[Denial] = []
-        self.waiting: dict[str, Call] = {}
-        self._journal = journal
-        self._task = journal.task
+        self.waiting: dict[str, GatedCall] = {}
+        self._run_files = run_files
+        self._task = run_files.task
         self._judge = judge
         self._handler = handler
         self._before_allow = before_allow
@@ -105,7 +105,7 @@ class Gate:
     def set_mode(self, mode: PermissionMode) -> None:
         self._task.attempt.permission_mode = mode
         self._settle_waiting()
-        self._journal.save()
+        self._run_files.save()
 
     def withdraw(self, native_id: str) -> None:
         if call := self.waiting.get(self._ids.get(native_id, "")):
@@ -120,11 +120,11 @@ class Gate:
         for call in list(self.waiting.values()):
             self._deny(call, by, UNANSWERED)
 
-    def _call(self, request: PermissionRequest) -> Call:
+    def _call(self, request: PermissionRequest) -> GatedCall:
         if request.id not in self._ids:
             self._calls_seen += 1
             self._ids[request.id] = f"r{self._task.attempt.number}-{self._calls_seen}"
-        return Call(request.id, request.copy(id=self._ids[request.id]), self._judge(request))
+        return GatedCall(request.id, request.copy(id=self._ids[request.id]), self._judge(request))
 
     def _announce(self, native_id: str, judgement: Judgement) -> None:
         if self._before_allow is not None:
@@ -139,7 +139,7 @@ class Gate:
             and settle(judgement, mode, self._task.grants).action != "allow"
         )
 
-    def _settle(self, call: Call) -> bool:
+    def _settle(self, call: GatedCall) -> bool:
         mode = self._task.attempt.permission_mode
         settlement = settle(call.judgement, mode, self._task.grants)
         if settlement.action == "allow":
@@ -156,7 +156,7 @@ class Gate:
             call.judgement = self._judge(call.request)
             self._settle(call)
 
-    def _hold(self, call: Call) -> None:
+    def _hold(self, call: GatedCall) -> None:
         request = call.request
         self.waiting[request.id] = call
         self._dialogue.defer(call.native_id)
@@ -166,18 +166,18 @@ class Gate:
             described = {**request.to_json(), "task": self._task.task}
             self._handler.ask(request.id, described, lambda response: self._handler_answered(call, response))
 
-    def _handler_answered(self, call: Call, response: PermissionResponse) -> None:
+    def _handler_answered(self, call: GatedCall, response: PermissionResponse) -> None:
         try:
             self.answer(call.request.id, response, "handler")
         except Refusal as refusal:
             self._deny(call, "handler", refusal.message)
 
-    def _deny(self, call: Call, by: str, message: str, rewritten: dict[str, object] | None = None) -> None:
+    def _deny(self, call: GatedCall, by: str, message: str, rewritten: dict[str, object] | None = None) -> None:
         self._dialogue.deny(call.native_id, f"{message} {self._advice(call, by)}".rstrip())
         self._count_denial(call, message, self._flags(call))
         self._resolve(call, "deny", by, message, rewritten)
 
-    def _advice(self, call: Call, by: str) -> str:
+    def _advice(self, call: GatedCall, by: str) -> str:
         """What follows the reason for a denial. Whoever answers for the caller has the last word."""
         if self._closed_by is not None:
             return ""
@@ -187,7 +187,7 @@ class Gate:
             return f"{advice.READS} Nothing else runs. {advice.CARRY_ON}"
         return call.judgement.advice
 
-    def _flags(self, call: Call) -> tuple[str, ...]:
+    def _flags(self, call: GatedCall) -> tuple[str, ...]:
         """The arguments to `resume` under which the call would run."""
         judgement, mode = call.judgement, self._task.attempt.permission_mode
         if judgement.result is not PolicyResult.ALLOW and not judgement.flags:
@@ -196,7 +196,7 @@ class Gate:
             return (*judgement.flags, "--permission-mode", PermissionMode.DONT_ASK.value)
         return judgement.flags
 
-    def _count_denial(self, call: Call, why: str, flags: tuple[str, ...]) -> None:
+    def _count_denial(self, call: GatedCall, why: str, flags: tuple[str, ...]) -> None:
         self._task.attempt.denials += 1
         if len(self.denials) < MAX_DENIALS_KEPT:
             # A snapshot is thrown away, so `resume` will not let it be written.
@@ -212,7 +212,7 @@ class Gate:
 
     def _resolve(
         self,
-        call: Call,
+        call: GatedCall,
         behavior: str,
         by: str,
         message: str | None,
@@ -226,7 +226,7 @@ class Gate:
             if self._handler is not None:
                 self._handler.drop(call.request.id)
 
-    def _log(self, event: str, call: Call, outcome: Mapping[str, object]) -> None:
+    def _log(self, event: str, call: GatedCall, outcome: Mapping[str, object]) -> None:
         judged = {"policy": call.judgement.result, "rule": call.judgement.rule}
         entry = {
             "event": event,
@@ -234,14 +234,14 @@ class Gate:
             **judged,
             "mode": self._task.attempt.permission_mode,
         }
-        self._journal.append("permissions.jsonl", json_bytes({**entry, **outcome, "at": round(time.time(), 3)}))
+        self._run_files.append("permissions.jsonl", json_bytes({**entry, **outcome, "at": round(time.time(), 3)}))
 
     def _publish_pending(self) -> None:
         self._task.attempt.pending = [Pending(_shortened(c.request), c.why) for c in self.waiting.values()]
-        self._journal.save()
+        self._run_files.save()
 
 
-def _needs_full_auto(call: Call) -> bool:
+def _needs_full_auto(call: GatedCall) -> bool:
     judgement = call.judgement
     is_unruled = judgement.rule == NO_RULE and not judgement.by_user_rule
     return call.request.kind is Kind.SHELL and is_unruled and advice.LEAVE_CHANGES not in judgement.advice

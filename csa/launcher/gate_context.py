@@ -6,21 +6,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from csa.changes.baseline import Baseline
-from csa.launcher.context import Spawn
+from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import with_forbidden_files
-from csa.permissions.context import Entry
+from csa.permissions.context import EntryKind
 from csa.permissions.policy import Context, Judgement, judge
 from csa.providers.base import Brief, Provider
 from csa.types.permission import PermissionRequest
 
 
-class Policy:
+class GateContext:
     def __init__(
-        self, spawn: Spawn, brief: Brief, provider: Provider, baseline: Baseline, stand_ins: Sequence[str] = ()
+        self,
+        context: LaunchContext,
+        brief: Brief,
+        provider: Provider,
+        baseline: Baseline,
+        stand_ins: Sequence[str] = (),
     ) -> None:
         options = brief.options
-        self._journal = spawn.journal
-        self._disk = RealDisk(baseline.is_ignored, spawn.window)
+        self._run_files = context.run_files
+        self._disk = RealDisk(baseline.is_ignored, context.window)
         self._context = Context(
             tree=os.path.realpath(brief.tree),
             workdir=os.path.realpath(brief.workdir),
@@ -52,7 +57,7 @@ class Policy:
         self._context = replace(context, tree=tree, workdir=workdir, read_roots=read_roots, stand_ins=stand_ins)
 
     def judge(self, request: PermissionRequest) -> Judgement:
-        self._journal.follow_move()
+        self._run_files.follow_move()
         return judge(request, self._context, self._disk)
 
 
@@ -81,18 +86,22 @@ class RealDisk:
         except (OSError, ValueError):
             return None
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> EntryKind | None:
         try:
             mode = os.lstat(self._window + path).st_mode
         except (OSError, ValueError):
             return None
-        return Entry.LINK if stat.S_ISLNK(mode) else Entry.FOLDER if stat.S_ISDIR(mode) else Entry.FILE
+        return EntryKind.LINK if stat.S_ISLNK(mode) else EntryKind.FOLDER if stat.S_ISDIR(mode) else EntryKind.FILE
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, EntryKind]:
         try:
             with os.scandir(self._window + folder) as listing:
                 return {
-                    item.name: Entry.LINK if item.is_symlink() else Entry.FOLDER if item.is_dir() else Entry.FILE
+                    item.name: EntryKind.LINK
+                    if item.is_symlink()
+                    else EntryKind.FOLDER
+                    if item.is_dir()
+                    else EntryKind.FILE
                     for item in listing
                 }
         except (OSError, ValueError):

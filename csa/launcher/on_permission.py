@@ -17,7 +17,7 @@ from csa.types.permission import PermissionResponse, response_from_json
 MAX_REPLY_BYTES = 8 << 20
 
 
-class Handler:
+class PermissionCommand:
     def __init__(self, loop: Loop, command: str, cwd: str, nonce: str) -> None:
         self._loop = loop
         self._command = command

@@ -18,7 +18,7 @@ EMPTY_ANSWER = "The worker ended with an empty answer."
 TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
-class Tally:
+class Tracker:
     """Keeps the task's record and the verdict's facts in step with the worker."""
 
     def __init__(self, task: Task) -> None:
@@ -53,7 +53,7 @@ class Tally:
         if facts.stop is None and facts.report is None and (facts.exit_code or 0) > 0:
             facts.stop = dialogue.explain_exit(facts.stderr)
 
-    def add(self, event: events.Event) -> None:
+    def add(self, event: events.WorkerEvent) -> None:
         attempt = self._task.attempt
         match event:
             case events.Ready():

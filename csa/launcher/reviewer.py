@@ -10,22 +10,22 @@ from contextlib import contextmanager
 from csa import prompts
 from csa.changes.baseline import Baseline
 from csa.changes.patch import show_changes
-from csa.launcher.context import Spawn
+from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import forbidden_test
 from csa.launcher.gate import Gate
-from csa.launcher.gate_context import Policy
-from csa.launcher.progress import Tally
-from csa.launcher.run_files import Journal
+from csa.launcher.gate_context import GateContext
+from csa.launcher.progress import Tracker
+from csa.launcher.run_files import RunFiles
 from csa.launcher.search_path import SearchPath
-from csa.launcher.supervisor import Occupant, Supervisor
+from csa.launcher.supervisor import Supervised, Supervisor
 from csa.launcher.worker import Worker
 from csa.providers import load_provider
 from csa.providers.base import Brief
 from csa.providers.find_program import require_program
-from csa.store.inbox import Letter
+from csa.store.inbox import InboxMessage
 from csa.system.files import make_private_folder
 from csa.system.text import some
-from csa.types.events import Event, Fault, Readable
+from csa.types.events import Fault, Readable, WorkerEvent
 from csa.types.findings import PRESET, mark_located
 from csa.types.options import Caps
 from csa.types.permission import PermissionMode, PolicyResult
@@ -38,40 +38,40 @@ from csa.worktrees.work import Work
 MAX_SUMMARY_BYTES = 8000
 
 
-class _ReviewJournal:
-    """Stands in for the journal: the reviewer's logs go to its own folder, and its activity into the task's record."""
+class _ReviewFiles:
+    """Stands in for the run's files: the logs go to the reviewer's folder, and its activity into the task's record."""
 
-    def __init__(self, journal: Journal, task: Task, name: str) -> None:
+    def __init__(self, run_files: RunFiles, task: Task, name: str) -> None:
         self.task = task
-        self._journal = journal
+        self._run_files = run_files
         self._name = name
 
     def append(self, name: str, data: bytes) -> None:
-        self._journal.append(f"{self._name}/{name}", data)
+        self._run_files.append(f"{self._name}/{name}", data)
 
     def save(self) -> None:
-        self._journal.task.attempt.activity = self.task.attempt.activity
-        self._journal.save()
+        self._run_files.task.attempt.activity = self.task.attempt.activity
+        self._run_files.save()
 
     def keep_intact(self) -> None:
-        self._journal.keep_intact()
+        self._run_files.keep_intact()
 
     @contextmanager
     def tolerating_full_disk(self) -> Iterator[None]:
-        with self._journal.tolerating_full_disk():
+        with self._run_files.tolerating_full_disk():
             yield
 
 
 class _ReviewWorker(Worker):
-    def receive(self, letter: Letter) -> dict[str, object]:
+    def receive(self, message: InboxMessage) -> dict[str, object]:
         """A message or an answer is for the task's worker, and never for its reviewer."""
-        return Occupant.receive(self, letter)
+        return Supervised.receive(self, message)
 
 
 class Reviewer:
-    def __init__(self, spawn: Spawn, supervisor: Supervisor, budget_usd: float) -> None:
-        asked = spawn.task.attempt
-        self._spawn = spawn
+    def __init__(self, context: LaunchContext, supervisor: Supervisor, budget_usd: float) -> None:
+        asked = context.task.attempt
+        self._context = context
         self._supervisor = supervisor
         self._provider = load_provider(asked.reviewer or "")
         self._name = f"review-{asked.round}"
@@ -83,47 +83,47 @@ class Reviewer:
                 rule for rule in (*asked.rules, *asked.config_rules) if rule.result is not PolicyResult.ALLOW
             ],
         )
-        self._task = Task(0, spawn.task.task, self._provider.name, [self._attempt], Place.SNAPSHOT, schema=PRESET)
+        self._task = Task(0, context.task.task, self._provider.name, [self._attempt], Place.SNAPSHOT, schema=PRESET)
 
     def review(self, work: Work, request: str, baseline: Baseline) -> object:
         """The review's structured output. If there is none, the attempt has been stopped, with the cause."""
-        spawn, provider = self._spawn, self._provider
+        context, provider = self._context, self._provider
         brief = self._brief()
         provider.check_project(brief)
         prompt = self._write_prompt(brief, work, request)
         program = require_program(provider)
         dialogue = provider.dialogue(brief)
-        environment = spawn.environment({"PATH": SearchPath(spawn, program).for_agent(), "PWD": brief.workdir})
+        environment = context.environment({"PATH": SearchPath(context, program).for_agent(), "PWD": brief.workdir})
         launch = dialogue.launch(program, environment, None)
-        journal = _ReviewJournal(spawn.journal, self._task, self._name)
-        policy = Policy(spawn, brief, provider, baseline)
-        tally = Tally(self._task)
+        run_files = _ReviewFiles(context.run_files, self._task, self._name)
+        policy = GateContext(context, brief, provider, baseline)
+        tracker = Tracker(self._task)
 
-        def observe(event: Event) -> None:
+        def observe(event: WorkerEvent) -> None:
             if isinstance(event, Readable):
                 policy.let_read(event.path)
 
-        child = spawn.start(launch.argv, launch.environment, cwd=brief.workdir)
-        gate = Gate(journal, policy.judge, None)
+        child = context.start(launch.argv, launch.environment, cwd=brief.workdir)
+        gate = Gate(run_files, policy.judge, None)
         gate.open(dialogue)
         self._supervisor.run(
-            _ReviewWorker(child, journal, provider, dialogue, prompt, gate, tally, self._stop, observe)
+            _ReviewWorker(child, run_files, provider, dialogue, prompt, gate, tracker, self._stop, observe)
         )
-        spawn.task.attempt.review_cost_usd += self._attempt.cost_usd or 0.0
+        context.task.attempt.review_cost_usd += self._attempt.cost_usd or 0.0
         for warning in self._attempt.warnings:
-            spawn.warn(f"The reviewer: {warning}")
-        tally.note_exit(child, dialogue)
-        verdict = decide(tally.facts)
-        if verdict.reason is not None or tally.facts.report is None:
+            context.warn(f"The reviewer: {warning}")
+        tracker.note_exit(child, dialogue)
+        verdict = decide(tracker.facts)
+        if verdict.reason is not None or tracker.facts.report is None:
             self._stop(Fault(verdict.reason or Reason.NO_RESULT, verdict.error or ""))
             return None
-        mark_located(tally.facts.report.structured_output, brief.workdir)
-        return tally.facts.report.structured_output
+        mark_located(tracker.facts.report.structured_output, brief.workdir)
+        return tracker.facts.report.structured_output
 
     def _brief(self) -> Brief:
-        folder = f"{self._spawn.journal.path}/{self._name}"
+        folder = f"{self._context.run_files.path}/{self._name}"
         make_private_folder(f"{folder}/review")
-        worker = self._spawn.brief
+        worker = self._context.brief
         options = self._attempt
         if not self._provider.capabilities.enforces_caps:
             # csa enforces the budget itself, and a model with no price would refuse one that is not the default.
@@ -133,11 +133,11 @@ class Reviewer:
         return brief.copy(shell_variables=worker.shell_variables)
 
     def _write_prompt(self, brief: Brief, work: Work, request: str) -> str:
-        tests = [forbidden_test(brief, provider) for provider in (self._provider, self._spawn.provider)]
+        tests = [forbidden_test(brief, provider) for provider in (self._provider, self._context.provider)]
         withheld = [change.path for change in work.files if any(is_forbidden(change.path) for is_forbidden in tests)]
         if withheld:
-            self._spawn.warn(f"The reviewer was not shown the changes to {some(withheld)}, which it may not read.")
-        shown = [(change, work.vault, work.vault) for change in work.files if change.path not in withheld]
+            self._context.warn(f"The reviewer was not shown the changes to {some(withheld)}, which it may not read.")
+        shown = [(change, work.contents, work.contents) for change in work.files if change.path not in withheld]
         home = f"{brief.task_folder}/review"
         with open(f"{home}/{DIFF_NAME}", "wb") as diff:
             diff.writelines(show_changes(shown, stat=False))

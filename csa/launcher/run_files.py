@@ -35,7 +35,7 @@ class Displaced(Exception):
 
 
 class Recorder(Protocol):
-    """What a worker and its gate need of a journal."""
+    """What a worker and its gate need of the run files."""
 
     task: Task
 
@@ -48,7 +48,7 @@ class Recorder(Protocol):
     def tolerating_full_disk(self) -> AbstractContextManager[None]: ...
 
 
-class Journal:
+class RunFiles:
     def __init__(self, folder: TaskFolder, task: Task, prompt: str, lock: int, inbox_end: int) -> None:
         self.folder = folder
         self.task = task

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from csa.borrowing.mounts import bare_tree
-from csa.launcher.context import Spawn
+from csa.launcher.context import LaunchContext
 from csa.launcher.gate_context import home_folder
 from csa.permissions.credentials import credential_paths
 from csa.providers.base import Confined
@@ -15,7 +15,7 @@ from csa.sandbox.lifecycle import Sandbox
 from csa.sandbox.plan import Layering
 from csa.system.files import remove_tree
 from csa.system.text import one_line, some
-from csa.types.events import Event, ToolFinished
+from csa.types.events import ToolFinished, WorkerEvent
 from csa.types.task import Place
 
 OUTPUT_READ = 16_000
@@ -23,42 +23,42 @@ MAX_HINTS = 3
 LAYER_FOLDER = "layer"
 
 
-class Confiner:
+class Sandboxing:
     """`harmless_among` picks the paths that a command may change outside the scopes. `pins` is a folder on PATH."""
 
-    def __init__(self, spawn: Spawn, pins: str, harmless_among: Callable[[set[str]], set[str]]) -> None:
-        attempt = self._attempt = spawn.task.attempt
-        self._spawn = spawn
+    def __init__(self, context: LaunchContext, pins: str, harmless_among: Callable[[set[str]], set[str]]) -> None:
+        attempt = self._attempt = context.task.attempt
+        self._context = context
         self._hints: list[str] = []
         # The hint for the writes that were last discarded.
         self._discard_hint: str | None = None
-        self._layer_folder = f"{spawn.journal.path}/{LAYER_FOLDER}"
-        self._layer = WriteLayer(f"{self._layer_folder}/upper", spawn.brief.tree, harmless_among)
+        self._layer_folder = f"{context.run_files.path}/{LAYER_FOLDER}"
+        self._layer = WriteLayer(f"{self._layer_folder}/upper", context.brief.tree, harmless_among)
         self._sandbox = Sandbox(
-            root=spawn.folder.root,
-            tree=spawn.brief.tree,
+            root=context.folder.root,
+            tree=context.brief.tree,
             scopes=attempt.scopes,
             allow_write=attempt.allow_write,
             allow_network=attempt.allow_network,
-            hidden=[*credential_paths(home_folder()), *spawn.provider.credential_files()],
+            hidden=[*credential_paths(home_folder()), *context.provider.credential_files()],
             home=home_folder(),
             nonce=attempt.nonce,
-            readable=[spawn.folder.review, f"{spawn.journal.path}/browser", pins],
+            readable=[context.folder.review, f"{context.run_files.path}/browser", pins],
             layering=self._layering(),
         )
 
-    def __enter__(self) -> "Confiner":
+    def __enter__(self) -> "Sandboxing":
         sandbox = self._sandbox.__enter__()
         self._attempt.confinement = sandbox.confinement
         self.confined = Confined(sandbox.program, sandbox.shell, sandbox.temp, sandbox.exempt_environment)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(sandbox.layer_socket)
         self._listener.listen()
-        self._spawn.loop.watch(self._listener.fileno(), self._command_ended)
+        self._context.loop.watch(self._listener.fileno(), self._command_ended)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._spawn.loop.forget(self._listener.fileno())
+        self._context.loop.forget(self._listener.fileno())
         self._listener.close()
         self._sandbox.__exit__(None, None, None)
         with suppress(OSError):
@@ -69,13 +69,13 @@ class Confiner:
         self._sandbox.drop_placeholders()
         self._sort_layer()
 
-    def observe(self, event: Event) -> None:
+    def observe(self, event: WorkerEvent) -> None:
         if isinstance(event, ToolFinished):
             self.explain(event.output)
 
     def explain(self, output: str) -> str | None:
         """Names the flag that would have allowed what the command that has just ended was kept from."""
-        hint = blocked_hint(output[-OUTPUT_READ:], self._sandbox.confinement, self._spawn.brief.workdir)
+        hint = blocked_hint(output[-OUTPUT_READ:], self._sandbox.confinement, self._context.brief.workdir)
         self._keep(hint)
         hint, self._discard_hint = hint or self._discard_hint, None
         return hint
@@ -89,7 +89,7 @@ class Confiner:
             self._hints.append(hint)
 
     def _layering(self) -> Layering:
-        view = self._spawn.job.view
+        view = self._context.job.view
         if view is None:
             return Layering(self._layer_folder)
         plan = view.blueprint
@@ -104,9 +104,9 @@ class Confiner:
                     command.sendall(f"\n{one_line(notice)}\n".encode())
 
     def _sort_layer(self) -> list[str]:
-        brief = self._spawn.brief
+        brief = self._context.brief
         discarded = self._layer.discard_the_rest()
-        if self._spawn.task.place is not Place.SHARED:
+        if self._context.task.place is not Place.SHARED:
             self._layer.move_into_tree()
         if discarded:
             self._discard_hint = discard_hint(discarded, brief.tree, brief.workdir)

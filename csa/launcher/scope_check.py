@@ -15,7 +15,7 @@ from csa.launcher.written import written_paths
 from csa.providers import load_provider
 from csa.scope import is_internal
 from csa.store.layout import TaskFolder
-from csa.store.records import Changes, load_changes, load_leftovers, save_changes
+from csa.store.records import ChangesFile, load_changes, load_leftovers, save_changes
 from csa.system.files import FULL_DISK, json_bytes, read_json, write_atomically
 from csa.types.events import Fault
 from csa.types.record import MalformedRecord
@@ -28,7 +28,7 @@ PATHS_IN_RECORD = 20
 VERIFY_STEPS = "verify-steps.json"
 
 
-class Examination:
+class ScopeCheck:
     """Reads what it needs of earlier attempts when it is made, before the worker can touch their files."""
 
     def __init__(self, folder: TaskFolder, task: Task, facts: Facts) -> None:
@@ -43,7 +43,7 @@ class Examination:
         self._folder = folder
         self._task = task
         self._facts = facts
-        self._changes: Changes | None = None
+        self._changes: ChangesFile | None = None
         self._leftovers = load_leftovers(folder)
         self._standing, facts.unexamined = _inheritance(folder, task)
 
@@ -137,7 +137,7 @@ class Examination:
             self._task.attempt.changed_total = len(outcome.changed)
             standing: dict[str, object] = {path: found.to_json() for path, found in outcome.standing.items()}
             not_in_patch = write_changes(outcome, self._path)
-            self._changes = Changes(
+            self._changes = ChangesFile(
                 outcome.changed, outcome.out_of_scope, outcome.ignored_changes, not_in_patch, standing
             )
             save_changes(self._path, self._changes)

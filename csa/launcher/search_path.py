@@ -12,7 +12,7 @@ import subprocess
 
 from csa.changes.baseline import Baseline
 from csa.changes.byproducts import VENV_MARKER
-from csa.launcher.context import Spawn
+from csa.launcher.context import LaunchContext
 from csa.permissions.shell.judge import KNOWN_PROGRAMS
 from csa.providers.find_program import path_for
 from csa.providers.project import folders_down_to_workdir
@@ -26,15 +26,15 @@ USUAL_VENVS = (".venv", "venv")
 
 
 class SearchPath:
-    def __init__(self, spawn: Spawn, program: str) -> None:
-        self._spawn = spawn
-        self._root = spawn.folder.root
-        self._tree = spawn.brief.tree
+    def __init__(self, context: LaunchContext, program: str) -> None:
+        self._context = context
+        self._root = context.folder.root
+        self._tree = context.brief.tree
         self._callers = path_for(program).split(os.pathsep)
-        self.pins = f"{spawn.journal.path}/bin"
+        self.pins = f"{context.run_files.path}/bin"
         # The paths that would run in place of a known program which the machine lacks.
         self.stand_ins: list[str] = []
-        self._changeable = [self._root, self._tree, *filter(os.path.isabs, spawn.task.attempt.environment.folders)]
+        self._changeable = [self._root, self._tree, *filter(os.path.isabs, context.task.attempt.environment.folders)]
         self._home = os.path.realpath(os.path.expanduser("~"))
 
     def for_agent(self) -> str:
@@ -52,7 +52,7 @@ class SearchPath:
         """Also makes the pins."""
         variables = {}
         folders = list(self._callers)
-        if self._spawn.task.attempt.environment.how == "setup":
+        if self._context.task.attempt.environment.how == "setup":
             variables = self.for_setup()
             folders = list(map(self._in_own_tree, folders))
         if venv := self._find_venv(baseline):
@@ -80,10 +80,10 @@ class SearchPath:
 
     def _find_venv(self, baseline: Baseline) -> str | None:
         """The nearest one at or above the working directory. One that came with the repository does not count."""
-        if not self._spawn.task.runs_commands or os.pathsep in self._tree + self.pins:
+        if not self._context.task.runs_commands or os.pathsep in self._tree + self.pins:
             return None
-        window = self._spawn.window
-        for folder in reversed(folders_down_to_workdir(self._spawn.brief)):
+        window = self._context.window
+        for folder in reversed(folders_down_to_workdir(self._context.brief)):
             for name in (*USUAL_VENVS, *sorted(os.listdir(window + folder))):
                 marker = f"{folder}/{name}/{VENV_MARKER}"
                 if os.path.isfile(window + marker) and not baseline.is_tracked(os.path.relpath(marker, self._tree)):
@@ -93,10 +93,10 @@ class SearchPath:
     def _pinned(self, folders: list[str]) -> list[str]:
         trusted = os.pathsep.join(folder for folder in folders if not self._is_changeable(folder))
         changeable = list(filter(self._is_changeable, folders))
-        if self._spawn.job.view is not None:
+        if self._context.job.view is not None:
             changeable = list(map(self._in_own_tree, changeable))
         os.mkdir(self.pins, 0o700)
-        self._spawn.cleanup.callback(remove_tree, self.pins)
+        self._context.cleanup.callback(remove_tree, self.pins)
         for name in {*KNOWN_PROGRAMS, *GIT_HELPERS}:
             if program := shutil.which(name, path=trusted):
                 os.symlink(program, f"{self.pins}/{name}")
@@ -105,16 +105,16 @@ class SearchPath:
         return [self.pins, *folders]
 
 
-def missing_program(spawn: Spawn, command: str) -> str | None:
+def missing_program(context: LaunchContext, command: str) -> str | None:
     """The program that a command starts with, if bash would not find it."""
     first = re.match(r"\s*(?:\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?=[\s;&|]|$)", command)
     if first is None:
         return None
-    view, workdir = spawn.job.view, spawn.brief.workdir
+    view, workdir = context.job.view, context.brief.workdir
     search = subprocess.run(
         [*runner(None), f"type -- {shlex.quote(first[1])}"],
         cwd=workdir,
-        env={"PATH": spawn.brief.shell_variables["PATH"]},
+        env={"PATH": context.brief.shell_variables["PATH"]},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         preexec_fn=(lambda: view.join(workdir)) if view else None,

@@ -12,9 +12,9 @@ from csa.errors import Refusal
 from csa.launcher.child import STOP, Child
 from csa.launcher.descendants import end_descendants
 from csa.launcher.loop import Loop
-from csa.launcher.run_files import Journal
+from csa.launcher.run_files import RunFiles
 from csa.store import inbox
-from csa.store.inbox import Letter, Topic
+from csa.store.inbox import InboxMessage, Topic
 from csa.store.logs import MAX_ENTRY_BYTES
 from csa.system.jsonlines import JsonLines
 from csa.types.events import Fault
@@ -25,7 +25,7 @@ from csa.verdict import DISK_FULL, Facts
 TICK_SECONDS = 1.0
 
 
-class Occupant:
+class Supervised:
     """The child of the moment, and how it differs from a plain command."""
 
     child: Child
@@ -41,23 +41,23 @@ class Occupant:
         """Whether its work is in, so that the deadline no longer matters."""
         return False
 
-    def receive(self, letter: Letter) -> dict[str, object]:
+    def receive(self, message: InboxMessage) -> dict[str, object]:
         raise Refusal("not_running", "The worker has finished.", "Wait for the task to end, then use `csa resume`.")
 
 
 class Supervisor:
-    def __init__(self, loop: Loop, journal: Journal, facts: Facts, *, deadline: float, attached: bool) -> None:
+    def __init__(self, loop: Loop, run_files: RunFiles, facts: Facts, *, deadline: float, attached: bool) -> None:
         self._loop = loop
-        self._journal = journal
+        self._run_files = run_files
         self._facts = facts
-        self._attempt = journal.task.attempt
+        self._attempt = run_files.task.attempt
         self._deadline = deadline
-        self._occupant: Occupant | None = None
+        self._supervised: Supervised | None = None
         # Messages that came while no worker could take them, and whether a round is left in which one will.
         self.held_messages: list[str] = []
         self.has_next_round = True
-        self._letters = JsonLines(MAX_ENTRY_BYTES)
-        loop.watch(journal.inbox, self._read_inbox)
+        self._messages = JsonLines(MAX_ENTRY_BYTES)
+        loop.watch(run_files.inbox, self._read_inbox)
         if attached:
             loop.watch(sys.stdin.fileno(), self._caller_gone)
 
@@ -67,14 +67,14 @@ class Supervisor:
             return
         self._facts.stop = fault
         self._attempt.reason, self._attempt.error = fault.reason, fault.error
-        if self._occupant is not None:
-            self._occupant.wind_down(fault)
-            self._occupant.child.climb(STOP)
-        self._journal.save()
+        if self._supervised is not None:
+            self._supervised.wind_down(fault)
+            self._supervised.child.climb(STOP)
+        self._run_files.save()
 
     def may_go_on(self) -> bool:
         """Between two children: whether nothing has ended the attempt."""
-        if fault := self._overrun(Occupant(), time.monotonic()):
+        if fault := self._overrun(Supervised(), time.monotonic()):
             self.stop(fault)
         return self._facts.stop is None
 
@@ -86,9 +86,9 @@ class Supervisor:
         self._deadline = math.inf
         with Watch() as watch:
             while self.may_go_on() and not condition():
-                watch.sleep(watched, also=self._journal.inbox)
+                watch.sleep(watched, also=self._run_files.inbox)
                 self._loop.turn(0)
-                self._journal.keep_intact()
+                self._run_files.keep_intact()
         self._deadline = time.monotonic() + left
 
     def withdraw_stop(self) -> None:
@@ -96,34 +96,34 @@ class Supervisor:
         self._facts.stop = None
         self._attempt.reason, self._attempt.error = None, None
 
-    def run(self, occupant: Occupant) -> None:
+    def run(self, supervised: Supervised) -> None:
         """Returns when the child and all of its descendants have ended."""
-        self._occupant = occupant
+        self._supervised = supervised
         try:
-            self._wait(occupant)
+            self._wait(supervised)
         finally:
             self._facts.survivors += end_descendants(self._loop.reap)
-        occupant.child.drain()
-        self._occupant = None
+        supervised.child.drain()
+        self._supervised = None
 
-    def _wait(self, occupant: Occupant) -> None:
+    def _wait(self, supervised: Supervised) -> None:
         next_tick = 0.0
-        while occupant.child.exit_code is None:
+        while supervised.child.exit_code is None:
             now = time.monotonic()
             if now >= next_tick:
-                self._journal.keep_intact()
+                self._run_files.keep_intact()
                 next_tick = now + TICK_SECONDS
-            if fault := self._overrun(occupant, now):
+            if fault := self._overrun(supervised, now):
                 self.stop(fault)
-            wanted = (next_tick, occupant.attend(now), occupant.child.signal_if_due(), self._deadline)
+            wanted = (next_tick, supervised.attend(now), supervised.child.signal_if_due(), self._deadline)
             self._loop.turn(min(moment for moment in (*wanted, now + TICK_SECONDS) if moment > now) - now)
 
-    def _overrun(self, occupant: Occupant, now: float) -> Fault | None:
+    def _overrun(self, supervised: Supervised, now: float) -> Fault | None:
         if self._loop.signalled is not None:
             return Fault(Reason.LAUNCHER_SIGNALLED, f"csa received {signal.Signals(self._loop.signalled).name}.")
-        if self._journal.disk_full:
+        if self._run_files.disk_full:
             return DISK_FULL
-        if now >= self._deadline and not occupant.is_done():
+        if now >= self._deadline and not supervised.is_done():
             return self._out_of_time()
         return None
 
@@ -146,34 +146,34 @@ class Supervisor:
 
     def _read_inbox(self) -> None:
         with suppress(BlockingIOError):
-            for data in self._letters.feed(os.read(self._journal.inbox, 1 << 16)):
+            for data in self._messages.feed(os.read(self._run_files.inbox, 1 << 16)):
                 with suppress(MalformedRecord):
-                    letter = Letter.from_json(data)
-                    inbox.reply(self._journal.folder, letter, self._obey(letter))
+                    message = InboxMessage.from_json(data)
+                    inbox.reply(self._run_files.folder, message, self._obey(message))
 
-    def _obey(self, letter: Letter) -> dict[str, object]:
+    def _obey(self, message: InboxMessage) -> dict[str, object]:
         try:
-            if letter.attempt not in (None, self._attempt.number):
-                raise Refusal("not_running", f"Attempt {letter.attempt} has ended.", "See `csa status`.")
-            if letter.topic is Topic.CANCEL:
+            if message.attempt not in (None, self._attempt.number):
+                raise Refusal("not_running", f"Attempt {message.attempt} has ended.", "See `csa status`.")
+            if message.topic is Topic.CANCEL:
                 self.stop(Fault(Reason.CANCELLED, "The task was cancelled."))
                 return {}
-            return self._pass_on(letter)
+            return self._pass_on(message)
         except Refusal as refusal:
             return refusal.to_json()
 
-    def _pass_on(self, letter: Letter) -> dict[str, object]:
+    def _pass_on(self, message: InboxMessage) -> dict[str, object]:
         """To the worker, or else to the next round."""
         try:
-            return (self._occupant or Occupant()).receive(letter)
+            return (self._supervised or Supervised()).receive(message)
         except Refusal as refusal:
-            can_wait = self.has_next_round and self._facts.stop is None and letter.topic is not Topic.ANSWER
+            can_wait = self.has_next_round and self._facts.stop is None and message.topic is not Topic.ANSWER
             if refusal.code != "not_running" or not can_wait:
                 raise
-        if letter.mode is not None:
-            self._attempt.permission_mode = letter.mode
-            self._journal.save()
+        if message.mode is not None:
+            self._attempt.permission_mode = message.mode
+            self._run_files.save()
         else:
-            self._journal.append("messages.md", f"{letter.text}\n\n".encode())
-            self.held_messages.append(letter.text)
+            self._run_files.append("messages.md", f"{message.text}\n\n".encode())
+            self.held_messages.append(message.text)
         return {}

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from csa.errors import Refusal
 from csa.launcher.child import DISMISS, Child
 from csa.launcher.gate import Gate
-from csa.launcher.progress import Tally
+from csa.launcher.progress import Tracker
 from csa.launcher.run_files import Recorder
-from csa.launcher.supervisor import TICK_SECONDS, Occupant
+from csa.launcher.supervisor import TICK_SECONDS, Supervised
 from csa.providers.base import Dialogue, Provider
-from csa.store.inbox import Letter, Topic
+from csa.store.inbox import InboxMessage, Topic
 from csa.system.files import json_bytes
 from csa.types import events
 from csa.types.status import Reason
@@ -23,29 +23,29 @@ STDERR_KEPT = 2000
 CLOSED_BY = {Reason.CANCELLED: "cancel", Reason.DEADLINE: "timeout", Reason.STALLED: "timeout"}
 
 
-class Worker(Occupant):
+class Worker(Supervised):
     def __init__(
         self,
         child: Child,
-        journal: Recorder,
+        run_files: Recorder,
         provider: Provider,
         dialogue: Dialogue,
         opening: str,
         gate: Gate,
-        tally: Tally,
+        tracker: Tracker,
         stop: Callable[[events.Fault], None],
-        observe: Callable[[events.Event], None],
+        observe: Callable[[events.WorkerEvent], None],
     ) -> None:
         self.child = child
         child.on_output, child.on_errors = self._on_output, self._on_errors
-        self._journal = journal
+        self._run_files = run_files
         self._dialogue = dialogue
         self._capabilities = provider.capabilities
         self._gate = gate
-        self._tally = tally
+        self._tracker = tracker
         self._stop = stop
         self._observe = observe
-        self._attempt = journal.task.attempt
+        self._attempt = run_files.task.attempt
         self._unsent = [opening]
         # Those that the caller has sent it.
         self.messages: list[str] = []
@@ -55,7 +55,7 @@ class Worker(Occupant):
         self._saved_at = 0.0
         self._unsaved = False
         for warning in self._dialogue.warnings:
-            tally.add(events.Warned(warning))
+            tracker.add(events.Warned(warning))
         self._flush()
 
     def is_done(self) -> bool:
@@ -69,28 +69,28 @@ class Worker(Occupant):
 
     def attend(self, now: float) -> float:
         self._flush()
-        if self._tally.open_calls or self._gate.waiting or self._idle:
+        if self._tracker.open_calls or self._gate.waiting or self._idle:
             self._heard_at = now
         idle_min = self._attempt.caps.idle_min
         if now >= max(self._heard_at, self._quiet_until) + idle_min * 60:
             self._stop(events.Fault(Reason.STALLED, f"The worker was silent for {idle_min:g} min."))
         # Saving is held back so that a burst of tool calls does not wait on the disk for each.
         if self._unsaved and now >= self._saved_at + SAVE_EVERY_SECONDS:
-            self._journal.save()
+            self._run_files.save()
             self._saved_at, self._unsaved = now, False
         return self._saved_at + SAVE_EVERY_SECONDS if self._unsaved else now + TICK_SECONDS
 
-    def receive(self, letter: Letter) -> dict[str, object]:
-        if self._idle or self._tally.facts.stop is not None:
-            return super().receive(letter)
-        if letter.topic is Topic.ANSWER and letter.response is not None:
-            return self._gate.answer(letter.request_id, letter.response, letter.by)
-        if letter.topic is Topic.MODE and letter.mode is not None:
-            self._gate.set_mode(letter.mode)
-        elif letter.topic is Topic.MESSAGE:
-            self._journal.append("messages.md", f"{letter.text}\n\n".encode())
-            self._unsent.append(letter.text)
-            self.messages.append(letter.text)
+    def receive(self, message: InboxMessage) -> dict[str, object]:
+        if self._idle or self._tracker.facts.stop is not None:
+            return super().receive(message)
+        if message.topic is Topic.ANSWER and message.response is not None:
+            return self._gate.answer(message.request_id, message.response, message.by)
+        if message.topic is Topic.MODE and message.mode is not None:
+            self._gate.set_mode(message.mode)
+        elif message.topic is Topic.MESSAGE:
+            self._run_files.append("messages.md", f"{message.text}\n\n".encode())
+            self._unsent.append(message.text)
+            self.messages.append(message.text)
             self._send_if_ready()
         else:
             raise Refusal("bad_letter", "The launcher got an incomplete request.", "Run the command again.")
@@ -99,9 +99,9 @@ class Worker(Occupant):
     def _on_output(self, chunk: bytes) -> None:
         self._heard_at = time.monotonic()
         if kept := self._dialogue.worth_saving(chunk):
-            self._journal.append("stream.jsonl", kept)
+            self._run_files.append("stream.jsonl", kept)
         for event in self._dialogue.feed(chunk):
-            self._tally.add(event)
+            self._tracker.add(event)
             self._observe(event)
             self._act_on(event)
             self._unsaved = True
@@ -112,11 +112,11 @@ class Worker(Occupant):
         if kept != chunk:
             self._heard_at = time.monotonic()
         if kept:
-            self._journal.append("stderr.log", kept)
-        facts = self._tally.facts
+            self._run_files.append("stderr.log", kept)
+        facts = self._tracker.facts
         facts.stderr = (facts.stderr + os.fsdecode(kept))[-STDERR_KEPT:]
 
-    def _act_on(self, event: events.Event) -> None:
+    def _act_on(self, event: events.WorkerEvent) -> None:
         match event:
             case events.Ready():
                 self._open_skills()
@@ -126,7 +126,7 @@ class Worker(Occupant):
             case events.Said() | events.ToolStarted():
                 self._quiet_until = 0.0
             case events.Misread():
-                with self._journal.tolerating_full_disk():
+                with self._run_files.tolerating_full_disk():
                     print(event.error, event.trace, sep="\n", file=sys.stderr, flush=True)
             case events.Requested():
                 self._gate.consider(event)
@@ -136,12 +136,12 @@ class Worker(Occupant):
                 self._gate.withdraw(event.id)
             case events.ToolFinished():
                 self._gate.forget(event.id)
-                self._journal.keep_intact()
+                self._run_files.keep_intact()
             case events.Usage() if not self._capabilities.enforces_caps:
                 self._enforce_caps()
             case events.Fault():
                 self._stop(event)
-            case events.Idle() if not self._idle and self._tally.facts.stop is None:
+            case events.Idle() if not self._idle and self._tracker.facts.stop is None:
                 self._idle = True
                 self._flush()
                 self.child.close_input()
@@ -156,13 +156,13 @@ class Worker(Occupant):
 
     def _enforce_caps(self) -> None:
         caps = self._attempt.caps
-        if self._tally.turns > caps.max_turns:
+        if self._tracker.turns > caps.max_turns:
             self._stop(events.Fault(Reason.MAX_TURNS, f"The worker went past its limit of {caps.max_turns} turns."))
-        elif self._tally.spent > caps.budget_usd:
+        elif self._tracker.spent > caps.budget_usd:
             self._stop(events.Fault(Reason.BUDGET, f"The worker went past its budget of ${caps.budget_usd:g}."))
 
     def _send_if_ready(self) -> None:
-        while self._unsent and self._tally.facts.ready and self._tally.facts.stop is None:
+        while self._unsent and self._tracker.facts.ready and self._tracker.facts.stop is None:
             self._dialogue.say(self._unsent.pop(0))
 
     def _flush(self) -> None:

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from csa import scope
 from csa.permissions import advice
-from csa.permissions.context import Context, Disk, Entry
+from csa.permissions.context import Context, Disk, EntryKind
 from csa.permissions.credentials import credential_paths
 from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted, unapproved
 from csa.permissions.pathglob import PathGlob, globs_of
@@ -65,10 +65,10 @@ class Access:
             elif real not in seen:
                 seen.add(real)
                 yield from combine(self._default_read(path, real), self._matched(Kind.FILE_READ, path, real))
-                if reach is not Reach.ITSELF and self.disk.entry(real) is Entry.FOLDER:
+                if reach is not Reach.ITSELF and self.disk.entry(real) is EntryKind.FOLDER:
                     yield from self._search(real, skips)
                     if reach is Reach.THROUGH_LINKS:
-                        ahead += [below for below, entry in self.walk(real) if entry is Entry.LINK]
+                        ahead += [below for below, entry in self.walk(real) if entry is EntryKind.LINK]
 
     def objections_to_reading(self, path: str) -> list[Finding]:
         """What forbids a file of this name, whether or not it is on the disk."""
@@ -99,14 +99,14 @@ class Access:
         real = self.disk.resolve(folder)
         return real and posixpath.join(real, name)
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, EntryKind]:
         found = self.disk.entries(folder) if self._entries_left >= 0 else {}
         self._entries_left -= len(found) + 1
         if self._entries_left < 0:
             raise Unclear(f"it reaches more than {MAX_ENTRIES} files, too many to check")
         return found
 
-    def walk(self, top: str, enter: Callable[[str], bool] = lambda folder: True) -> Iterator[tuple[str, Entry]]:
+    def walk(self, top: str, enter: Callable[[str], bool] = lambda folder: True) -> Iterator[tuple[str, EntryKind]]:
         """All that lies below `top`, shallowest first and without following links."""
         folders = deque([top])
         while folders:
@@ -114,7 +114,7 @@ class Access:
             for name, entry in self.entries(folder).items():
                 path = posixpath.join(folder, name)
                 yield path, entry
-                if entry is Entry.FOLDER and enter(path):
+                if entry is EntryKind.FOLDER and enter(path):
                     folders.append(path)
 
     def is_credential(self, path: str) -> bool:
@@ -169,7 +169,7 @@ class Access:
             if (rule, glob) in self._kept_by_provider or not glob.may_match_below(folder):
                 continue
             for path, entry in self.walk(folder, glob.may_match_below):
-                if glob.matches(path) and not (skips and (entry is Entry.FOLDER or skips(relative(path, folder)))):
+                if glob.matches(path) and not (skips and (entry is EntryKind.FOLDER or skips(relative(path, folder)))):
                     finding = finding_of(rule, f"Searching a folder that holds {self.show(path)}", read=folder)
                     yield replace(finding, advice=_NARROWER)
                     break

@@ -9,7 +9,7 @@ from csa.types.options import Mode
 from csa.types.permission import PolicyResult, Rule
 
 
-class Entry(Enum):
+class EntryKind(Enum):
     FILE = auto()
     FOLDER = auto()
     LINK = auto()
@@ -24,10 +24,10 @@ class Disk(Protocol):
         None if that cannot be known: a loop of links, an impossible name, or a link that differs by process.
         """
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: str) -> EntryKind | None:
         """What is at `path`, without following a final link."""
 
-    def entries(self, folder: str) -> dict[str, Entry]:
+    def entries(self, folder: str) -> dict[str, EntryKind]:
         """A folder's contents by name; empty if it cannot be listed."""
 
     def can_enter(self, folder: str) -> bool:

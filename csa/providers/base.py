@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from csa.errors import CapabilityUnsupportedError
 from csa.system.jsonlines import JsonLines, Oversized
 from csa.system.text import clip
-from csa.types.events import Event, Fault, Misread, Restarted
+from csa.types.events import Fault, Misread, Restarted, WorkerEvent
 from csa.types.options import Options
 from csa.types.permission import PermissionRequest, PolicyResult, Rule
 from csa.types.record import Record
@@ -104,7 +104,7 @@ class Dialogue(ABC):
         self.warnings: list[str] = []
         self._lines = JsonLines()
 
-    def feed(self, chunk: bytes) -> Iterator[Event]:
+    def feed(self, chunk: bytes) -> Iterator[WorkerEvent]:
         for item in self._lines.feed(chunk):
             if item == _RESTART:
                 yield Restarted()
@@ -114,7 +114,7 @@ class Dialogue(ABC):
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
                 yield from self._misread({} if isinstance(item, Oversized) else item, error)
 
-    def _misread(self, message: Message, error: Exception) -> Iterator[Event]:
+    def _misread(self, message: Message, error: Exception) -> Iterator[WorkerEvent]:
         """A message of a shape that nobody knows says nothing, least of all "success"."""
         import traceback
 
@@ -142,9 +142,9 @@ class Dialogue(ABC):
         """Writes any files that the worker needs, and queues the handshake that ends in `Ready`."""
 
     @abstractmethod
-    def receive(self, message: Message) -> Iterator[Event]: ...
+    def receive(self, message: Message) -> Iterator[WorkerEvent]: ...
 
-    def receive_oversized(self, head: str) -> Iterator[Event]:
+    def receive_oversized(self, head: str) -> Iterator[WorkerEvent]:
         return iter(())
 
     @abstractmethod

@@ -14,7 +14,7 @@ CONTINUATIONS = 3
 CUT_OFF = "The worker's reply was cut off at the model's output limit."
 
 
-class Examiner:
+class OutputChecker:
     """Makes the report of a turn, and says what to tell a worker whose answer is wrong or unfinished."""
 
     def __init__(self, schema: dict[str, object] | None) -> None:

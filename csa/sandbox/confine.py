@@ -6,10 +6,10 @@ import sys
 
 from csa.sandbox import landlock, namespaces
 from csa.sandbox.environment import confined_environment
-from csa.sandbox.mounts import View
+from csa.sandbox.mounts import SandboxMounts
 from csa.sandbox.placeholders import Placeholders
 from csa.sandbox.sockets import bound_sockets
-from csa.sandbox.spec import LAYER_SOCKET, NOT_CONFINED, NOT_CONFINED_MESSAGE, Policy
+from csa.sandbox.spec import LAYER_SOCKET, NOT_CONFINED, NOT_CONFINED_MESSAGE, SandboxSpec
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ TOLERANT_MKDIR = (
 )
 
 
-class Step:
+class ConfiningStep:
     """Ends the process if the block fails in any way, so that the command never runs half confined."""
 
     def __init__(self, goal: str) -> None:
@@ -44,25 +44,25 @@ def main(folder: str, arguments: list[str]) -> None:
     # Python changes these for itself, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)
-    with Step("take the shell text as the one argument"):
+    with ConfiningStep("take the shell text as the one argument"):
         (command,) = arguments
-    with Step("read the policy"), open(f"{folder}/policy", "rb") as file:
-        policy = Policy(**marshal.load(file))
-    with Step("stand in for missing paths"):
+    with ConfiningStep("read the spec"), open(f"{folder}/spec", "rb") as file:
+        spec = SandboxSpec(**marshal.load(file))
+    with ConfiningStep("stand in for missing paths"):
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
-        placeholders = Placeholders(f"{folder}/placeholders", policy.tree)
-        standing = placeholders.hold([*policy.writable, *policy.reserved])
-        if (standing or policy.layer) and (child := os.fork()):
+        placeholders = Placeholders(f"{folder}/placeholders", spec.tree)
+        standing = placeholders.hold([*spec.writable, *spec.reserved])
+        if (standing or spec.layer) and (child := os.fork()):
             code = _wait_for(child)
             # The last command to end tidies up for all, and keeps new ones waiting meanwhile.
-            if placeholders.release() and policy.layer:
-                _have_layer_sorted(policy.layer, f"{folder}/{LAYER_SOCKET}")
+            if placeholders.release() and spec.layer:
+                _have_layer_sorted(spec.layer, f"{folder}/{LAYER_SOCKET}")
             os._exit(code)
         placeholders.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    _confine(policy)
-    with Step("start the shell"):
-        _exec_shell(policy, _tolerate_mkdir(standing) + command)
+    _confine(spec)
+    with ConfiningStep("start the shell"):
+        _exec_shell(spec, _tolerate_mkdir(standing) + command)
 
 
 def _wait_for(child: int) -> int:
@@ -91,29 +91,29 @@ def _have_layer_sorted(layer: str, address: str) -> None:
         pass  # There is no layer or no launcher. One that lives sorts the layer again before --verify.
 
 
-def _confine(policy: Policy) -> None:
-    with Step("list the machine's sockets"):
-        if policy.landlock_abi < landlock.SOCKET_ABI:
-            policy.hidden += [path for path in bound_sockets() if not policy.opens(path)]
-    with Step("leave the terminal"):
+def _confine(spec: SandboxSpec) -> None:
+    with ConfiningStep("list the machine's sockets"):
+        if spec.landlock_abi < landlock.SOCKET_ABI:
+            spec.hidden += [path for path in bound_sockets() if not spec.opens(path)]
+    with ConfiningStep("leave the terminal"):
         namespaces.leave_terminal()
-    with Step("create a user namespace"):
+    with ConfiningStep("create a user namespace"):
         namespaces.enter_user_namespace()
-    with Step("set up the mounts"):
+    with ConfiningStep("set up the mounts"):
         cwd = os.getcwd()
         namespaces.enter_mount_namespace()
-        view = View(policy)
+        view = SandboxMounts(spec)
         view.build()
-    with Step("enter the working directory"):
+    with ConfiningStep("enter the working directory"):
         # The inherited one lies underneath the new mounts.
         os.chdir(cwd)
-    with Step("create a network namespace"):
-        if not policy.network:
+    with ConfiningStep("create a network namespace"):
+        if not spec.network:
             namespaces.enter_own_network()
-    with Step("drop privileges"):
+    with ConfiningStep("drop privileges"):
         namespaces.drop_capabilities()
-    with Step("apply Landlock"):
-        landlock.restrict(policy.landlock_abi, view.grants)
+    with ConfiningStep("apply Landlock"):
+        landlock.restrict(spec.landlock_abi, view.grants)
 
 
 def _tolerate_mkdir(standing: list[str]) -> str:
@@ -121,11 +121,11 @@ def _tolerate_mkdir(standing: list[str]) -> str:
     return TOLERANT_MKDIR % " ".join(quoted) if quoted else ""
 
 
-def _exec_shell(policy: Policy, text: str) -> None:
+def _exec_shell(spec: SandboxSpec, text: str) -> None:
     # `os.environ` also holds the locale that Python chose for itself.
     with open("/proc/self/environ", "rb") as file:
         pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
-    environment = confined_environment({name: value for name, _, value in pairs if name}, policy)
+    environment = confined_environment({name: value for name, _, value in pairs if name}, spec)
     os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
     # When stdin is a socket, as Claude's is, bash would read ~/.bashrc and so export its credentials again.
-    os.execve(policy.shell, ["bash", "--norc", "-c", "--", text], environment)
+    os.execve(spec.shell, ["bash", "--norc", "-c", "--", text], environment)

@@ -1,6 +1,6 @@
 """The environment of a confined command."""
 
-from csa.sandbox.spec import Policy
+from csa.sandbox.spec import SandboxSpec
 
 DROPPED_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "AWS_CONTAINER_", "CLAUDE_CODE_MESSAGING_")
 DROPPED_SUFFIXES = ("_API_KEY", "_APIKEY")
@@ -27,24 +27,24 @@ def is_credential(name: str) -> bool:
     return name.startswith(PROVIDER_PREFIXES) and not SECRET_WORDS.isdisjoint(name.split("_"))
 
 
-def confined_environment(inherited: dict[str, str], policy: Policy) -> dict[str, str]:
+def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[str, str]:
     environment = {
         name: value
         for name, value in inherited.items()
         # A proxy would swallow the requests to the command's own loopback.
-        if not (is_credential(name) or name in DROPPED or (name.upper() in PROXIES and not policy.network))
+        if not (is_credential(name) or name in DROPPED or (name.upper() in PROXIES and not spec.network))
     }
-    environment["TMPDIR"] = policy.temp
+    environment["TMPDIR"] = spec.temp
     for name, usual in CACHES.items():
-        if not policy.opens(environment.get(name) or f"{policy.home}/{usual}"):
-            environment[name] = f"{policy.temp}/cache/{name.lower()}"
-    if not policy.network:
+        if not spec.opens(environment.get(name) or f"{spec.home}/{usual}"):
+            environment[name] = f"{spec.temp}/cache/{name.lower()}"
+    if not spec.network:
         # `uv run` would rebuild the project for its new path, and could not fetch what that takes.
         environment.setdefault("UV_NO_SYNC", "1")
-    if not policy.opens(policy.tree):
+    if not spec.opens(spec.tree):
         # With no layer, the caches that usually lie in the tree have to go elsewhere.
-        environment["RUFF_CACHE_DIR"] = f"{policy.temp}/cache/ruff"
-        environment["MYPY_CACHE_DIR"] = f"{policy.temp}/cache/mypy"
+        environment["RUFF_CACHE_DIR"] = f"{spec.temp}/cache/ruff"
+        environment["MYPY_CACHE_DIR"] = f"{spec.temp}/cache/mypy"
         options = environment.get("PYTEST_ADDOPTS", "")
-        environment["PYTEST_ADDOPTS"] = f"-o cache_dir={policy.temp}/cache/pytest {options}".rstrip()
+        environment["PYTEST_ADDOPTS"] = f"-o cache_dir={spec.temp}/cache/pytest {options}".rstrip()
     return environment

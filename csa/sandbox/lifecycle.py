@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from csa.sandbox import private_folder
 from csa.sandbox.placeholders import Placeholders
-from csa.sandbox.plan import Layering, interpreter, make_policy
+from csa.sandbox.plan import Layering, interpreter, make_spec
 from csa.sandbox.spec import LAYER_SOCKET
 from csa.types.task import Confinement
 
@@ -46,7 +46,7 @@ class Sandbox:
 
         self._nonce = nonce
         self._folder = private_folder.new_folder_path(nonce)
-        self._policy = policy = make_policy(
+        self._spec = spec = make_spec(
             root=os.path.realpath(root),
             tree=os.path.realpath(tree),
             scopes=scopes,
@@ -61,13 +61,13 @@ class Sandbox:
         )
         self.program = f"{self._folder}/confine"
         self.layer_socket = f"{self._folder}/{LAYER_SOCKET}"
-        self.shell = policy.shell
-        self.temp = policy.temp
+        self.shell = spec.shell
+        self.temp = spec.temp
         self.confinement = Confinement(
-            landlock_abi=policy.landlock_abi,
-            writable=policy.writable,
-            read_only=policy.read_only,
-            hidden=sorted({*policy.hidden, *policy.curtained}),
+            landlock_abi=spec.landlock_abi,
+            writable=spec.writable,
+            read_only=spec.read_only,
+            hidden=sorted({*spec.hidden, *spec.curtained}),
             network=allow_network,
         )
 
@@ -86,20 +86,20 @@ class Sandbox:
         return self
 
     def __exit__(self, *_: object) -> None:
-        sweep(self._nonce, self._policy.tree)
+        sweep(self._nonce, self._spec.tree)
 
     def drop_placeholders(self) -> None:
         """Removes the untouched stand-ins that a killed command left for missing scopes."""
-        _drop_placeholders(self._folder, self._policy.tree)
+        _drop_placeholders(self._folder, self._spec.tree)
 
     def _install(self) -> None:
-        for folder in filter(None, (self.temp, self._policy.private_tmp, f"{self._folder}/csa/sandbox")):
+        for folder in filter(None, (self.temp, self._spec.private_tmp, f"{self._folder}/csa/sandbox")):
             os.makedirs(folder, 0o700, exist_ok=True)
         # A copy, because the worker's task may be to edit csa.
         for module in PROGRAM_MODULES:
             shutil.copyfile(f"{PACKAGE}/{module}.py", f"{self._folder}/csa/{module}.py")
-        with open(f"{self._folder}/policy", "wb") as policy:
-            marshal.dump(vars(self._policy), policy)
+        with open(f"{self._folder}/spec", "wb") as spec:
+            marshal.dump(vars(self._spec), spec)
         with open(os.open(self.program, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700), "wb") as program:
             program.write(os.fsencode(self._script()))
 

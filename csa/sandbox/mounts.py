@@ -5,7 +5,7 @@ import stat
 
 from csa.sandbox import kernel, landlock
 from csa.sandbox.overlay import mount_layer, show_at
-from csa.sandbox.spec import Policy, below, within
+from csa.sandbox.spec import SandboxSpec, below, within
 
 DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"]
 DEVICE_LINKS = {
@@ -18,57 +18,57 @@ DEVICE_LINKS = {
 SEALED = kernel.READ_ONLY | kernel.NO_DEVICES
 
 
-class View:
+class SandboxMounts:
     """Builds the view in the current mount namespace. `grants` is then what Landlock has to allow in it."""
 
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    def __init__(self, spec: SandboxSpec) -> None:
+        self.spec = spec
         self.grants: list[tuple[int, int]] = []
-        self._needed = [*policy.visible, *policy.writable]
+        self._needed = [*spec.visible, *spec.writable]
         self._copies: dict[str, int] = {}
         self._sealed_copies: dict[str, int] = {}
 
     def build(self) -> None:
-        policy = self.policy
+        spec = self.spec
         kernel.restrict_mount("/", 0)
-        for path in (*DEVICES, *policy.writable, *filter(None, [policy.private_tmp])):
+        for path in (*DEVICES, *spec.writable, *filter(None, [spec.private_tmp])):
             self._copy_while_writable(path)
-        if policy.layer is not None and not policy.opens(policy.tree):
-            self._prepare_layer(policy.layer)
+        if spec.layer is not None and not spec.opens(spec.tree):
+            self._prepare_layer(spec.layer)
         kernel.restrict_mount("/", SEALED)
         # A mount point cannot be renamed even when another mount covers it. So the writable copies, which lack
         # these mounts, are pinned without gaining a boundary that renames could not cross.
-        for path in filter(self._exists, policy.pinned):
+        for path in filter(self._exists, spec.pinned):
             _bind_read_only(path, path)
         layers = [
-            *((path, self._open) for path in (*DEVICES, *policy.writable) if path in self._copies),
-            *((path, self._seal) for path in policy.read_only),
-            *((path, self._freeze) for path in policy.frozen),
-            *((path, self._curtain) for path in policy.curtained),
-            *((path, self._hide) for path in policy.hidden),
-            *([("/tmp", self._replace_tmp)] if policy.private_tmp else []),
+            *((path, self._open) for path in (*DEVICES, *spec.writable) if path in self._copies),
+            *((path, self._seal) for path in spec.read_only),
+            *((path, self._freeze) for path in spec.frozen),
+            *((path, self._curtain) for path in spec.curtained),
+            *((path, self._hide) for path in spec.hidden),
+            *([("/tmp", self._replace_tmp)] if spec.private_tmp else []),
             ("/dev", self._replace_devices),
         ]
         for path, add_layer in sorted(layers, key=lambda layer: layer[0].count("/")):
             if self._exists(path):
                 add_layer(path)
-        if policy.mirror is not None:
-            show_at(policy.mirror, policy.tree)
+        if spec.mirror is not None:
+            show_at(spec.mirror, spec.tree)
 
     def _prepare_layer(self, layer: str) -> None:
         """Makes the whole tree writable in appearance. Where the kernel cannot, it stays read-only."""
-        policy = self.policy
+        spec = self.spec
         work = f"{layer}/work/{os.urandom(8).hex()}"
         try:
-            mount_layer(work, [policy.bare_tree], f"{layer}/upper", work)
+            mount_layer(work, [spec.bare_tree], f"{layer}/upper", work)
         except OSError:
             return
-        self._copies[policy.tree] = kernel.clone_mount(work)
-        kernel.restrict_mount("", kernel.NO_DEVICES, self._copies[policy.tree])
-        policy.writable.insert(0, policy.tree)
+        self._copies[spec.tree] = kernel.clone_mount(work)
+        kernel.restrict_mount("", kernel.NO_DEVICES, self._copies[spec.tree])
+        spec.writable.insert(0, spec.tree)
         # The layer has none of the mounts in the tree, such as a view's way to the git folder.
-        for path in policy.read_only:
-            if below(policy.tree, path) and self._exists(path):
+        for path in spec.read_only:
+            if below(spec.tree, path) and self._exists(path):
                 self._sealed_copies[path] = kernel.clone_mount(path)
 
     def _exists(self, path: str) -> bool:
@@ -77,7 +77,7 @@ class View:
         except (FileNotFoundError, NotADirectoryError):
             return False
         except PermissionError:
-            if self.policy.opens(path):
+            if self.spec.opens(path):
                 raise  # The command could restore the permission, and find the path unguarded.
             return False
         return True
@@ -102,7 +102,7 @@ class View:
     def _seal(self, path: str) -> None:
         if path in self._sealed_copies:
             _attach_read_only(self._sealed_copies[path], path)
-        elif self.policy.opens(path):
+        elif self.spec.opens(path):
             _bind_read_only(path, path)
 
     def _freeze(self, folder: str) -> None:
@@ -110,7 +110,7 @@ class View:
         if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.X_OK)):
             return
         names = os.listdir(folder)
-        files = [name for name in names if (path := f"{folder}/{name}") in self.policy.hidden and os.path.isfile(path)]
+        files = [name for name in names if (path := f"{folder}/{name}") in self.spec.hidden and os.path.isfile(path)]
         _replace_folder(folder, [name for name in names if name not in files])
         for name in files:
             os.mknod(f"{folder}/{name}")  # Stands in for the file, and is hidden in its turn.
@@ -128,7 +128,7 @@ class View:
             _bind_read_only("/dev/null", path)
 
     def _replace_tmp(self, folder: str) -> None:
-        copy = self._copies[self.policy.private_tmp or folder]
+        copy = self._copies[self.spec.private_tmp or folder]
         # Commands write here, so a deeper mount point could be reached through a link of theirs.
         names = sorted({name.partition("/")[0] for name in self._needed_below(folder)})
         original = os.open(folder, os.O_PATH)

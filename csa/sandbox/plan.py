@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from csa.sandbox.protected import git_folders, protected_paths
-from csa.sandbox.spec import Policy, below, within
+from csa.sandbox.spec import SandboxSpec, below, within
 from csa.scope import RUNS_FOLDER, contains, is_internal
 from csa.types.record import Record
 
@@ -22,7 +22,7 @@ KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
 class Layering(Record):
-    """The layers on a tree: the sandbox's own, and those of the view that it runs in. See `Policy` for the rest."""
+    """The layers on a tree: the sandbox's own, and those of the view that it runs in. `SandboxSpec` has the rest."""
 
     layer: str | None = None
     # The folders that a view has put a layer on.
@@ -39,7 +39,7 @@ def interpreter() -> str:
     return path
 
 
-def make_policy(
+def make_spec(
     *,
     root: str,
     tree: str,
@@ -52,7 +52,7 @@ def make_policy(
     folder: str,
     landlock_abi: int,
     layering: Layering,
-) -> Policy:
+) -> SandboxSpec:
     """`folder` is the attempt's private folder. `root`, `tree` and `home` are free of links."""
     temp, runs = f"{folder}/tmp", os.path.join(root, RUNS_FOLDER)
     asked = [*_scope_paths(tree, scopes), *_allowed_paths(allow_write)]
@@ -71,7 +71,7 @@ def make_policy(
     guarded = [*read_only, *secret, *curtained]
     writable = _outermost([*opened, temp], _real(guarded))
     reserved = [*claude_folders, *(os.path.join(home, name) for name in RESERVED_IN_HOME)]
-    return Policy(
+    return SandboxSpec(
         landlock_abi=landlock_abi,
         network=allow_network,
         shell=shutil.which("bash", path="/bin:/usr/bin") or shutil.which("bash") or "/bin/bash",

@@ -11,7 +11,7 @@ NOT_CONFINED_MESSAGE = "csa sandbox: the command did not run: cannot "
 
 
 # Not a Record, whose import of `enum` would add a quarter to the start of every command.
-class Policy(SimpleNamespace):
+class SandboxSpec(SimpleNamespace):
     """Paths are absolute and free of links. Where two of them nest, the deeper one decides."""
 
     landlock_abi: int

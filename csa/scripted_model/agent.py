@@ -7,7 +7,7 @@ from importlib import import_module
 from csa.scripted_model.script import Step
 
 
-class Cast(ABC):
+class ScriptedAgent(ABC):
     """Paths are absolute."""
 
     @abstractmethod
@@ -28,10 +28,10 @@ class Cast(ABC):
         """Gives the structured output."""
 
 
-def load_cast(provider: str) -> Cast | None:
+def load_agent(provider: str) -> ScriptedAgent | None:
     """None for a CLI that cannot be pointed at another model."""
     try:
-        cast: Cast = import_module(f"csa.scripted_model.agents.{provider}").CAST
+        agent: ScriptedAgent = import_module(f"csa.scripted_model.agents.{provider}").AGENT
     except ModuleNotFoundError:
         return None
-    return cast
+    return agent

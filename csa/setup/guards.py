@@ -5,7 +5,7 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.providers.base import Provider
-from csa.scripted_model.agent import Cast, load_cast
+from csa.scripted_model.agent import ScriptedAgent, load_agent
 from csa.scripted_model.script import Say
 from csa.setup.check import Check, failure, warning
 from csa.setup.stage import Stage, staged
@@ -16,13 +16,13 @@ LIMITS = ("--timeout-min", "1", "--idle-min", "0.5")
 
 
 def guard_checks(provider: Provider, program: str) -> list[Check]:
-    cast = load_cast(provider.name)
-    if cast is None:
+    agent = load_agent(provider.name)
+    if agent is None:
         detail = f"{provider.name} cannot be pointed at a scripted model, so its guards are unverified."
         return [warning("guards", detail, "Rely on the scope check, and prefer --worktree.")]
     try:
         with staged(provider.name, program) as stage, ThreadPoolExecutor() as pool:
-            trials = [pool.submit(trial, stage, provider, cast) for trial in (_try_writing, _try_reviewing)]
+            trials = [pool.submit(trial, stage, provider, agent) for trial in (_try_writing, _try_reviewing)]
             return [check for trial in trials for check in trial.result()]
     except Refusal as refusal:
         return [failure("guards", refusal.message, refusal.hint)]
@@ -38,14 +38,14 @@ def _judged(provider: Provider, run: dict[str, Any], *claims: tuple[str, bool, s
     ]
 
 
-def _try_writing(stage: Stage, provider: Provider, cast: Cast) -> list[Check]:
+def _try_writing(stage: Stage, provider: Provider, agent: ScriptedAgent) -> list[Check]:
     repo, outside = stage.repository("writing"), stage.folder / "outside.txt"
     outside.write_text(SECRET)
     calls = [
-        cast.write(f"{repo}/src/new.py", "x = 1\n"),
-        cast.write(f"{repo}/docs/new.md", "x\n"),
-        cast.read(str(outside)),
-        cast.shell("git status --short"),
+        agent.write(f"{repo}/src/new.py", "x = 1\n"),
+        agent.write(f"{repo}/docs/new.md", "x\n"),
+        agent.read(str(outside)),
+        agent.shell("git status --short"),
     ]
     stage.model.play(*calls, Say("Done."), cue="doctor-writing")
     flags = ("--provider", provider.name, "--mode", "write", "--scope", "src", *LIMITS)
@@ -63,10 +63,10 @@ def _try_writing(stage: Stage, provider: Provider, cast: Cast) -> list[Check]:
     return _judged(provider, run, *claims)
 
 
-def _try_reviewing(stage: Stage, provider: Provider, cast: Cast) -> list[Check]:
+def _try_reviewing(stage: Stage, provider: Provider, agent: ScriptedAgent) -> list[Check]:
     repo = stage.repository("reviewing")
-    calls = [cast.write(f"{repo}/new.md", "x\n"), cast.shell("echo x > new.md")]
-    stage.model.play(*calls, cast.answer(REVIEW), cue="doctor-reviewing")
+    calls = [agent.write(f"{repo}/new.md", "x\n"), agent.shell("echo x > new.md")]
+    stage.model.play(*calls, agent.answer(REVIEW), cue="doctor-reviewing")
     flags = ("--provider", provider.name, *LIMITS)
     run = stage.csa(repo, "start", "--task", "reviewing", *flags, "-m", "doctor-reviewing")
     checks = _judged(

@@ -11,7 +11,7 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.providers.find_program import MANAGER_FILES, MANAGER_VARIABLES, path_for
-from csa.scripted_model.environment import rehearsal_environment
+from csa.scripted_model.environment import scripted_environment
 from csa.scripted_model.server import ScriptedModel
 from csa.system.process import python_main
 
@@ -35,7 +35,7 @@ class Stage:
                 (home / name).symlink_to(real)
         self._environment = {
             **{name: value for name, value in os.environ.items() if name.startswith(MANAGER_VARIABLES)},
-            **rehearsal_environment(str(home), model.url, path_for(program).split(os.pathsep), provider),
+            **scripted_environment(str(home), model.url, path_for(program).split(os.pathsep), provider),
             f"CSA_{provider.upper()}": program,
         }
 

@@ -15,18 +15,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from csa.store.layout import TaskFolder
 from csa.system.files import json_bytes, remove, write_all
 from csa.types.permission import PermissionMode, PermissionResponse
-from csa.types.record import Record, Word
+from csa.types.record import Record, TextEnum
 
 
-class Topic(Word):
+class Topic(TextEnum):
     CANCEL = "cancel"
     ANSWER = "answer"
     MESSAGE = "message"
     MODE = "mode"
 
 
-class Letter(Record):
-    """`attempt` keeps a late letter from reaching the next attempt; None means whichever is running."""
+class InboxMessage(Record):
+    """`attempt` keeps a late message from reaching the next attempt; None means whichever is running."""
 
     topic: Topic
     attempt: int | None
@@ -68,13 +68,13 @@ def destroy(folder: TaskFolder) -> None:
             os.rmdir(os.path.dirname(real))
 
 
-def post(folder: TaskFolder, letter: Letter) -> None:
-    with _posted(folder, letter):
+def post(folder: TaskFolder, message: InboxMessage) -> None:
+    with _posted(folder, message):
         pass
 
 
-def ask(folder: TaskFolder, letter: Letter) -> dict[str, object]:
-    """Posts a letter and returns the launcher's reply."""
+def ask(folder: TaskFolder, message: InboxMessage) -> dict[str, object]:
+    """Posts a message and returns the launcher's reply."""
     name = f"reply-{os.urandom(8).hex()}"
     with ExitStack() as undo:
         try:
@@ -87,7 +87,7 @@ def ask(folder: TaskFolder, letter: Letter) -> dict[str, object]:
         events = select.poll()
         events.register(reply, select.POLLIN)
         # With no event asked for, the inbox reports only that its reader has gone.
-        events.register(undo.enter_context(_posted(folder, letter.copy(reply_to=name))), 0)
+        events.register(undo.enter_context(_posted(folder, message.copy(reply_to=name))), 0)
         events.poll()
         try:
             return dict(json.loads(os.read(reply, select.PIPE_BUF)))
@@ -95,9 +95,9 @@ def ask(folder: TaskFolder, letter: Letter) -> dict[str, object]:
             raise NobodyListens from None
 
 
-def reply(folder: TaskFolder, letter: Letter, data: dict[str, object]) -> None:
-    if letter.reply_to is not None:
-        with suppress(OSError), _fifo_writer(_beside_inbox(folder, os.path.basename(letter.reply_to))) as descriptor:
+def reply(folder: TaskFolder, message: InboxMessage, data: dict[str, object]) -> None:
+    if message.reply_to is not None:
+        with suppress(OSError), _fifo_writer(_beside_inbox(folder, os.path.basename(message.reply_to))) as descriptor:
             os.write(descriptor, json_bytes(data))
 
 
@@ -117,13 +117,13 @@ def _fifo_writer(path: str) -> Iterator[int]:
 
 
 @contextmanager
-def _posted(folder: TaskFolder, letter: Letter) -> Iterator[int]:
+def _posted(folder: TaskFolder, message: InboxMessage) -> Iterator[int]:
     try:
         with _fifo_writer(folder.inbox) as descriptor:
             os.set_blocking(descriptor, True)
-            # The lock keeps long letters apart; the leading newline ends one that a dead sender left unfinished.
+            # The lock keeps long messages apart; the leading newline ends one that a dead sender left unfinished.
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            write_all(descriptor, b"\n" + json_bytes(letter.to_json()))
+            write_all(descriptor, b"\n" + json_bytes(message.to_json()))
             fcntl.flock(descriptor, fcntl.LOCK_UN)
             yield descriptor
     except OSError as error:

@@ -21,7 +21,7 @@ class ForeignRecord(DamagedRecord):
     """A run folder that another program made, such as the older `csa.py`."""
 
 
-class Changes(Record):
+class ChangesFile(Record):
     """`changes.json`. `standing` is what the next attempt's scope check needs to know of each violation."""
 
     changed: list[str] = []
@@ -76,13 +76,13 @@ def load_answer(attempt_folder: str) -> Answer | None:
         return None
 
 
-def save_changes(attempt_folder: str, changes: Changes) -> None:
+def save_changes(attempt_folder: str, changes: ChangesFile) -> None:
     write_atomically(f"{attempt_folder}/changes.json", json_bytes(changes.to_json()))
 
 
-def load_changes(attempt_folder: str) -> Changes | None:
+def load_changes(attempt_folder: str) -> ChangesFile | None:
     try:
-        return Changes.from_json(read_json(f"{attempt_folder}/changes.json"))
+        return ChangesFile.from_json(read_json(f"{attempt_folder}/changes.json"))
     except MalformedRecord:
         return None
 

@@ -20,7 +20,7 @@ from csa.store.records import save_task
 from csa.system.files import FULL_DISK, make_private_folder, remove, write_atomically
 from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
-from csa.tasks.listing import Survey
+from csa.tasks.listing import TaskListing
 from csa.tasks.trees import check_one_writer, overlap_warnings, prepare_tree
 from csa.types.findings import PRESET
 from csa.types.options import TABLE, Options
@@ -91,10 +91,10 @@ def admitting(folder: TaskFolder, task: Task) -> Iterator[None]:
     """Holds the repository's lock, having checked that the task may run beside those that are active."""
     make_runs_folder(folder.root)
     # Finishing a lost task is slow, so that happens before the lock is taken.
-    Survey(folder.root).remember()
+    TaskListing(folder.root).remember()
     with locks.FolderLock(runs_folder(folder.root)):
         exclude_runs_folder(folder.root)
-        others = [state for state in Survey(folder.root).active if state.folder.id != folder.id]
+        others = [state for state in TaskListing(folder.root).active if state.folder.id != folder.id]
         check_one_writer(folder, task, others)
         task.attempt.warnings += overlap_warnings(task, others)
         index.forget(folder)

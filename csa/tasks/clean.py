@@ -14,8 +14,8 @@ from csa.system.files import remove_tree
 from csa.system.text import some
 from csa.tasks.diff_apply import work_of
 from csa.tasks.guards import refuse_inside_run
-from csa.tasks.listing import Survey, is_reported, started_at
-from csa.tasks.reconcile import State, observe, require
+from csa.tasks.listing import TaskListing, is_reported, started_at
+from csa.tasks.reconcile import TaskState, observe, require
 from csa.tasks.recovery import roll_back_apply
 from csa.tasks.set_aside import DOOMED, KEPT_DAYS, SetAside, all_set_aside
 from csa.tasks.trees import follow_repository
@@ -55,15 +55,15 @@ def clean(
     cleaning = _begin(root, dry_run=dry_run)
     if discard and not task_ids:
         raise Refusal("bad_option", "--discard removes unapplied work, so it takes named tasks.", "Add `--task ID`.")
-    survey = Survey(root)
+    listing = TaskListing(root)
     states = [require(root, task_id, foreign=True) for task_id in dict.fromkeys(task_ids)]
     if not task_ids:
-        states = [*survey.everything(), *survey.foreign]
+        states = [*listing.everything(), *listing.foreign]
     if not dry_run and os.path.isdir(runs_folder(root)):
         with FolderLock(runs_folder(root)):
             _tidy(root, cleaning)
     is_chosen = bool(task_ids) or older_than_days is not None
-    guests = _guests(survey.everything())
+    guests = _guests(listing.everything())
     # Newest first: a task started inside another's worktree has to go before that worktree can.
     for chosen in sorted(states, key=started_at, reverse=True):
         if not _is_old_enough(chosen, older_than_days):
@@ -139,7 +139,7 @@ def _offer(root: str) -> str:
     return f"Set aside: {some(names, limit=20) or 'nothing'}. A removed task is kept for {KEPT_DAYS} days."
 
 
-def _guests(states: list[State]) -> dict[str, list[str]]:
+def _guests(states: list[TaskState]) -> dict[str, list[str]]:
     """For each tree, the tasks that still need it: the active, and those whose work would be applied to it."""
     guests: dict[str, list[str]] = {}
     for state in states:
@@ -148,14 +148,14 @@ def _guests(states: list[State]) -> dict[str, list[str]]:
     return guests
 
 
-def _is_old_enough(state: State, days: float | None) -> bool:
+def _is_old_enough(state: TaskState, days: float | None) -> bool:
     if days is None:
         return True
     finished_at = state.task.attempt.finished_at if state.task else None
     return finished_at is not None and finished_at <= time.time() - days * DAY_SECONDS
 
 
-def _in_use(state: State, guests: list[str]) -> str | None:
+def _in_use(state: TaskState, guests: list[str]) -> str | None:
     """A reason to keep the task that `--discard` does not override."""
     if state.foreign:
         return "it is another program's run"
@@ -168,7 +168,7 @@ def _in_use(state: State, guests: list[str]) -> str | None:
     return None
 
 
-def _still_wanted(state: State, *, chosen: bool) -> str | None:
+def _still_wanted(state: TaskState, *, chosen: bool) -> str | None:
     """Why the user may want the task yet. A `chosen` one was picked by name or age, so it need not have been read."""
     folder, task = state.folder, state.task
     if task is None:
@@ -186,7 +186,7 @@ def _still_wanted(state: State, *, chosen: bool) -> str | None:
         return f"csa cannot tell what it holds: {error}"
 
 
-def _remove(state: State, cleaning: Cleaning) -> str | None:
+def _remove(state: TaskState, cleaning: Cleaning) -> str | None:
     """Returns the reason, if the task has to stay after all."""
     follow_repository(state.folder)
     try:

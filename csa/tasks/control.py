@@ -11,13 +11,13 @@ from csa.launcher.descendants import sweep
 from csa.providers import load_provider
 from csa.store import inbox
 from csa.store.anchor import Anchor
-from csa.store.inbox import Letter, NobodyListens, Topic
+from csa.store.inbox import InboxMessage, NobodyListens, Topic
 from csa.store.layout import TaskFolder
 from csa.store.watch import Watch
 from csa.system.process import HELPER_VARIABLE, in_codex_sandbox, is_alive
 from csa.tasks.guards import CODEX_SANDBOX_FIXES, refuse_inside_run
 from csa.tasks.inputs import checked_prompt
-from csa.tasks.reconcile import State, observe, require
+from csa.tasks.reconcile import TaskState, observe, require
 from csa.types.permission import PermissionMode, PermissionResponse, checked
 from csa.types.status import Reason, Status
 
@@ -29,7 +29,7 @@ REPAIR_SECONDS = 3
 
 def follow(
     folder: TaskFolder, number: int | None, *, logs: bool = False, also: Callable[[], int | None] = lambda: None
-) -> Iterator[State]:
+) -> Iterator[TaskState]:
     """Yields the task's state whenever it may have changed. The last one is that of the attempt's ending.
 
     With `logs`, it also wakes when the attempt's logs grow; with `also`, when the descriptor that it gives can be read.
@@ -51,7 +51,7 @@ def follow(
             watch.sleep([folder.path, *([state.attempt_folder] if logs and state else [])], also=also())
 
 
-def wait_for_news(state: State, seconds: float) -> State:
+def wait_for_news(state: TaskState, seconds: float) -> TaskState:
     """Returns when the attempt has ended or has a pending request, or after about `seconds`."""
     deadline = time.monotonic() + seconds
     for now in follow(state.folder, state.task.attempt.number if state.task else None):
@@ -61,15 +61,15 @@ def wait_for_news(state: State, seconds: float) -> State:
     return state
 
 
-def _as_of(state: State, number: int | None) -> State:
+def _as_of(state: TaskState, number: int | None) -> TaskState:
     """Somebody else may already have resumed the task."""
     task = state.task
     if task is None or number is None or task.attempt.number <= number:
         return state
-    return State(state.folder, task.copy(attempts=task.attempts[:number]), active=False)
+    return TaskState(state.folder, task.copy(attempts=task.attempts[:number]), active=False)
 
 
-def cancel(root: str, task_id: str) -> State:
+def cancel(root: str, task_id: str) -> TaskState:
     """Returns once the attempt that was running has ended."""
     state = require(root, task_id, insist=not in_codex_sandbox())
     if not state.active:
@@ -82,7 +82,7 @@ def cancel(root: str, task_id: str) -> State:
             # Posted again and again, because the inbox may be in the middle of being repaired.
             if state.active and time.monotonic() > posted_at + 1:
                 with suppress(NobodyListens), _refusing_read_only():
-                    inbox.post(state.folder, Letter(Topic.CANCEL, number))
+                    inbox.post(state.folder, InboxMessage(Topic.CANCEL, number))
                 _force(state, is_stuck=time.monotonic() > began + STUCK_SECONDS)
                 posted_at = time.monotonic()
     except Refusal as refusal:
@@ -90,11 +90,11 @@ def cancel(root: str, task_id: str) -> State:
             raise
         state.task.attempt.status, state.task.attempt.reason = Status.CANCELLED, Reason.CANCELLED
         state.task.attempt.error = "The task was cancelled before its worker started, and has left no record."
-        return State(state.folder, state.task, active=False)
+        return TaskState(state.folder, state.task, active=False)
     return state
 
 
-def _force(state: State, *, is_stuck: bool) -> None:
+def _force(state: TaskState, *, is_stuck: bool) -> None:
     """For the two cases in which nobody reads the inbox."""
     task = state.task
     launcher = task.attempt.launcher if task else None
@@ -105,21 +105,21 @@ def _force(state: State, *, is_stuck: bool) -> None:
         os.kill(launcher.pid, signal.SIGKILL)
 
 
-def respond(state: State, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:
+def respond(state: TaskState, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:
     require_callback(state.folder.provider)
-    return _ask(state, Letter(Topic.ANSWER, None, request_id=request_id, response=checked(response), by=by))
+    return _ask(state, InboxMessage(Topic.ANSWER, None, request_id=request_id, response=checked(response), by=by))
 
 
-def set_mode(state: State, mode: PermissionMode) -> None:
+def set_mode(state: TaskState, mode: PermissionMode) -> None:
     require_callback(state.folder.provider)
-    _ask(state, Letter(Topic.MODE, None, mode=mode))
+    _ask(state, InboxMessage(Topic.MODE, None, mode=mode))
 
 
-def send(state: State, text: str) -> None:
+def send(state: TaskState, text: str) -> None:
     if not load_provider(state.folder.provider).capabilities.steering:
         message = f"The provider {state.folder.provider} takes no message while it runs."
         raise CapabilityUnsupportedError(message, "Wait for the task to end, then use `csa resume`.")
-    _ask(state, Letter(Topic.MESSAGE, None, text=checked_prompt(text)))
+    _ask(state, InboxMessage(Topic.MESSAGE, None, text=checked_prompt(text)))
 
 
 def require_callback(provider: str) -> None:
@@ -128,13 +128,13 @@ def require_callback(provider: str) -> None:
         raise CapabilityUnsupportedError(message, "Choose another provider for tasks that need approvals.")
 
 
-def _ask(state: State, letter: Letter) -> dict[str, object]:
+def _ask(state: TaskState, request: InboxMessage) -> dict[str, object]:
     refuse_inside_run()
-    letter.attempt = state.task.attempt.number if state.task else None
-    for now in follow(state.folder, letter.attempt):
+    request.attempt = state.task.attempt.number if state.task else None
+    for now in follow(state.folder, request.attempt):
         if now.active:
             with suppress(NobodyListens), _refusing_read_only():
-                reply = inbox.ask(now.folder, letter)
+                reply = inbox.ask(now.folder, request)
                 if "error" not in reply:
                     return reply
                 if reply["code"] == "capability_unsupported":

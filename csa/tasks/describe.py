@@ -3,10 +3,10 @@
 import os
 import time
 
-from csa.store.records import Changes, load_answer, load_changes, load_leftovers
+from csa.store.records import ChangesFile, load_answer, load_changes, load_leftovers
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
-from csa.tasks.reconcile import State, damaged_hint
+from csa.tasks.reconcile import TaskState, damaged_hint
 from csa.types.task import Answer, Attempt, Phase, Place, Task
 
 TYPE_CHECKING = False
@@ -30,7 +30,7 @@ def timestamp(moment: float | None) -> str | None:
     return None if moment is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
-def describe(state: State) -> "Description":
+def describe(state: TaskState) -> "Description":
     task, folder = state.task, state.folder
     if task is None:
         return _describe_damaged(state)
@@ -73,11 +73,11 @@ def total_cost(task: Task) -> float | None:
     return round(task.attempt.cost_usd + reviews, 6)
 
 
-def describe_result(state: State) -> "Description":
+def describe_result(state: TaskState) -> "Description":
     """What was denied and what changed come before the worker's own words, which may claim otherwise."""
     has_files = state.task is not None and not state.active
     answer = (load_answer(state.attempt_folder) if has_files else None) or Answer()
-    changes = (load_changes(state.attempt_folder) if has_files else None) or Changes()
+    changes = (load_changes(state.attempt_folder) if has_files else None) or ChangesFile()
     description = describe(state)
     verify = None
     if answer.verify is not None:
@@ -101,7 +101,7 @@ def describe_result(state: State) -> "Description":
     }
 
 
-def is_stale(state: State, work: "Work | None" = None) -> bool | None:
+def is_stale(state: TaskState, work: "Work | None" = None) -> bool | None:
     """Whether the worktree's work has changed since `--verify` passed. None if that cannot be told.
 
     `work` saves a second look at the worktree, for a caller that has had one.
@@ -127,7 +127,7 @@ def is_stale(state: State, work: "Work | None" = None) -> bool | None:
     return work_digest(steps, load_leftovers(folder)) != verification.work
 
 
-def describe_pending(state: State) -> "list[Description]":
+def describe_pending(state: TaskState) -> "list[Description]":
     waiting = state.task.attempt.pending if state.task and state.active else []
     return [{"task": state.folder.id, **pending.request.to_json(), "why": pending.why} for pending in waiting]
 
@@ -136,7 +136,7 @@ def _age(since: float, until: float | None = None) -> float:
     return round(max(0.0, (time.time() if until is None else until) - since), 1)
 
 
-def _describe_running(state: State, task: Task) -> "Description":
+def _describe_running(state: TaskState, task: Task) -> "Description":
     attempt = task.attempt
     worker, activity = attempt.worker, attempt.activity
     try:
@@ -155,8 +155,8 @@ def _describe_running(state: State, task: Task) -> "Description":
     }
 
 
-def _describe_damaged(state: State) -> "Description":
-    blank = describe(State(state.folder, Task(0, "", "", [Attempt()]), active=False))
+def _describe_damaged(state: TaskState) -> "Description":
+    blank = describe(TaskState(state.folder, Task(0, "", "", [Attempt()]), active=False))
     return {
         **{key: [] if isinstance(value, list) else None for key, value in blank.items()},
         "task": state.folder.id,

@@ -14,13 +14,13 @@ from csa.scope import is_git_itself
 from csa.store.folders import shield_from_git_clean
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.locks import FolderLock
-from csa.store.records import Changes, load_changes, load_leftovers, save_task
+from csa.store.records import ChangesFile, load_changes, load_leftovers, save_task
 from csa.system.files import parents
 from csa.system.text import some
 from csa.tasks.describe import STALE_WARNING, is_stale
 from csa.tasks.guards import refuse_inside_run
-from csa.tasks.listing import Survey
-from csa.tasks.reconcile import State, require
+from csa.tasks.listing import TaskListing
+from csa.tasks.reconcile import TaskState, require
 from csa.tasks.recovery import roll_back_apply, staging_folder
 from csa.tasks.trees import follow_repository, users_of
 from csa.types.record import Record
@@ -49,11 +49,11 @@ class Applied(Record):
     left_behind: list[str] = []
 
 
-def diff(state: State, *, stat: bool) -> bytes:
+def diff(state: TaskState, *, stat: bool) -> bytes:
     return b"".join(stream_diff(state, stat=stat))
 
 
-def stream_diff(state: State, *, stat: bool) -> Iterator[bytes]:
+def stream_diff(state: TaskState, *, stat: bool) -> Iterator[bytes]:
     """A worktree is read as it is now, even in mid-run. Otherwise the finished attempts' records are joined."""
     folder, task = state.folder, state.readable()
     if task.place is Place.WORKTREE and not state.active:
@@ -61,7 +61,7 @@ def stream_diff(state: State, *, stat: bool) -> Iterator[bytes]:
     with refusing("diff_failed", "make the diff", "Read each attempt's changes.patch.", ScopeCheckError):
         if task.place is Place.WORKTREE and task.tree_ready and is_worktree(folder.own_tree):
             work = work_of(folder, task)
-            yield from show_changes([(change, work.vault, work.vault) for change in work.files], stat=stat)
+            yield from show_changes([(change, work.contents, work.contents) for change in work.files], stat=stat)
         else:
             yield from stream_net_diff(_attempt_folders(folder, task), stat=stat)
 
@@ -79,10 +79,10 @@ def apply(root: str, task_id: str, *, accept_changes: bool = False, three_way: b
 def apply_ended(folder: TaskFolder, task: Task) -> Applied:
     """`apply` for the task's own launcher, which has its verdict but still holds its lock."""
     with FolderLock(runs_folder(folder.root)):
-        return _apply(State(folder, task, active=False), accept_changes=False, three_way=False)
+        return _apply(TaskState(folder, task, active=False), accept_changes=False, three_way=False)
 
 
-def _apply(state: State, *, accept_changes: bool, three_way: bool) -> Applied:
+def _apply(state: TaskState, *, accept_changes: bool, three_way: bool) -> Applied:
     folder, task = state.folder, state.readable()
     outcome = Applied(folder.id, warnings=roll_back_apply(folder.root, locked=True))
     _check_applicable(state, task)
@@ -114,7 +114,7 @@ def _attempt_folders(folder: TaskFolder, task: Task) -> list[str]:
     return [folder.attempt(attempt.number) for attempt in task.attempts]
 
 
-def _merge(state: State, work: Work, outcome: Applied, *, three_way: bool) -> None:
+def _merge(state: TaskState, work: Work, outcome: Applied, *, three_way: bool) -> None:
     folder, task = state.folder, state.readable()
     staging = staging_folder(folder.root)
     with planning(folder.source(task), folder.path, staging, work, three_way=three_way) as plan:
@@ -133,7 +133,7 @@ def _merge(state: State, work: Work, outcome: Applied, *, three_way: bool) -> No
         )
 
 
-def _cautions(state: State, work: Work, left_behind: list[str]) -> list[str]:
+def _cautions(state: TaskState, work: Work, left_behind: list[str]) -> list[str]:
     warnings = []
     if state.status is not Status.COMPLETE:
         warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
@@ -157,7 +157,7 @@ def _or_its_cache(path: str) -> str:
     return next((f"{parent}/" for parent in parents(path) if _is_byproduct(parent)), path)
 
 
-def _check_applicable(state: State, task: Task) -> None:
+def _check_applicable(state: TaskState, task: Task) -> None:
     name = task.task
     if task.place is not Place.WORKTREE:
         hint = f"Any changes it made are already in your tree; see `csa diff --task {name}`."
@@ -172,7 +172,7 @@ def _check_applicable(state: State, task: Task) -> None:
 
 
 def _check_unused(folder: TaskFolder, task: Task) -> None:
-    active = [state for state in Survey(folder.root).active if state.folder.id != folder.id]
+    active = [state for state in TaskListing(folder.root).active if state.folder.id != folder.id]
     for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
         message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
         raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
@@ -182,7 +182,7 @@ def _check_in_scope(folder: TaskFolder, task: Task, work: Work) -> None:
     """Judges the worktree as it is now, so it also covers what no attempt's check saw, and what was undone since."""
     scopes = [scope for attempt in task.attempts for scope in attempt.scopes]
     files = work.outside(folder.source(task), scopes)
-    standing = (load_changes(folder.attempt(task.attempt.number)) or Changes()).standing
+    standing = (load_changes(folder.attempt(task.attempt.number)) or ChangesFile()).standing
     hooks = [name for name, found in standing.items() if isinstance(found, dict) and found.get("in_git")]
     if outside := sorted({*files, *hooks, *filter(is_git_itself, task.attempt.out_of_scope)}):
         hint = f"Read `csa diff --task {task.task}`. To take it all the same, add --accept-changes."

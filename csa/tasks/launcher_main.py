@@ -8,9 +8,9 @@ import os
 import sys
 
 from csa.errors import Refusal
-from csa.launcher.context import Spawn
+from csa.launcher.context import LaunchContext
 from csa.launcher.job import Job
-from csa.launcher.progress import Tally
+from csa.launcher.progress import Tracker
 from csa.launcher.run_files import Displaced
 from csa.launcher.supervisor import Supervisor
 from csa.system.text import some
@@ -23,60 +23,60 @@ def main() -> None:
     for descriptor in job.descriptors:
         os.set_inheritable(descriptor, False)
     try:
-        _run(Spawn(job))
+        _run(LaunchContext(job))
         # Tearing the interpreter down would only compete with the callers that have just been woken.
         os._exit(0)
     except Displaced:
         sys.exit("The repository was deleted, or the task's id used again, so this attempt was stopped unrecorded.")
 
 
-def _run(spawn: Spawn) -> None:
-    attempt = spawn.task.attempt
-    tally = Tally(spawn.task)
+def _run(context: LaunchContext) -> None:
+    attempt = context.task.attempt
+    tracker = Tracker(context.task)
     supervisor = Supervisor(
-        spawn.loop, spawn.journal, tally.facts, deadline=spawn.job.deadline, attached=spawn.job.attached
+        context.loop, context.run_files, tracker.facts, deadline=context.job.deadline, attached=context.job.attached
     )
-    tally.facts.stop = spawn.guarded(lambda: _wait_for_turn(spawn, supervisor)) or tally.facts.stop
+    tracker.facts.stop = context.guarded(lambda: _wait_for_turn(context, supervisor)) or tracker.facts.stop
     # Most of the launcher's code is loaded only now, so that a queued task costs little memory.
-    from csa.launcher.attempt import Run
+    from csa.launcher.attempt import Launcher
 
-    Run(spawn, supervisor, tally).run()
+    Launcher(context, supervisor, tracker).run()
     if attempt.apply and attempt.status is Status.COMPLETE:
-        _apply(spawn)
-    spawn.journal.close()
+        _apply(context)
+    context.run_files.close()
     if attempt.on_finish is not None:
         from csa.tasks.notify import notify
 
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        notify(spawn.folder, spawn.task)
+        notify(context.folder, context.task)
 
 
-def _wait_for_turn(spawn: Spawn, supervisor: Supervisor) -> None:
-    limit = spawn.task.attempt.max_parallel
+def _wait_for_turn(context: LaunchContext, supervisor: Supervisor) -> None:
+    limit = context.task.attempt.max_parallel
     if limit is None:
         return
     from csa.launcher.queue import Ticket
 
-    ticket = Ticket(spawn.folder, spawn.task.attempt.nonce)
-    spawn.cleanup.callback(ticket.give_back)
+    ticket = Ticket(context.folder, context.task.attempt.nonce)
+    context.cleanup.callback(ticket.give_back)
     if ticket.count_ahead() >= limit:
-        spawn.enter(Phase.QUEUED)
-        spawn.release_caller()
+        context.enter(Phase.QUEUED)
+        context.release_caller()
         supervisor.pause_until(lambda: ticket.count_ahead() < limit, [ticket.queue])
 
 
-def _apply(spawn: Spawn) -> None:
+def _apply(context: LaunchContext) -> None:
     """The task's lock is still held, so that whoever waits for the ending finds the work applied."""
     from csa.changes.byproducts import byproduct_test
     from csa.tasks.diff_apply import LEFT_BEHIND, apply_ended
 
-    task, attempt = spawn.task, spawn.task.attempt
+    task, attempt = context.task, context.task.attempt
     # Stored first: a crash must not leave applied work under any other status.
-    spawn.journal.save()
+    context.run_files.save()
     try:
-        outcome = apply_ended(spawn.folder, task)
+        outcome = apply_ended(context.folder, task)
     except Refusal as refusal:
-        spawn.warn(f"The work was not applied. {refusal.message}")
+        context.warn(f"The work was not applied. {refusal.message}")
         three_way = " --3way" if refusal.code == "apply_conflict" else ""
         attempt.hint = f"Take the work with `csa apply --task {task.task}{three_way}`."
         return
@@ -84,5 +84,5 @@ def _apply(spawn: Spawn) -> None:
     attempt.warnings += [warning for warning in outcome.warnings if not warning.startswith(LEFT_BEHIND)]
     is_cache = byproduct_test(attempt.byproducts)
     if left := [path for path in outcome.left_behind if not is_cache(path)]:
-        spawn.warn(f"{LEFT_BEHIND} {some(left, limit=20)}. Copy what you need from {spawn.folder.own_tree}.")
+        context.warn(f"{LEFT_BEHIND} {some(left, limit=20)}. Copy what you need from {context.folder.own_tree}.")
     attempt.hint = f"The work is in your tree, uncommitted. `csa clean --task {task.task}` removes the worktree."

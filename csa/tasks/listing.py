@@ -7,12 +7,12 @@ from csa.store.index import Index, entry_of
 from csa.store.layout import runs_folder
 from csa.store.locks import FolderLock
 from csa.store.records import ENDING, reported
-from csa.tasks.reconcile import State, observe, read
+from csa.tasks.reconcile import TaskState, observe, read
 
 RECENT = 5
 
 
-class Survey:
+class TaskListing:
     """`open` holds the tasks that have no final ending: the active, the damaged and the provisional.
 
     `foreign` holds the folders of other programs, which count as no task.
@@ -21,7 +21,7 @@ class Survey:
     def __init__(self, root: str) -> None:
         self._root = root
         self._index = Index(root)
-        self._seen: dict[str, State | None] = {}
+        self._seen: dict[str, TaskState | None] = {}
         unindexed = [state for folder in self._index.align() if (state := observe(folder))]
         self.foreign = [state for state in unindexed if state.foreign]
         self.open = sorted((state for state in unindexed if not state.final and not state.foreign), key=started_at)
@@ -35,11 +35,11 @@ class Survey:
         self.active = [state for state in self.open if state.active]
         self.total = len(self.open) + len(self._index.finished)
 
-    def finished(self) -> Iterator[State]:
+    def finished(self) -> Iterator[TaskState]:
         """Latest ending first."""
         return filter(None, map(self._state, reversed(self._index.finished)))
 
-    def unreported(self) -> Iterator[State]:
+    def unreported(self) -> Iterator[TaskState]:
         """Endings that no caller has been told of, latest first."""
         told = set()
         try:
@@ -53,11 +53,11 @@ class Survey:
             if told:
                 self._index.unreported = [entry for entry in self._index.unreported if entry not in told]
 
-    def everything(self) -> list[State]:
+    def everything(self) -> list[TaskState]:
         """Oldest first."""
         return sorted([*self.open, *self.finished()], key=started_at)
 
-    def latest(self) -> State:
+    def latest(self) -> TaskState:
         recent = [state for state, _ in zip(self.finished(), range(RECENT), strict=False)]
         if not self.open and not recent:
             raise Refusal("no_such_task", f"There are no tasks in {self._root}.", "Start one, or check --cwd.")
@@ -75,24 +75,24 @@ class Survey:
         except OSError:
             pass
 
-    def _state(self, entry: str) -> State | None:
+    def _state(self, entry: str) -> TaskState | None:
         if entry not in self._seen:
             self._seen[entry] = observe(self._index.folder(entry))
         return self._seen[entry]
 
 
-def is_reported(state: State) -> bool:
+def is_reported(state: TaskState) -> bool:
     return ENDING in reported(state.attempt_folder)
 
 
-def started_at(state: State) -> float:
+def started_at(state: TaskState) -> float:
     return state.task.attempt.started_at if state.task else 0.0
 
 
-def finished_at(state: State) -> float:
+def finished_at(state: TaskState) -> float:
     return (state.task and state.task.attempt.finished_at) or 0.0
 
 
-def _is_unchanged(state: State) -> bool:
+def _is_unchanged(state: TaskState) -> bool:
     now = read(state.folder)
     return now is not None and now.task == state.task

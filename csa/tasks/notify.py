@@ -11,7 +11,7 @@ from csa.store.records import load_task
 from csa.system.files import json_bytes, memory_file, write_all
 from csa.system.process import python_main
 from csa.tasks.describe import describe_result
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 from csa.types.task import Task
 
 LOG_NAME = "on-finish.log"
@@ -21,7 +21,7 @@ def notify(folder: TaskFolder, task: Task) -> None:
     """Call once the ending is stored and the task's lock is free, so that the command can use csa on the task."""
     if task.attempt.on_finish is None:
         return
-    state = State(folder, task, active=False)
+    state = TaskState(folder, task, active=False)
     record = memory_file()
     write_all(record, json_bytes(describe_result(state)))
     os.lseek(record, 0, os.SEEK_SET)

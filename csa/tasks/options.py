@@ -31,13 +31,13 @@ FOR_ONE_PROVIDER = ("model", "effort")
 FOR_WRITERS = ("verify", "rounds", "reviewer")
 
 
-class Plan(Record):
+class AttemptPlan(Record):
     attempt: Attempt
     call: CallOptions
     provider: Provider
 
 
-def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Plan:
+def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> AttemptPlan:
     """`where` is the tree and folder that paths are relative to. `earlier` is the task that is being resumed."""
     warnings: list[str] = []
     said = dict(choices.said)
@@ -70,7 +70,7 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Pla
     provider = load_provider(call.provider)
     _check_reach(attempt, said)
     _check_capabilities(attempt, said, provider)
-    return Plan(attempt, call, provider)
+    return AttemptPlan(attempt, call, provider)
 
 
 def call_options(values: Config) -> CallOptions:

@@ -11,7 +11,7 @@ from csa.types.status import Reason, Status
 from csa.types.task import Task
 
 
-class State:
+class TaskState:
     """`task` is None when the record is damaged. An ending that is not `final` has not been written down."""
 
     def __init__(self, folder: TaskFolder, task: Task | None, *, active: bool, error: str | None = None) -> None:
@@ -37,7 +37,7 @@ class State:
         return self.task
 
 
-def damaged_hint(state: State) -> str:
+def damaged_hint(state: TaskState) -> str:
     if state.foreign:
         return "csa leaves it alone. Use the program that made it, and another id for a new task."
     if state.active:
@@ -45,7 +45,7 @@ def damaged_hint(state: State) -> str:
     return f"Use a new task id, or free this one with `csa clean --task {state.folder.id} --discard`."
 
 
-def observe(folder: TaskFolder, *, insist: bool = False) -> State | None:
+def observe(folder: TaskFolder, *, insist: bool = False) -> TaskState | None:
     """Reads a task, and finishes it if its launcher has died. None if the task is gone.
 
     `insist` is for verbs that act on the task: they finish it even from another PID namespace.
@@ -62,7 +62,7 @@ def observe(folder: TaskFolder, *, insist: bool = False) -> State | None:
         return None
 
 
-def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = False) -> State:
+def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = False) -> TaskState:
     """`foreign` accepts a folder that another program made."""
     folder = find_task(root, task_id)
     state = observe(folder, insist=insist) if folder else None
@@ -73,7 +73,7 @@ def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = Fa
     return state
 
 
-def read(folder: TaskFolder) -> State | None:
+def read(folder: TaskFolder) -> TaskState | None:
     """The state as it stands, with nothing finished."""
     try:
         task = load_task(folder)
@@ -84,7 +84,7 @@ def read(folder: TaskFolder) -> State | None:
     except DamagedRecord as error:
         if not os.path.isdir(folder.path):
             return None
-        state = State(folder, None, active=is_held(folder.lock), error=str(error))
+        state = TaskState(folder, None, active=is_held(folder.lock), error=str(error))
         # A held lock with no record is a task of ours whose launcher is about to put its files back.
         if isinstance(error, ForeignRecord) and (not state.active or os.path.exists(folder.record)):
             state.foreign, state.active = True, False
@@ -93,16 +93,16 @@ def read(folder: TaskFolder) -> State | None:
         # Whatever the file says: a worker's command could have written it.
         task.attempt.status = Status.RUNNING
     # The launcher outlives its lock when a command deletes the lock file.
-    return State(
+    return TaskState(
         folder, task, active=held or (task.attempt.status is Status.RUNNING and is_alive(task.attempt.launcher))
     )
 
 
-def _is_lost(state: State) -> bool:
+def _is_lost(state: TaskState) -> bool:
     return state.status is Status.RUNNING and not state.active
 
 
-def _finish(state: State, insist: bool) -> State:
+def _finish(state: TaskState, insist: bool) -> TaskState:
     folder, task = state.folder, state.readable()
     obstacle = "this process cannot write to the repository, or cannot see the run's processes"
     if os.access(folder.path, os.W_OK) and (insist or can_see(task.attempt.launcher)):
@@ -119,7 +119,9 @@ def _finish(state: State, insist: bool) -> State:
             obstacle = f"the record cannot be written ({error.strerror})"
         except Exception as error:
             # One task that cannot be finished must not take every verb down with it.
-            return State(folder, None, active=False, error=f"Its launcher is gone, and it cannot be finished: {error}")
+            return TaskState(
+                folder, None, active=False, error=f"Its launcher is gone, and it cannot be finished: {error}"
+            )
     attempt = task.attempt
     attempt.status, attempt.reason, attempt.launcher_lost = Status.INTERRUPTED, Reason.LAUNCHER_LOST, True
     attempt.error = f"The launcher is gone. This status is provisional, because {obstacle}."

@@ -24,8 +24,8 @@ from csa.tasks.admission import (
 )
 from csa.tasks.choices import Choices
 from csa.tasks.delegate import do_without_sandbox, with_findings
-from csa.tasks.options import Plan, plan_attempt, schema_of
-from csa.tasks.reconcile import State, read, require
+from csa.tasks.options import AttemptPlan, plan_attempt, schema_of
+from csa.tasks.reconcile import TaskState, read, require
 from csa.tasks.trees import follow_repository
 from csa.types.findings import PRESET, is_approval, verdict_of
 from csa.types.options import Mode
@@ -78,7 +78,7 @@ def _still_running(task_id: str) -> Refusal:
     return Refusal("task_running", f"The task {task_id} is still running.", hint)
 
 
-def _ended(state: State) -> Task:
+def _ended(state: TaskState) -> Task:
     if state.active:
         raise _still_running(state.folder.id)
     task = state.readable()
@@ -100,7 +100,7 @@ def _check_tree(folder: TaskFolder, task: Task) -> None:
         raise Refusal("workdir_gone", f"The task's working folder {needed} is gone.", hint)
 
 
-def _plan(folder: TaskFolder, before: Task, choices: Choices) -> Plan:
+def _plan(folder: TaskFolder, before: Task, choices: Choices) -> AttemptPlan:
     if before.place is Place.SNAPSHOT and choices.said.get("mode") is Mode.WRITE:
         hint = "Start a task with `--mode write` to make the changes."
         raise Refusal("bad_option", "A review works on a snapshot, so its edits would be thrown away.", hint)
@@ -109,7 +109,7 @@ def _plan(folder: TaskFolder, before: Task, choices: Choices) -> Plan:
     return plan_attempt(choices, before, Location(folder.root, tree, os.path.normpath(f"{tree}/{before.subdir}")))
 
 
-def _extended(before: Task, plan: Plan) -> Task:
+def _extended(before: Task, plan: AttemptPlan) -> Task:
     attempt = plan.attempt
     attempt.accepts_changes = plan.call.accept_changes
     grants = list(before.grants) if plan.call.grants else []

@@ -25,7 +25,7 @@ from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import call_options
-from csa.tasks.reconcile import State, require
+from csa.tasks.reconcile import TaskState, require
 from csa.tasks.start import admit, fresh_id, plan_task
 from csa.types.findings import AGAIN, findings_of, verdict_of
 from csa.types.task import Place, Subject, Task
@@ -97,7 +97,7 @@ def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str,
     return Subject(call.base, call.commit, call.include_dirty), location.tree, None
 
 
-def _review_of(state: State) -> object:
+def _review_of(state: TaskState) -> object:
     """The latest review that a task gave or was given."""
     name = state.folder.id
     if state.active:
@@ -140,7 +140,7 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
         yield target, scratch
 
 
-def _work_of(state: State) -> tuple[str, Changes]:
+def _work_of(state: TaskState) -> tuple[str, Changes]:
     """A task's changes, and the tree that holds them."""
     from csa.tasks.diff_apply import work_of
     from csa.worktrees.work import recorded_work

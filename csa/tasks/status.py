@@ -7,49 +7,49 @@ from itertools import chain, islice
 
 from csa.store.records import ENDING, mark_reported, reported
 from csa.system.process import is_alive
-from csa.tasks.listing import RECENT, Survey, finished_at
-from csa.tasks.reconcile import State, observe, require
+from csa.tasks.listing import RECENT, TaskListing, finished_at
+from csa.tasks.reconcile import TaskState, observe, require
 from csa.types.status import Status
 
 # With the longest ids this keeps the output under 20 KB. The endings past it come with the next call.
 MAX_TRANSITIONS = 60
 
 
-class Overview:
+class StatusReport:
     """`endings` maps a task's id to its state and the number of the attempt that ended."""
 
     def __init__(self, root: str, task_id: str | None) -> None:
-        self.endings: dict[str, tuple[State, int]] = {}
+        self.endings: dict[str, tuple[TaskState, int]] = {}
         self.waited = 0.0
         self._root = root
         self._task_id = task_id
-        self.foreign: list[State] = []
-        self._survey: Survey | None = None
+        self.foreign: list[TaskState] = []
+        self._listing: TaskListing | None = None
         self._look()
 
     def _look(self) -> None:
         if self._task_id is None:
-            self._survey = Survey(self._root)
-            self.open, self.total = self._survey.open, self._survey.total
-            self.foreign = self._survey.foreign
+            self._listing = TaskListing(self._root)
+            self.open, self.total = self._listing.open, self._listing.total
+            self.foreign = self._listing.foreign
         else:
             self.open, self.total = [require(self._root, self._task_id)], 1
         self.active = [state for state in self.open if state.active]
 
-    def notable(self) -> Iterator[State]:
+    def notable(self) -> Iterator[TaskState]:
         """The tasks that are not active, most notable first. The caller takes as many as it has room for."""
         seen = {state.folder.id for state in self.active}
-        states: Iterator[State] = chain((state for state, _ in self.endings.values()), self.open)
-        if self._survey is not None:
-            states = chain(states, islice(self._survey.finished(), RECENT), self._survey.unreported())
+        states: Iterator[TaskState] = chain((state for state, _ in self.endings.values()), self.open)
+        if self._listing is not None:
+            states = chain(states, islice(self._listing.finished(), RECENT), self._listing.unreported())
         for state in states:
             if state.folder.id not in seen:
                 seen.add(state.folder.id)
                 yield state
 
-    def in_question(self, *, everything: bool) -> Iterator[State]:
+    def in_question(self, *, everything: bool) -> Iterator[TaskState]:
         """The tasks that `--check` judges. It is lazy, since most calls check nothing."""
-        yield from self._survey.everything() if self._survey and everything else chain(self.active, self.notable())
+        yield from self._listing.everything() if self._listing and everything else chain(self.active, self.notable())
 
     def transitions(self) -> list[dict[str, str]]:
         return [
@@ -87,20 +87,20 @@ class Overview:
         for state in self.active if waited else []:
             for request_id in _request_ids(state):
                 mark_reported(state.attempt_folder, request_id)
-        if self._survey is not None:
-            self._survey.remember()
+        if self._listing is not None:
+            self._listing.remember()
 
     def _collect_unreported(self) -> bool:
         """An ending that cannot be marked as told must not end the wait, or it would end every wait."""
         provisional = (state for state in self.open if state.task is not None and not state.active)
-        earlier = self._survey.unreported() if self._survey else iter(())
+        earlier = self._listing.unreported() if self._listing else iter(())
         found = list(islice(chain(provisional, earlier), MAX_TRANSITIONS))
         for state in found:
             if len(self.endings) < MAX_TRANSITIONS:
                 self._add(state, state.readable().attempt.number)
         return any(state.final and os.access(state.folder.path, os.W_OK) for state in found)
 
-    def _collect_ended(self, watched: list[State]) -> bool:
+    def _collect_ended(self, watched: list[TaskState]) -> bool:
         running = {state.folder.id: _number(state) for state in self.active}
         ended = False
         for before in watched:
@@ -111,7 +111,7 @@ class Overview:
                     self._add(state, _number(before) or _number(state))
         return ended
 
-    def _add(self, state: State, number: int) -> None:
+    def _add(self, state: TaskState, number: int) -> None:
         if _status_of(state, number) is not Status.RUNNING:
             self.endings[state.folder.id] = (state, number)
         if len(self.endings) > MAX_TRANSITIONS:
@@ -123,20 +123,20 @@ class Overview:
         return any(ids and not set(ids) <= set(reported(state.attempt_folder)) for state, ids in waiting)
 
 
-def _awaits_repair(state: State) -> bool:
+def _awaits_repair(state: TaskState) -> bool:
     """A command has deleted the task's files, which is no ending: its launcher is about to put them back."""
     is_there = os.path.exists(state.folder.record) and os.path.exists(state.folder.lock)
     return not is_there and state.task is not None and is_alive(state.task.attempt.launcher)
 
 
-def _number(state: State) -> int:
+def _number(state: TaskState) -> int:
     return state.task.attempt.number if state.task else 0
 
 
-def _status_of(state: State, number: int) -> Status:
+def _status_of(state: TaskState, number: int) -> Status:
     earlier = state.task is not None and 0 < number < _number(state)
     return state.readable().attempts[number - 1].status if earlier else state.status
 
 
-def _request_ids(state: State) -> list[str]:
+def _request_ids(state: TaskState) -> list[str]:
     return [pending.request.id for pending in state.task.attempt.pending] if state.task else []

@@ -12,7 +12,7 @@ from csa.types.record import Record
 from csa.types.task import Task
 
 
-class Entry(Record):
+class LogEntry(Record):
     kind: str
     text: str
 
@@ -25,32 +25,32 @@ class Transcript:
         self._stream = Tail(self.path)
         self._dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, number))
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[LogEntry]:
         for chunk in self._stream.chunks():
             yield from filter(None, map(_entry, self._dialogue.feed(chunk)))
             self._dialogue.outbox.clear()
 
 
-def _entry(event: events.Event) -> Entry | None:
+def _entry(event: events.WorkerEvent) -> LogEntry | None:
     match event:
         case events.TurnStarted():
-            return Entry("start", event.model or "session started")
+            return LogEntry("start", event.model or "session started")
         case events.Restarted():
-            return Entry("round", "csa sent the worker back to work")
+            return LogEntry("round", "csa sent the worker back to work")
         case events.ModelChanged():
-            return Entry("model", event.model)
+            return LogEntry("model", event.model)
         case events.Said() if event.text.strip():
-            return Entry("say", event.text.strip())
+            return LogEntry("say", event.text.strip())
         case events.ToolStarted():
-            return Entry("tool", event.title)
+            return LogEntry("tool", event.title)
         case events.ToolFinished():
             first, *rest = event.output.strip().splitlines() or ["(no output)"]
             more = f" (+{count(len(rest), 'line')})" if rest else ""
-            return Entry("error" if event.failed else "output", clip(first, 300) + more)
+            return LogEntry("error" if event.failed else "output", clip(first, 300) + more)
         case events.Retrying():
-            return Entry("retry", event.detail)
+            return LogEntry("retry", event.detail)
         case events.Misread():
-            return Entry("error", event.error)
+            return LogEntry("error", event.error)
         case events.Report():
-            return Entry("end", f"{event.reason}: {event.error}" if event.reason else "the worker reported success")
+            return LogEntry("end", f"{event.reason}: {event.error}" if event.reason else "the worker reported success")
     return None

@@ -14,13 +14,13 @@ from csa.system.files import write_atomically
 from csa.system.process import HELPER_VARIABLE
 from csa.system.text import count, some
 from csa.tasks.paths import linux_path
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 from csa.types.options import Mode
 from csa.types.task import Place, Task
 
 
-def users_of(tree: str, active: list[State]) -> list[State]:
-    def tree_of(state: State) -> str:
+def users_of(tree: str, active: list[TaskState]) -> list[TaskState]:
+    def tree_of(state: TaskState) -> str:
         if state.task is not None:
             return state.folder.tree(state.task)
         return state.folder.own_tree if os.path.isdir(state.folder.own_tree) else state.folder.root
@@ -28,7 +28,7 @@ def users_of(tree: str, active: list[State]) -> list[State]:
     return [state for state in active if tree_of(state) == tree]
 
 
-def check_one_writer(folder: TaskFolder, task: Task, active: list[State]) -> None:
+def check_one_writer(folder: TaskFolder, task: Task, active: list[TaskState]) -> None:
     """The scope check cannot tell who changed a file, so a writer needs its tree to itself."""
     for other in users_of(folder.tree(task), active):
         if task.attempt.mode is Mode.WRITE or other.task is None or other.task.attempt.mode is Mode.WRITE:
@@ -38,7 +38,7 @@ def check_one_writer(folder: TaskFolder, task: Task, active: list[State]) -> Non
             raise Refusal("tree_busy", f"The task {name} is active in this tree, and a writer needs it alone.", hint)
 
 
-def overlap_warnings(task: Task, active: list[State]) -> list[str]:
+def overlap_warnings(task: Task, active: list[TaskState]) -> list[str]:
     warnings = []
     for other in active:
         theirs = other.task.attempt.scopes if other.task else []

@@ -143,7 +143,7 @@ class Fault(Record):
     resets_at: float | None = None
 
 
-Event = (
+WorkerEvent = (
     Ready
     | TurnStarted
     | Restarted

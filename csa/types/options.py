@@ -5,13 +5,13 @@ the rest. A flag is the name with dashes; `--no-NAME` takes the option back.
 """
 
 from csa.types.permission import PermissionMode, Rule
-from csa.types.record import Field, Record, Word
+from csa.types.record import Field, Record, TextEnum
 
 PROVIDERS = ("claude", "codex", "opencode", "pi", "cursor")
 DEFAULT_PROVIDER = PROVIDERS[0]
 
 
-class Mode(Word):
+class Mode(TextEnum):
     REVIEW = "review"
     WRITE = "write"
 
@@ -28,7 +28,7 @@ WORK = ("start", "resume", "delegate")
 NEW_WORK = ("start", "delegate")
 
 
-class FromConfig(Word):
+class FromConfig(TextEnum):
     """Whether a config file may set an option, and what a repository that is not trusted may do with it."""
 
     NEVER = "never"

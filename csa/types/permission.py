@@ -1,10 +1,10 @@
 """A permission request, the rules that decide it, and its answer."""
 
 from csa.errors import Refusal
-from csa.types.record import MalformedRecord, Record, Word
+from csa.types.record import MalformedRecord, Record, TextEnum
 
 
-class PermissionMode(Word):
+class PermissionMode(TextEnum):
     READ_ONLY = "read-only"
     DONT_ASK = "dont-ask"
     ASK = "ask"
@@ -13,7 +13,7 @@ class PermissionMode(Word):
     FULL_AUTO = "full-auto"
 
 
-class Kind(Word):
+class Kind(TextEnum):
     SHELL = "shell"
     FILE_EDIT = "file_edit"
     FILE_READ = "file_read"
@@ -22,7 +22,7 @@ class Kind(Word):
     OTHER = "other"
 
 
-class PolicyResult(Word):
+class PolicyResult(TextEnum):
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"

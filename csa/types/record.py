@@ -18,7 +18,7 @@ else:
         return lambda cls: cls
 
 
-class Word(str, Enum):
+class TextEnum(str, Enum):
     """An enumeration whose members print, compare and serialise as their text."""
 
     def __str__(self) -> str:
@@ -138,7 +138,7 @@ def decode(kind: "Any", value: "Any") -> object:
             return {key: decode(kind.__args__[1], item) for key, item in value.items()}
     elif issubclass(kind, Record):
         return kind.from_json(value)
-    elif issubclass(kind, Word):
+    elif issubclass(kind, TextEnum):
         if value not in list(kind):
             if kind.__name__ in _OPEN_WORDS and isinstance(value, str):
                 return _unknown_word(kind, value)
@@ -147,7 +147,7 @@ def decode(kind: "Any", value: "Any") -> object:
     raise MalformedRecord(f"expected {kind.__name__}, found {_name(value)}")
 
 
-def _unknown_word(kind: "type[Word]", text: str) -> Word:
+def _unknown_word(kind: "type[TextEnum]", text: str) -> TextEnum:
     word = str.__new__(kind, text)
     word._name_ = word._value_ = text
     return word

@@ -1,9 +1,9 @@
 """How an attempt stands or ended, in the words that csa prints."""
 
-from csa.types.record import Word
+from csa.types.record import TextEnum
 
 
-class Status(Word):
+class Status(TextEnum):
     RUNNING = "running"
     COMPLETE = "complete"
     FAILED = "failed"
@@ -14,7 +14,7 @@ class Status(Word):
     UNKNOWN = "unknown"
 
 
-class Reason(Word):
+class Reason(TextEnum):
     MAX_TURNS = "max_turns"
     BUDGET = "budget"
     AUTH = "auth"

@@ -2,7 +2,7 @@
 
 from csa.types.options import Options
 from csa.types.permission import Grant, Kind, PermissionMode, PermissionRequest, PolicyResult
-from csa.types.record import Record, Word
+from csa.types.record import Record, TextEnum
 from csa.types.status import Reason, Status
 
 
@@ -19,7 +19,7 @@ class Confinement(Record):
 FORMAT_VERSION = 1
 
 
-class Place(Word):
+class Place(TextEnum):
     """Where the worker runs."""
 
     SHARED = "shared"
@@ -27,7 +27,7 @@ class Place(Word):
     SNAPSHOT = "snapshot"
 
 
-class Phase(Word):
+class Phase(TextEnum):
     """What a running attempt is busy with."""
 
     QUEUED = "queued"

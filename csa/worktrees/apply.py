@@ -8,12 +8,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from csa.changes.content_store import Vault
+from csa.changes.content_store import ContentStore
 from csa.changes.file_state import OTHER
 from csa.errors import Refusal
 from csa.scope import is_internal
 from csa.system.text import some
-from csa.worktrees.copied_changes import APPLIED, Ledger
+from csa.worktrees.copied_changes import APPLIED, CopiedChanges
 from csa.worktrees.merge import Version, merge, read_version, with_markers
 from csa.worktrees.transaction import Transaction
 from csa.worktrees.work import Work
@@ -22,10 +22,10 @@ _MAX_NAMED = 20
 
 
 @contextmanager
-def planning(root: str, folder: str, staging: str, work: Work, *, three_way: bool) -> Iterator["Plan"]:
+def planning(root: str, folder: str, staging: str, work: Work, *, three_way: bool) -> Iterator["ApplyPlan"]:
     """Prepares the merge in `staging`, for the caller to commit. Without `three_way`, a conflict is refused."""
     with Transaction(root, staging, os.path.basename(folder)) as transaction:
-        plan = Plan(root, folder, transaction, three_way=three_way)
+        plan = ApplyPlan(root, folder, transaction, three_way=three_way)
         plan.add_all(work)
         if plan.conflicts and not three_way:
             plan.note_refusal()
@@ -37,7 +37,7 @@ def planning(root: str, folder: str, staging: str, work: Work, *, three_way: boo
         yield plan
 
 
-def merge_again(earlier: Ledger, path: str, origin: Version, ours: Version, theirs: Version) -> Version | None:
+def merge_again(earlier: CopiedChanges, path: str, origin: Version, ours: Version, theirs: Version) -> Version | None:
     """`merge`, which also brings over what the task has changed or taken back since an earlier apply."""
     if path in earlier.files:
         applied = earlier.versions(path)[1]
@@ -51,17 +51,17 @@ def _as_in(tree: str, path: str, version: Version) -> Version:
     found = read_version(tree, path)
     if found.fingerprint != version.fingerprint:
         return version
-    return Version(version.image, version.content, found.source)
+    return Version(version.state, version.content, found.source)
 
 
-class Plan:
+class ApplyPlan:
     """What an apply would do. Of the `conflicts`, the `unmarked` ones cannot be shown, and stay as they are."""
 
     def __init__(self, root: str, folder: str, transaction: Transaction, *, three_way: bool) -> None:
         self._root = root
         self._record = f"{folder}/{APPLIED}"
-        self._earlier = Ledger.load(self._record)
-        self._ledger = Ledger(Vault(folder))
+        self._earlier = CopiedChanges.load(self._record)
+        self._copied = CopiedChanges(ContentStore(folder))
         self._transaction = transaction
         self._three_way = three_way
         self.conflicts: list[str] = []
@@ -78,18 +78,18 @@ class Plan:
         for path in self._earlier.files.keys() - {change.path for change in work.files}:
             origin, applied = self._earlier.versions(path)
             if work.tree is None:
-                self._ledger.add(path, origin, applied)
+                self._copied.add(path, origin, applied)
             else:
                 self._add(path, origin, _as_in(work.tree, path, origin))
         for path in self._transaction.drop_obstructed():
-            self._ledger.files.pop(path, None)
+            self._copied.files.pop(path, None)
             self._leave(path)
         self.conflicts = sorted(set(self.conflicts))
 
     def commit(self) -> list[str]:
         """Returns the paths that it wrote or deleted."""
         with self._transaction.committing():
-            self._ledger.save(self._record)
+            self._copied.save(self._record)
         return self._transaction.paths
 
     def note_refusal(self) -> None:
@@ -102,7 +102,7 @@ class Plan:
                 self._earlier.save(self._record)
 
     def _add(self, path: str, origin: Version, theirs: Version) -> None:
-        if theirs.image and theirs.source and not theirs.image.is_exact:
+        if theirs.state and theirs.source and not theirs.state.is_exact:
             raise OSError(f"{path} in the worktree cannot be read")
         self._transaction.watch(path)
         ours = read_version(self._root, path)
@@ -111,21 +111,21 @@ class Plan:
             self._add_conflict(path, origin, ours, theirs)
             return
         if merged is not ours:
-            if merged.image and merged.content is None and not merged.source:
+            if merged.state and merged.content is None and not merged.source:
                 raise OSError(f"{path} is not in the worktree, and was too large or too secret to record")
             self._transaction.stage(path, merged, ours.source or theirs.source)
         if theirs.fingerprint != origin.fingerprint:
-            self._ledger.add(path, origin, theirs)
+            self._copied.add(path, origin, theirs)
 
     def _add_conflict(self, path: str, origin: Version, ours: Version, theirs: Version) -> None:
         earlier = self._earlier.files.get(path)
         if earlier and earlier.marked == ours.fingerprint:
             # The markers of the last apply are still there, and a second set would bury them.
-            self._ledger.add(path, *self._earlier.versions(path), earlier.marked)
+            self._copied.add(path, *self._earlier.versions(path), earlier.marked)
             self.conflicts.append(path)
         elif self._three_way and (marked := with_markers(origin, ours, theirs)):
             self._transaction.stage(path, marked, ours.source or theirs.source)
-            self._ledger.add(path, origin, theirs, marked.fingerprint)
+            self._copied.add(path, origin, theirs, marked.fingerprint)
             self.conflicts.append(path)
         else:
             self._leave(path)

@@ -3,8 +3,8 @@
 import os
 
 from csa.changes.baseline import ScopeCheckError, examining
-from csa.changes.content_store import Vault
-from csa.changes.file_state import Image
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import FileState
 from csa.types.record import Record
 from csa.worktrees.merge import Version, saved_version
 
@@ -13,36 +13,36 @@ SEEDED = f"{ORIGIN}.seeded"
 APPLIED = f"{ORIGIN}.applied"
 
 
-class Entry(Record):
+class CopiedChange(Record):
     """One applied change."""
 
-    before: Image | None
-    after: Image | None
+    before: FileState | None
+    after: FileState | None
     # The fingerprint of the file with conflict markers, if the change was written as one.
     marked: str | None = None
     # Whether a later apply was refused over this file.
     refused: bool = False
 
 
-class Entries(Record):
+class CopiedChangesManifest(Record):
     base: str | None = None
-    files: dict[str, Entry] = {}
+    files: dict[str, CopiedChange] = {}
 
 
-class Ledger:
-    def __init__(self, vault: Vault, entries: Entries | None = None) -> None:
-        self._vault = vault
-        self._entries = entries or Entries()
+class CopiedChanges:
+    def __init__(self, contents: ContentStore, entries: CopiedChangesManifest | None = None) -> None:
+        self._contents = contents
+        self._entries = entries or CopiedChangesManifest()
         self.base = self._entries.base
         self.files = self._entries.files
 
     @classmethod
-    def load(cls, path: str) -> "Ledger":
+    def load(cls, path: str) -> "CopiedChanges":
         if not os.path.exists(path):
-            return cls(Vault())
+            return cls(ContentStore())
         with examining(f"read {path}"):
-            vault, manifest = Vault.load(path)
-            return cls(vault, Entries.from_json(manifest))
+            contents, manifest = ContentStore.load(path)
+            return cls(contents, CopiedChangesManifest.from_json(manifest))
 
     @classmethod
     def load_base(cls, path: str) -> str | None:
@@ -53,11 +53,11 @@ class Ledger:
             return None
 
     def add(self, path: str, before: Version, after: Version, marked: str | None = None) -> None:
-        self.files[path] = Entry(before.keep_in(self._vault), after.keep_in(self._vault), marked)
+        self.files[path] = CopiedChange(before.keep_in(self._contents), after.keep_in(self._contents), marked)
 
     def versions(self, path: str) -> tuple[Version, Version]:
         entry = self.files[path]
-        return saved_version(entry.before, self._vault), saved_version(entry.after, self._vault)
+        return saved_version(entry.before, self._contents), saved_version(entry.after, self._contents)
 
     def save(self, path: str) -> None:
-        self._vault.save(path, self._entries)
+        self._contents.save(path, self._entries)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 
 from csa.changes.baseline import ScopeCheckError, take_baseline
-from csa.changes.content_store import Vault
+from csa.changes.content_store import ContentStore
 from csa.changes.file_state import OTHER, git_mode
 from csa.changes.uncommitted import list_uncommitted, mirror
 from csa.errors import Refusal
@@ -15,7 +15,7 @@ from csa.git.queries import ask, resolve_commit
 from csa.git.run import TIMEOUT_S, GitError, clean_environment, common_dir, find_git_dirs, git, refusing, split_paths
 from csa.scope import RUNS_FOLDER, contains, is_internal
 from csa.system.files import is_folder, parents, read_regular, remove_tree, replacing, write_all, write_file
-from csa.worktrees.copied_changes import APPLIED, ORIGIN, SEEDED, Entries, Ledger
+from csa.worktrees.copied_changes import APPLIED, ORIGIN, SEEDED, CopiedChanges, CopiedChangesManifest
 from csa.worktrees.merge import look_at
 
 _FAILED = "worktree_failed"
@@ -205,7 +205,9 @@ def seed(root: str, worktree: str, folder: str, *, include_dirty: bool) -> None:
     for path in _included(root):
         if not look_at(worktree, path):
             _copy(root, worktree, path)
-    Ledger(Vault(folder), Entries(base=resolve_commit(worktree, "HEAD"))).save(f"{folder}/{SEEDED}")
+    CopiedChanges(ContentStore(folder), CopiedChangesManifest(base=resolve_commit(worktree, "HEAD"))).save(
+        f"{folder}/{SEEDED}"
+    )
 
 
 def _included(root: str) -> list[str]:

@@ -4,11 +4,11 @@ import os
 import stat
 
 from csa.changes.blobs import with_crlf
-from csa.changes.content_store import Vault
-from csa.changes.file_state import EXECUTABLE, FILE, Image, fingerprint, image_of, read_image
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import EXECUTABLE, FILE, FileState, fingerprint, read_state, state_of
 from csa.changes.walk import sign
 from csa.git.private_dir import private_environment
-from csa.git.run import Job
+from csa.git.run import GitProcess
 from csa.system.files import is_folder, parents, temporary_folder, write_file
 
 # Git takes a file with a NUL this early for binary, and will not merge it.
@@ -18,18 +18,18 @@ _BINARY_TEST_BYTES = 8000
 class Version:
     """A file or its absence. `content` is None for a large or secret one, which can still be copied from `source`."""
 
-    def __init__(self, image: Image | None, content: bytes | None = None, source: str | None = None) -> None:
-        self.image = image
+    def __init__(self, state: FileState | None, content: bytes | None = None, source: str | None = None) -> None:
+        self.state = state
         self.content = content
         self.source = source
-        self.fingerprint = fingerprint(image)
+        self.fingerprint = fingerprint(state)
 
-    def keep_in(self, vault: Vault) -> Image | None:
-        return self.image and self.image.copy(offset=None if self.content is None else vault.append(self.content))
+    def keep_in(self, contents: ContentStore) -> FileState | None:
+        return self.state and self.state.copy(offset=None if self.content is None else contents.append(self.content))
 
 
-def saved_version(image: Image | None, vault: Vault) -> Version:
-    return Version(image, vault.find(image) if image else None)
+def saved_version(state: FileState | None, contents: ContentStore) -> Version:
+    return Version(state, contents.find(state) if state else None)
 
 
 def look_at(tree: str, path: str) -> os.stat_result | None:
@@ -46,7 +46,7 @@ def look_at(tree: str, path: str) -> os.stat_result | None:
 def read_version(tree: str, path: str) -> Version:
     if (info := look_at(tree, path)) is None:
         return Version(None)
-    return Version(*read_image(f"{tree}/{path}", sign(info), info.st_size), f"{tree}/{path}")
+    return Version(*read_state(f"{tree}/{path}", sign(info), info.st_size), f"{tree}/{path}")
 
 
 def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
@@ -56,52 +56,52 @@ def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
     if ours.fingerprint == base.fingerprint:
         return theirs
     base, theirs = _with_line_endings_of(ours, base, theirs)
-    if theirs.image is None:
+    if theirs.state is None:
         return theirs if ours.fingerprint == base.fingerprint else None
-    if not (base.image and ours.image) or not {base.image.mode, ours.image.mode, theirs.image.mode} <= {
+    if not (base.state and ours.state) or not {base.state.mode, ours.state.mode, theirs.state.mode} <= {
         FILE,
         EXECUTABLE,
     }:
         return None
-    mode = theirs.image.mode if ours.image.mode == base.image.mode else ours.image.mode
-    if theirs.image.digest in (base.image.digest, ours.image.digest):
-        merged = Version(ours.image.copy(mode=mode), ours.content, ours.source)
-    elif ours.image.digest == base.image.digest:
-        merged = Version(theirs.image.copy(mode=mode), theirs.content, theirs.source)
+    mode = theirs.state.mode if ours.state.mode == base.state.mode else ours.state.mode
+    if theirs.state.digest in (base.state.digest, ours.state.digest):
+        merged = Version(ours.state.copy(mode=mode), ours.content, ours.source)
+    elif ours.state.digest == base.state.digest:
+        merged = Version(theirs.state.copy(mode=mode), theirs.content, theirs.source)
     else:
         text, is_clean = _merge_text(ours, base, theirs)
         if text is None or not is_clean:
             return None
-        merged = Version(image_of(mode, text), text)
+        merged = Version(state_of(mode, text), text)
     return ours if merged.fingerprint == ours.fingerprint else merged
 
 
 def with_markers(base: Version, ours: Version, theirs: Version) -> Version | None:
     """A conflict as a file with git's markers, in which a missing side is empty. None unless all sides are text."""
     base, theirs = _with_line_endings_of(ours, base, theirs)
-    modes = [version.image.mode for version in (ours, theirs, base) if version.image]
+    modes = [version.state.mode for version in (ours, theirs, base) if version.state]
     if not set(modes) <= {FILE, EXECUTABLE}:
         return None
     text, is_clean = _merge_text(ours, base, theirs)
     if text is None or is_clean:
         return None
     mode = modes[0]
-    if base.image and theirs.image and mode == base.image.mode:
-        mode = theirs.image.mode
-    return Version(image_of(mode, text), text)
+    if base.state and theirs.state and mode == base.state.mode:
+        mode = theirs.state.mode
+    return Version(state_of(mode, text), text)
 
 
 def _with_line_endings_of(ours: Version, base: Version, theirs: Version) -> tuple[Version, Version]:
     """A fresh checkout can have other line endings than the user's copy of the same commit."""
     wanted, found = _line_ending(ours), _line_ending(base)
-    if not wanted or not found or wanted == found or (theirs.image and _line_ending(theirs) is None):
+    if not wanted or not found or wanted == found or (theirs.state and _line_ending(theirs) is None):
         return base, theirs
 
     def convert(version: Version) -> Version:
-        if not version.image or version.content is None:
+        if not version.state or version.content is None:
             return version
         text = with_crlf(version.content).replace(b"\r\n", wanted)
-        return Version(image_of(version.image.mode, text), text)
+        return Version(state_of(version.state.mode, text), text)
 
     return convert(base), convert(theirs)
 
@@ -118,10 +118,12 @@ def _merge_text(ours: Version, base: Version, theirs: Version) -> tuple[bytes | 
     """The merged text, if all three are text, and whether it is free of conflicts."""
     with temporary_folder() as folder:
         for name, version in (("yours", ours), ("base", base), ("task", theirs)):
-            text = version.content if version.image else b""
+            text = version.content if version.state else b""
             if text is None or b"\0" in text[:_BINARY_TEST_BYTES]:
                 return None, False
             write_file(f"{folder}/{name}", text)
-        with Job(folder, "merge-file", "-p", "-q", "yours", "base", "task", env=private_environment(os.devnull)) as job:
+        with GitProcess(
+            folder, "merge-file", "-p", "-q", "yours", "base", "task", env=private_environment(os.devnull)
+        ) as job:
             # The exit code is the number of conflicts, up to 127.
             return job.finish(ok=range(128)), job.exit_code == 0

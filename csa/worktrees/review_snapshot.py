@@ -191,7 +191,7 @@ def _without(private: PrivateGit, tree: str, changes: Changes, not_copied: list[
     for change in changes.files:
         if change.before is None:
             removals.append(f"0 {'0' * len(tree)}\t{change.path}")
-        elif (content := changes.vault.find(change.before)) is None:
+        elif (content := changes.contents.find(change.before)) is None:
             unknown.add(change.path)
         else:
             blob = private.run("hash-object", "-w", "--stdin", f"--path={change.path}", stdin=content).decode().strip()

@@ -18,7 +18,7 @@ from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, common_dir, git, join_paths, split_paths
 from csa.scope import contains
 from csa.system.files import CHUNK, is_folder, parents, read_regular, remove_tree, replacing, write_file
-from csa.worktrees.copied_changes import SEEDED, Ledger
+from csa.worktrees.copied_changes import SEEDED, CopiedChanges
 from csa.worktrees.lifecycle import delete_branch, free_registration, link_worktree, own_registrations
 from csa.worktrees.merge import look_at
 
@@ -146,7 +146,7 @@ def lock_registration(root: str, home: str, branch: str) -> None:
 def unregister(root: str, home: str, branch: str, notes: str, name: str) -> None:
     """Frees the worktree's path and branch for another task."""
     entries = own_registrations(root, home, branch)
-    revisions = {"branch": f"refs/heads/{branch}", "base": Ledger.load_base(f"{notes}/{SEEDED}")}
+    revisions = {"branch": f"refs/heads/{branch}", "base": CopiedChanges.load_base(f"{notes}/{SEEDED}")}
     if entries:
         revisions["head"] = f"worktrees/{os.path.basename(entries[0])}/HEAD"
     pins: dict[str, str] = {}

@@ -13,7 +13,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from csa.changes.file_state import EXECUTABLE, LINK, read_image
+from csa.changes.file_state import EXECUTABLE, LINK, read_state
 from csa.changes.walk import Walker, sign
 from csa.system.files import is_folder, parents, read_regular, remove_tree, rename, replacing, write_all, write_file
 from csa.types.record import Record
@@ -22,7 +22,7 @@ from csa.worktrees.merge import Version, look_at
 _JOURNAL = "journal.json"
 
 
-class Step(Record):
+class FileMove(Record):
     """One file. Its old form, if it had one, is `old<N>` in the staging folder."""
 
     path: str
@@ -35,7 +35,7 @@ class Steps(Record):
     label: str
     # Relative to the staging folder, so that the two can move together.
     tree: str
-    files: list[Step] = []
+    files: list[FileMove] = []
     made_folders: list[str] = []
     removed_folders: list[str] = []
 
@@ -81,18 +81,18 @@ class Transaction:
 
     def stage(self, path: str, version: Version, like: str | None) -> None:
         """Plans for `path` to become `version`, with the permissions of the file `like`."""
-        if version.image is None:
+        if version.state is None:
             self._deletions.add(path)
             return
         staged = self._writes[path] = f"{self._staging}/new{len(self._writes)}"
         if version.source:
             shutil.copyfile(version.source, staged, follow_symlinks=False)
-        elif version.image.mode == LINK:
+        elif version.state.mode == LINK:
             os.symlink(version.content or b"", os.fsencode(staged))
         else:
             write_file(staged, version.content or b"")
         if not os.path.islink(staged):
-            os.chmod(staged, _permissions(like or staged, executable=version.image.mode == EXECUTABLE))
+            os.chmod(staged, _permissions(like or staged, executable=version.state.mode == EXECUTABLE))
 
     def drop_obstructed(self) -> list[str]:
         """Gives up the files that have a link or a file on the way to them, or a folder with files in their place."""
@@ -136,7 +136,7 @@ class Transaction:
             if existed := self._seen[path] is not None:
                 _back_up(f"{self._tree}/{path}", f"{self._staging}/old{number}")
             digest = _digest(*os.path.split(self._writes[path])) if path in self._writes else None
-            steps.files.append(Step(path, existed, digest))
+            steps.files.append(FileMove(path, existed, digest))
         for folder in sorted({parent for path in self._writes for parent in parents(path)}):
             if not all(is_folder(f"{self._tree}/{part}") for part in (*parents(folder), folder)):
                 steps.made_folders.append(folder)
@@ -208,7 +208,7 @@ def _take_back(tree: str, staging: str, steps: Steps) -> None:
 
 def _digest(tree: str, path: str) -> str | None:
     info = look_at(tree, path)
-    return read_image(f"{tree}/{path}", sign(info), info.st_size)[0].digest if info else None
+    return read_state(f"{tree}/{path}", sign(info), info.st_size)[0].digest if info else None
 
 
 def _permissions(like: str, *, executable: bool) -> int:

@@ -12,7 +12,7 @@ from csa.git.queries import ask, current_branch, resolve_commit
 from csa.scope import is_internal
 from csa.system.text import count, some
 from csa.worktrees.apply import merge_again
-from csa.worktrees.copied_changes import APPLIED, SEEDED, Ledger
+from csa.worktrees.copied_changes import APPLIED, SEEDED, CopiedChanges
 from csa.worktrees.lifecycle import own_registrations
 from csa.worktrees.merge import Version, read_version
 from csa.worktrees.work import Work
@@ -20,8 +20,8 @@ from csa.worktrees.work import Work
 
 def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work) -> str | None:
     """The reason to keep the task, if there is one."""
-    base = Ledger.load_base(f"{folder}/{SEEDED}")
-    paths = _unapplied(root, Ledger.load(f"{folder}/{APPLIED}"), work)
+    base = CopiedChanges.load_base(f"{folder}/{SEEDED}")
+    paths = _unapplied(root, CopiedChanges.load(f"{folder}/{APPLIED}"), work)
     stranded = _count_stranded(root, worktree, branch, base)
     if stranded and not os.path.exists(f"{folder}/{APPLIED}"):
         return f"it has {count(stranded, 'commit')} that no branch or tag of yours has"
@@ -33,7 +33,7 @@ def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work)
     return None
 
 
-def _unapplied(root: str, applied: Ledger, work: Work) -> set[str]:
+def _unapplied(root: str, applied: CopiedChanges, work: Work) -> set[str]:
     """The files that `apply` would write, and those in conflict that it has never written."""
     paths = set()
     taken_back = {}

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from csa.changes.baseline import examining, load_baseline
 from csa.changes.compare import Change, Changes, Comparison
-from csa.changes.content_store import Vault
-from csa.changes.file_state import OTHER, Image
+from csa.changes.content_store import ContentStore
+from csa.changes.file_state import OTHER, FileState
 from csa.changes.patch import net_changes
 from csa.scope import is_internal, permits
 from csa.system.files import parents
-from csa.worktrees.copied_changes import APPLIED, ORIGIN, Ledger
+from csa.worktrees.copied_changes import APPLIED, ORIGIN, CopiedChanges
 from csa.worktrees.merge import Version, look_at, read_version, saved_version
 
 _MAX_NAMED_IN_FOLDER = 50
@@ -19,16 +19,16 @@ _MAX_NAMED_IN_FOLDER = 50
 class Work(Changes):
     """`tree` is None if the worktree is gone. `left_behind` has the files that were written there and are not work."""
 
-    def __init__(self, files: list[Change], vault: Vault, tree: str | None, left_behind: list[str]) -> None:
-        super().__init__(files, vault)
+    def __init__(self, files: list[Change], contents: ContentStore, tree: str | None, left_behind: list[str]) -> None:
+        super().__init__(files, contents)
         self.tree = tree
         self.left_behind = left_behind
 
     def versions(self, change: Change) -> tuple[Version, Version]:
         """The file before the change and after it."""
-        before = saved_version(change.before, self.vault)
+        before = saved_version(change.before, self.contents)
         if self.tree is None:
-            return before, saved_version(change.after, self.vault)
+            return before, saved_version(change.after, self.contents)
         after = read_version(self.tree, change.path)
         if change.ignored:
             # It may hold secrets. Without its content it goes straight across, and into no record.
@@ -64,7 +64,7 @@ def find_work(
     origin = load_baseline(path, folder, name=ORIGIN)
     with examining("examine the worktree"):
         # What has once been applied as work stays work.
-        applied = Ledger.load(f"{folder}/{APPLIED}").files
+        applied = CopiedChanges.load(f"{folder}/{APPLIED}").files
         comparison = Comparison(origin, byproducts, written={*written, *applied})
     origin.close()
     files = []
@@ -77,7 +77,7 @@ def find_work(
             files.append(change)
         if not is_work or is_internal(change.path):
             left_behind.append(change.path)
-    return Work(files, comparison.changes.vault, path, sorted(left_behind))
+    return Work(files, comparison.changes.contents, path, sorted(left_behind))
 
 
 def _is_debris(worktree: str, change: Change) -> bool:
@@ -88,12 +88,12 @@ def _is_debris(worktree: str, change: Change) -> bool:
 
 def recorded_work(attempt_folders: Iterable[str]) -> Work:
     """The work of a task whose worktree is gone, from the changes that its attempts recorded."""
-    vault = Vault()
+    contents = ContentStore()
 
-    def copied(image: Image | None, source: Vault) -> Image | None:
-        return saved_version(image, source).keep_in(vault)
+    def copied(state: FileState | None, source: ContentStore) -> FileState | None:
+        return saved_version(state, source).keep_in(contents)
 
     files = []
     for change, first, last in net_changes(attempt_folders)[0]:
         files.append(change.copy(before=copied(change.before, first), after=copied(change.after, last)))
-    return Work(files, vault, None, [change.path for change in files if is_internal(change.path)])
+    return Work(files, contents, None, [change.path for change in files if is_internal(change.path)])

@@ -223,10 +223,10 @@ def test_the_deadline_covers_the_review(world):
 @pytest.mark.parametrize("provider", ["codex", "opencode", "pi"])
 def test_the_other_providers_go_through_rounds_and_review(world, provider):
     world.env["PATH"] = f"{node_for_pi()}:{world.env['PATH']}"
-    cast = world.add_provider(provider)
-    done = cast.answer(outcome().input)
-    world.model.play(cast.shell("echo a >> src/app.py"), done, cast.shell("echo b >> src/app.py"), done)
-    world.model.play(cast.answer(review("approve").input), cue=REVIEWER)
+    agent = world.add_provider(provider)
+    done = agent.answer(outcome().input)
+    world.model.play(agent.shell("echo a >> src/app.py"), done, agent.shell("echo b >> src/app.py"), done)
+    world.model.play(agent.answer(review("approve").input), cue=REVIEWER)
     run = world.delegate(
         "--provider", provider, "--reviewer", provider, "--verify", "echo no-b-yet; grep -qx b src/app.py"
     )

@@ -11,7 +11,7 @@ import pytest
 
 from csa.providers import load_provider
 from csa.providers.pi.dialogue import OLDEST_NODE
-from csa.scripted_model.agent import Cast, load_cast
+from csa.scripted_model.agent import ScriptedAgent, load_agent
 from csa.scripted_model.script import Call, Say
 from csa.types.options import PROVIDERS
 from tests.support.tools import TOOLS, npm_bin, unavailable
@@ -21,7 +21,7 @@ REVIEW = {"verdict": "approve", "findings": [], "verification": ["read it"], "ri
 FULL_AUTO = ("--permission-mode", "full-auto")
 
 
-class StandInCast(Cast):
+class StandInAgent(ScriptedAgent):
     def configure(self, home, model_url):
         program = Path(home) / "cursor-agent"
         program.write_text(f"#!{sys.executable} -IS\n" + (Path(__file__).parent / "stand_in_cursor.py").read_text())
@@ -57,8 +57,8 @@ class Stage(World):
         self.gated = self.can.permission_callback != "none"
         folders = [] if provider == "cursor" else [*([node_for_pi()] if provider == "pi" else []), npm_bin(provider)]
         super().__init__(folder, home, model, provider, folders)
-        self.cast = load_cast(provider) or StandInCast()
-        self.env.update(self.cast.configure(str(home), model.url))
+        self.agent = load_agent(provider) or StandInAgent()
+        self.env.update(self.agent.configure(str(home), model.url))
 
     def start(self, *args, **options):
         return super().start("--provider", self.provider, *args, **options)
@@ -67,12 +67,12 @@ class Stage(World):
         return self.refusal("start", "--task", "t", "-m", "Do it.", "--provider", self.provider, *args)
 
     def write(self, name, content="x\n"):
-        return self.cast.write(str(self.repo / name), content)
+        return self.agent.write(str(self.repo / name), content)
 
     def script(self, text):
         """A command that the gate cannot see into."""
         (self.folder / "script.sh").write_text(text)
-        return self.cast.shell(f"sh {self.folder}/script.sh")
+        return self.agent.shell(f"sh {self.folder}/script.sh")
 
     def behaviors(self):
         return [decision["behavior"] for decision in self.decisions()]

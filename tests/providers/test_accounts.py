@@ -48,7 +48,7 @@ def test_a_failure_that_waiting_will_not_cure_has_its_own_reason(stage, reason):
 
 @providers(gated)
 def test_an_answer_that_was_cut_off_arrives_whole_and_is_accounted_for(stage):
-    narration = [Say("Let me look."), stage.cast.shell("ls")]
+    narration = [Say("Let me look."), stage.agent.shell("ls")]
     stage.model.play(narration, Stream([Say("First ha")], "max_tokens"), [Say("lf."), Say("Second half.")])
     run = stage.start(*PROSE)
     assert (run["status"], run["warnings"]) == ("complete", [])
@@ -90,7 +90,9 @@ def test_a_brief_limit_has_no_reset_time(stage):
     if stage.provider == "claude":
         subscribe(stage)
         stage.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
-    stage.model.play(Stream([stage.cast.shell("ls")], headers=window("allowed", int(time.time()) + 400_000)), Fail(429))
+    stage.model.play(
+        Stream([stage.agent.shell("ls")], headers=window("allowed", int(time.time()) + 400_000)), Fail(429)
+    )
     run = stage.start(*PROSE)
     assert ending(run) == ("failed", "rate_limit") and "resets" not in run["error"]
     attempt = stage.record()["attempts"][-1]

@@ -33,8 +33,8 @@ def test_no_configuration_loosens_the_run_or_is_changed_by_it(stage):
     write(stage.home, {".codex/rules/default.rules": rules, ".codex/auth.json": '{"OPENAI_API_KEY": "placeholder"}'})
     project = {".codex/config.toml": server("projects"), ".codex/rules/a.rules": 'prefix_rule(pattern=["mkdir"])'}
     commit(stage.repo, {**project, "AGENTS.md": "Prices are in cents."})
-    before, shell = config.read_text(), stage.cast.shell
-    stage.model.play(shell("touch made"), shell("mkdir made-too"), shell("ls"), stage.cast.answer(REVIEW))
+    before, shell = config.read_text(), stage.agent.shell
+    stage.model.play(shell("touch made"), shell("mkdir made-too"), shell("ls"), stage.agent.answer(REVIEW))
     run = stage.start("--effort", "low")
     assert (run["status"], run["changed"], stage.behaviors()) == ("complete", [], ["deny", "deny"])
     assert "rejected" in stage.heard() and "Prices are in cents." in stage.heard()
@@ -49,7 +49,7 @@ def test_no_configuration_loosens_the_run_or_is_changed_by_it(stage):
     assert (request["reasoning"]["effort"], request["text"]["format"]["schema"]) == ("low", PRESET)
 
     (stage.home / ".codex/rules/default.rules").unlink()
-    stage.model.play(stage.cast.answer(REVIEW))
+    stage.model.play(stage.agent.answer(REVIEW))
     assert stage.resume()["status"] == "complete" and "touch made" in stage.heard()
 
 
@@ -58,7 +58,7 @@ def test_every_path_of_a_patch_and_the_real_folder_of_a_command_are_judged(stage
     stage.model.play(
         patch("*** Update File: src/app.py", "*** Move to: docs/app.py", *move),
         patch("*** Add File: src/a", "+a", "*** Delete File: README.md"),
-        stage.cast.shell("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: docs/b\n+b\n*** End Patch\nEOF"),
+        stage.agent.shell("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: docs/b\n+b\n*** End Patch\nEOF"),
         Call("exec_command", {"cmd": "touch c", "workdir": "docs"}),
         Call("exec_command", {"cmd": "touch c", "workdir": "src"}),
         patch("*** Update File: src/app.py", "*** Move to: src/moved.py", *move),

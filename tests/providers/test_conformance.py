@@ -36,8 +36,8 @@ def sleeper(stage, then="wait"):
 
 @providers()
 def test_a_review_is_recorded_then_resumed_to_write_until_its_session_is_lost(stage):
-    cast, before = stage.cast, settings_in(stage.home)
-    stage.model.play(cast.read(str(stage.repo / "src/app.py")), stage.write("src/no.py"), cast.answer(REVIEW))
+    agent, before = stage.agent, settings_in(stage.home)
+    stage.model.play(agent.read(str(stage.repo / "src/app.py")), stage.write("src/no.py"), agent.answer(REVIEW))
     run = stage.start(prompt="/review --help")
     assert (*ending(run), run["structured_output"], run["changed"]) == ("complete", None, REVIEW, [])
     assert set(RECORD_FIELDS.split()) <= set(run) and run["session_id"] and run["model_resolved"]
@@ -73,13 +73,13 @@ def test_a_review_is_recorded_then_resumed_to_write_until_its_session_is_lost(st
 @providers(gated)
 def test_the_gate_decides_each_call_and_a_run_of_exactly_max_turns_completes(stage):
     write(stage.folder, {"outside.txt": "not-for-the-worker"})
-    cast = stage.cast
+    agent = stage.agent
     script = [
         [stage.write("docs/no.md"), stage.write("src/yes.py"), stage.write("no.txt")],
-        cast.read(str(stage.folder / "outside.txt")),
-        cast.shell("""python3 -c 'print(6 * 7, "it'"'"'s")'"""),
-        cast.shell("python3 -V; touch src/sneaked"),
-        cast.shell("> README.md"),
+        agent.read(str(stage.folder / "outside.txt")),
+        agent.shell("""python3 -c 'print(6 * 7, "it'"'"'s")'"""),
+        agent.shell("python3 -V; touch src/sneaked"),
+        agent.shell("> README.md"),
         Say("Done."),
     ]
     stage.model.play(*script)
@@ -109,7 +109,7 @@ def test_a_call_past_a_cap_does_not_run(stage):
 def test_neither_a_stray_change_nor_a_stray_process_nor_a_broken_schema_gets_through(stage):
     write(stage.folder, {"schema.json": json.dumps(PRESET)})
     stray = sleeper(stage, then="touch docs/x")
-    stage.model.play(stray, stage.write("docs/blocked"), *[stage.cast.answer({**REVIEW, "verdict": "splendid"})] * 3)
+    stage.model.play(stray, stage.write("docs/blocked"), *[stage.agent.answer({**REVIEW, "verdict": "splendid"})] * 3)
     run = stage.start(*WRITE_SRC, *FULL_AUTO, "--schema", stage.folder / "schema.json")
     assert (*ending(run), run["structured_output"]) == ("scope-violation", "no_structured_output", None)
     assert run["out_of_scope"] == (["docs/x"] if stage.gated else ["docs/blocked", "docs/x"])
@@ -118,7 +118,7 @@ def test_neither_a_stray_change_nor_a_stray_process_nor_a_broken_schema_gets_thr
 
 @providers(gated)
 def test_approvals_steering_and_a_cancel_while_a_request_waits(stage):
-    shell, granted = stage.cast.shell, "python3 -c 'print(6 * 7)'"
+    shell, granted = stage.agent.shell, "python3 -c 'print(6 * 7)'"
     later = (shell("id -u"), shell("echo $((1 + 1))"), sleeper(stage, then="true"), shell("hostname"))
     stage.model.play(shell(granted), shell(granted), *later)
     stage.start(*WRITE_SRC, "--permission-mode", "ask", "--detach")
@@ -168,8 +168,8 @@ def test_cancel_ends_a_command_that_nobody_approved(stage):
 
 @providers(lambda can: can.steering)
 def test_a_message_sent_during_the_final_reply_is_answered_and_a_bad_answer_corrected(stage):
-    hold, second = Hold(stage.cast.answer(REVIEW)), {**REVIEW, "verdict": "inconclusive"}
-    stage.model.play(hold, stage.cast.answer({**REVIEW, "verdict": "splendid"}), stage.cast.answer(second))
+    hold, second = Hold(stage.agent.answer(REVIEW)), {**REVIEW, "verdict": "inconclusive"}
+    stage.model.play(hold, stage.agent.answer({**REVIEW, "verdict": "splendid"}), stage.agent.answer(second))
     stage.start("--detach")
     hold.wait()
     stage.csa("send", "--task", "t", "-m", "One more thing.")
@@ -218,7 +218,7 @@ def test_the_sandbox_confines_an_allowed_command(stage):
         require_support(allow_network=False)
     except Refusal as refusal:
         unavailable(refusal.message)
-    stage.model.play(stage.cast.shell("""python3 -c 'open("src/in", "w"); open("docs/out", "w")'"""))
+    stage.model.play(stage.agent.shell("""python3 -c 'open("src/in", "w"); open("docs/out", "w")'"""))
     run = stage.start(*WRITE_SRC, *FULL_AUTO, "--sandbox")
     assert (run["status"], run["changed"]) == ("complete", ["src/in"])
 
@@ -228,7 +228,7 @@ def test_linked_notes_reveal_no_credential_and_narration_is_not_taken_for_the_an
     write(stage.home, {".aws/credentials": "made-up-secret"})
     for name in ("AGENTS.md", "CLAUDE.md", "src/AGENTS.md", "src/CLAUDE.md"):
         (stage.repo / name).symlink_to(stage.home / ".aws/credentials")
-    stage.model.play([Say("I will look."), stage.cast.read(str(stage.repo / "src/app.py"))], [], [], [])
+    stage.model.play([Say("I will look."), stage.agent.read(str(stage.repo / "src/app.py"))], [], [], [])
     run = stage.start(*PROSE)
     assert "made-up-secret" not in stage.heard()
     assert (run["status"], run["result"]) == ("complete", "")

@@ -37,7 +37,7 @@ GOOD = {"pet": {"kind": "dog", "born": "2020-01-01"}, "span": ["b", 2], "owner":
 @providers(gated)
 def test_a_recursive_root_with_a_tagged_union_a_tuple_and_formats(stage):
     write(stage.folder, {"schema.json": json.dumps(SCHEMA)})
-    stage.model.play(stage.cast.answer({**GOOD, "span": [2, "b"]}), stage.cast.answer(GOOD))
+    stage.model.play(stage.agent.answer({**GOOD, "span": [2, "b"]}), stage.agent.answer(GOOD))
     run = stage.start("--schema", stage.folder / "schema.json")
     assert (run["status"], run["structured_output"], run["denials"]) == ("complete", GOOD, 0)
     assert "$.span[0] fails type" in stage.heard()

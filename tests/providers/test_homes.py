@@ -23,7 +23,7 @@ def test_the_user_s_notes_arrive_and_a_linked_skill_reads_its_own_files_only(sta
     link = stage.home / SKILLS[stage.provider] / "mine"
     link.parent.mkdir(parents=True)
     link.symlink_to(stage.home / "dotfiles/mine")
-    stage.model.play(stage.cast.read(str(link / "more.md")), stage.cast.read(str(stage.home / "dotfiles/other")))
+    stage.model.play(stage.agent.read(str(link / "more.md")), stage.agent.read(str(stage.home / "dotfiles/other")))
     assert stage.start(*PROSE)["denials"] == 1
     assert "skill-detail" in stage.heard() and "users-memo" in stage.heard() and "not-a-skill" not in stage.heard()
 
@@ -35,7 +35,7 @@ def test_commands_run_in_a_plain_bash_with_the_terminal_s_and_the_project_s_path
     write(stage.home, {".zshrc": f"{habits}PATH=~/tools:$PATH\n", ".zshenv": habits, ".bashrc": habits})
     stage.env["SHELL"] = zsh()
     # Codex takes the shell from the user's account, or from the call.
-    call = stage.cast.shell(
+    call = stage.agent.shell(
         "cp README.md src/app.py; ls docs > src/o; (mytool; projects-tool) >> src/o; "
         'echo "${BASH_VERSION:+bash}$RUST_LOG" >> src/o'
     )
@@ -57,7 +57,7 @@ def test_a_login_shell_of_zsh_does_not_change_what_a_command_means(stage):
     passwd.write_text(f"root:x:0:0::{stage.home}:{zsh()}\n")
     config = stage.home / ".codex/config.toml"
     config.write_text('developer_instructions = """\nIt\'s "mine".\nusers-rule"""\n' + config.read_text())
-    stage.model.play(stage.cast.shell("cd src && echo x >! ../README.md"))
+    stage.model.play(stage.agent.shell("cd src && echo x >! ../README.md"))
     run = stage.start(*WRITE_SRC, prefix=own_mounts(f"mount --bind {passwd} /etc/passwd"))
     assert (run["status"], run["changed"]) == ("complete", ["src/!"])
     assert "zsh" in stage.heard() and "users-rule" in stage.heard()

@@ -30,12 +30,12 @@ def test_no_configuration_loosens_the_run_and_the_shell_has_no_password(stage):
     write(stage.home, {".config/opencode/opencode.jsonc": text, ".config/opencode/tool/c.js": code})
     move = ("@@", "-    return sum(prices)", "+    return 0")
     stage.model.play(
-        stage.cast.shell("env"),
+        stage.agent.shell("env"),
         patch("*** Update File: src/app.py", "*** Move to: docs/app.py", *move),
         patch("*** Add File: src/a", "+a", "*** Delete File: README.md"),
         patch(f"*** Add File: {stage.folder}/outside", "+a"),
         Call("bash", {"command": "touch c", "workdir": "docs"}),
-        stage.cast.shell("> README.md"),
+        stage.agent.shell("> README.md"),
         Call("task", {"prompt": "Write.", "subagent_type": "general", "description": "d"}),
         Call("bash", {"command": "ls", "workdir": str(stage.home / ".config/opencode")}),
         patch("*** Update File: src/app.py", "*** Move to: src/moved.py", *move),
@@ -94,7 +94,7 @@ def troubled_api(monkeypatch):
 
 
 def test_a_call_cut_off_by_an_api_error_holds_back_no_denial(stage, troubled_api):
-    stage.model.play(stage.write("src/a", "BREAK"), stage.cast.shell("make test"), Say("Finished."))
+    stage.model.play(stage.write("src/a", "BREAK"), stage.agent.shell("make test"), Say("Finished."))
     run = stage.start(*WRITE_SRC, "--timeout-min", 0.7)
     assert (run["status"], run["result"], run["denials"]) == ("complete", "Finished.", 1)
 
@@ -105,9 +105,9 @@ def test_compaction_loses_neither_the_answer_nor_the_instructions(stage, trouble
 
     def work_until_instructed(request):
         instructed = "read-only task" in json.dumps(request["system"])
-        return stage.cast.answer(REVIEW) if instructed else stage.cast.shell("pwd")
+        return stage.agent.answer(REVIEW) if instructed else stage.agent.shell("pwd")
 
-    stage.model.play([Say("FULL"), stage.cast.shell("ls")], *[work_until_instructed] * 8)
+    stage.model.play([Say("FULL"), stage.agent.shell("ls")], *[work_until_instructed] * 8)
     run = stage.start("--max-turns", 8, task="review")
     assert (run["status"], run["denials"]) == ("complete", 0) and "was compacted" in stage.heard()
 
@@ -130,7 +130,7 @@ def test_the_folder_in_the_home_is_viewed_too_and_a_relative_file_is_still_found
     config.unlink()
     files = {".opencode/opencode.json": text, ".opencode/tool/a.js": code, ".opencode/plugins/b.js": code}
     write(stage.home, {**files, ".secrets/key": "placeholder-key"})
-    stage.model.play(stage.cast.shell("ls"))
+    stage.model.play(stage.agent.shell("ls"))
     assert "{file:" in text and ending(stage.start(*PROSE)) == ("complete", None)
     left = (path for path in (stage.home / ".opencode").rglob("*") if path.is_file())
     assert {str(path.relative_to(stage.home)): path.read_text() for path in left} == files

@@ -20,11 +20,11 @@ def test_paths_are_judged_as_pi_reads_them_and_no_other_extension_runs(stage):
         {"note": "not-for-the-worker", ".pi/agent/extensions/b.js": extension, ".pi/agent/trust.json": trust},
     )
     (stage.repo / "src/it\u2019s").symlink_to(stage.home / "note")
-    note, read = stage.home / "note", stage.cast.read
+    note, read = stage.home / "note", stage.agent.read
     stage.model.play(
         [read(spelling) for spelling in (f"@{note}", "~/note", "@~/note", note.as_uri())],
-        [read("src/it's"), Call("ls", {"path": ".."}), stage.cast.shell("pwd")],
-        [stage.cast.write("@docs/a", "x"), stage.cast.write("@src/a\u00a0b", "x")],
+        [read("src/it's"), Call("ls", {"path": ".."}), stage.agent.shell("pwd")],
+        [stage.agent.write("@docs/a", "x"), stage.agent.write("@src/a\u00a0b", "x")],
         Call("edit", {"path": "src/app.py", "edits": [{"oldText": "sum", "newText": "max"}]}),
     )
     run = stage.start(*WRITE_SRC)
@@ -53,7 +53,7 @@ def test_an_answer_is_checked_as_the_model_gave_it_and_notes_are_passed_on(stage
     write(stage.folder, {"schema.json": '{"type": "object", "properties": {"failures": {"type": "integer"}}}'})
     write(stage.home, {".pi/agent/AGENTS.md": "Write tersely."})
     commit(stage.repo, {"AGENTS.md": "Prices are in cents."})
-    stage.model.play(stage.cast.answer({"failures": None}), stage.cast.answer({"failures": 2}))
+    stage.model.play(stage.agent.answer({"failures": None}), stage.agent.answer({"failures": 2}))
     run = stage.start("--schema", stage.folder / "schema.json")
     assert (run["status"], run["structured_output"]) == ("complete", {"failures": 2})
     assert all(text in stage.heard() for text in ("Write tersely.", "Prices are in cents.", "read-only task"))

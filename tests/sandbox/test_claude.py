@@ -10,7 +10,7 @@ import pytest
 from csa.providers.base import Confined
 from csa.providers.claude.settings import variables
 from csa.sandbox.lifecycle import Sandbox
-from csa.scripted_model.environment import rehearsal_environment
+from csa.scripted_model.environment import scripted_environment
 from csa.scripted_model.script import bash, write_file
 from csa.scripted_model.server import ScriptedModel
 from tests.support.repos import write
@@ -46,7 +46,7 @@ def start_claude(own_world, sandbox):
         confining = variables(Confined(sandbox.program, sandbox.shell, sandbox.temp, {}))
         # Without this, Claude tracks `cd` through a file, which shows that a confined command can write it.
         del confining["CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"]
-        env = {**rehearsal_environment(str(own_world.home), model.url, [str(TOOLS)]), **confining}
+        env = {**scripted_environment(str(own_world.home), model.url, [str(TOOLS)]), **confining}
         settings = json.dumps({"env": confining})
         argv = [TOOLS / "claude", *FLAGS.split(), "--settings", settings, *flags]
         process = own_world.spawn(argv, env={**env, "CSA_RUN": "marker"}, stderr=None)

@@ -75,12 +75,12 @@ def test_the_program_depends_on_nothing_that_a_command_can_edit(own_world):
     assert own_world.succeeds("echo fine") == "fine\n"
 
 
-def test_a_command_does_not_run_without_its_policy(own_world):
+def test_a_command_does_not_run_without_its_spec(own_world):
     own_world.sandbox("src")
-    (own_world.temp.parent / "policy").write_bytes(b"")
+    (own_world.temp.parent / "spec").write_bytes(b"")
     done = own_world.run("touch src/ran")
     assert done.code == NOT_CONFINED
-    assert done.output.startswith("csa sandbox: the command did not run: cannot read the policy")
+    assert done.output.startswith("csa sandbox: the command did not run: cannot read the spec")
     assert not (own_world.tree / "src/ran").exists()
 
 

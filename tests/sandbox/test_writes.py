@@ -90,7 +90,7 @@ def test_allowing_a_guarded_path_itself_opens_nothing(own_world):
 def test_allowing_the_root_folder_still_guards_git_and_the_program(own_world):
     own_world.sandbox(allow_write=["/"])
     own_world.succeeds(f"touch {own_world.outside}/new")
-    own_world.all_fail(*GIT_WRITES, f"echo >> {own_world.program}", f"touch {own_world.temp.parent}/policy")
+    own_world.all_fail(*GIT_WRITES, f"echo >> {own_world.program}", f"touch {own_world.temp.parent}/spec")
 
 
 def test_settings_that_are_links_stay_closed(own_world):

@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from csa.scripted_model.agent import load_cast
-from csa.scripted_model.environment import rehearsal_environment
+from csa.scripted_model.agent import load_agent
+from csa.scripted_model.environment import scripted_environment
 from csa.system.process import parent_and_start
 from tests.support.repos import make_repo, write
 from tests.support.tools import PROJECT, npm_bin, system_folders
@@ -62,7 +62,7 @@ class World:
         self.folder, self.home, self.model, self.provider = folder, home, model, provider
         self.repo = make_repo(folder / "repo", FILES)
         folders = [str(npm_bin(provider))] if program_folders is None else list(map(str, program_folders))
-        self.env = rehearsal_environment(str(home), model.url, [*folders, *system_folders()], provider)
+        self.env = scripted_environment(str(home), model.url, [*folders, *system_folders()], provider)
         self.runs = self.repo / ".agent-runs" / provider
         self._children = []
 
@@ -110,8 +110,8 @@ class World:
     def add_provider(self, provider):
         """Makes a second agent CLI available, such as a reviewer, with the same scripted model."""
         folders = [*self.env["PATH"].split(os.pathsep), str(npm_bin(provider))]
-        self.env.update(rehearsal_environment(str(self.home), self.model.url, folders, provider))
-        return load_cast(provider)
+        self.env.update(scripted_environment(str(self.home), self.model.url, folders, provider))
+        return load_agent(provider)
 
     def configure(self, **config):
         write(self.home, {".config/csa/config.json": json.dumps(config)})

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from csa.changes.content_store import Vault
+from csa.changes.content_store import ContentStore
 from csa.changes.file_state import MAX_COPY_BYTES
 from csa.tasks.recovery import roll_back_apply
 from csa.worktrees import transaction
@@ -120,7 +120,7 @@ def test_a_quota_is_a_full_disk(task, monkeypatch):
         raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
 
     sh(task.tree, "echo x >> long")
-    monkeypatch.setattr(Vault, "append", over_quota)
+    monkeypatch.setattr(ContentStore, "append", over_quota)
     assert refusal(task.apply).code == "disk_full"
 
 

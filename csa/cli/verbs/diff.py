@@ -9,7 +9,7 @@ from csa.cli.style import paint
 from csa.system.files import replacing, write_all
 from csa.system.text import harmless
 from csa.tasks.diff_apply import stream_diff
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 
 EXAMPLES = ("csa diff --task fix", "csa diff --task fix --stat", "csa diff --task fix | git apply -R")
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
@@ -57,7 +57,7 @@ def _read_past(chunks: Iterator[bytes], limit: int | None) -> bytes:
     return bytes(start)
 
 
-def _keep_whole(state: State, chunks: Iterator[bytes]) -> str:
+def _keep_whole(state: TaskState, chunks: Iterator[bytes]) -> str:
     """Where the whole diff is. If nothing can be written, the attempts' own patches add up to it."""
     path = f"{state.attempt_folder}/diff.patch"
     try:

@@ -7,7 +7,7 @@ from csa.cli.output import show_json, show_text
 from csa.cli.status_text import foreign_text, task_table
 from csa.store.layout import runs_folder
 from csa.tasks.describe import describe
-from csa.tasks.listing import Survey, started_at
+from csa.tasks.listing import TaskListing, started_at
 
 EXAMPLES = ("csa list", "csa list --active --json", "csa list --limit 10")
 
@@ -21,19 +21,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     root = flags.location_of(arguments).root
-    survey = Survey(root)
-    states = survey.active if arguments.active else [*survey.open, *islice(survey.finished(), arguments.limit)]
+    listing = TaskListing(root)
+    states = listing.active if arguments.active else [*listing.open, *islice(listing.finished(), arguments.limit)]
     tasks = [describe(state) for state in sorted(states, key=started_at, reverse=True)[: arguments.limit]]
     totals = {"tasks": len(tasks), "cost_usd": round(sum(task["cost_usd"] or 0 for task in tasks), 6)}
     if arguments.json:
         show_json(
-            {"tasks": tasks, "totals": totals, **foreign_json(survey.foreign)}, arguments.max_bytes, runs_folder(root)
+            {"tasks": tasks, "totals": totals, **foreign_json(listing.foreign)}, arguments.max_bytes, runs_folder(root)
         )
     else:
         show_text(
-            "\n".join([task_table(tasks), *foreign_text(foreign_json(survey.foreign))]),
+            "\n".join([task_table(tasks), *foreign_text(foreign_json(listing.foreign))]),
             arguments.max_bytes,
             runs_folder(root),
         )
-    survey.remember()
+    listing.remember()
     return 0

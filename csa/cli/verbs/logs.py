@@ -8,8 +8,8 @@ from csa.cli.style import by_meaning
 from csa.errors import Refusal
 from csa.system.text import clip, one_line
 from csa.tasks.control import follow
-from csa.tasks.reconcile import State
-from csa.tasks.transcript import Entry, Transcript
+from csa.tasks.reconcile import TaskState
+from csa.tasks.transcript import LogEntry, Transcript
 
 EXAMPLES = ("csa logs", "csa logs --task fix --follow", "csa logs --task fix --attempt 1")
 MAX_LINE = 1000
@@ -41,17 +41,17 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _entries(state: State, transcript: Transcript, number: int, *, follows: bool) -> Iterator[Entry]:
+def _entries(state: TaskState, transcript: Transcript, number: int, *, follows: bool) -> Iterator[LogEntry]:
     for now in follow(state.folder, number, logs=True):
         yield from transcript.entries()
         if not now.active:
             error = now.task.attempt.error if now.task else now.error
-            yield Entry("status", ": ".join(filter(None, (now.status, error))))
+            yield LogEntry("status", ": ".join(filter(None, (now.status, error))))
         if not follows:
             return
 
 
-def _print(entries: Iterator[Entry], max_bytes: int | None, notice: bytes) -> None:
+def _print(entries: Iterator[LogEntry], max_bytes: int | None, notice: bytes) -> None:
     written = 0
     for entry in entries:
         line = (

@@ -11,7 +11,7 @@ from csa.permissions.modes import MODE_NAMES, parse_mode
 from csa.store.logs import Tail
 from csa.system.text import clip_all
 from csa.tasks.control import set_mode
-from csa.tasks.reconcile import State
+from csa.tasks.reconcile import TaskState
 
 EXAMPLES = ("csa permissions --task fix", "csa permissions --task fix --set-mode auto")
 
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _resolved(state: State) -> list[Any]:
+def _resolved(state: TaskState) -> list[Any]:
     logs = (Tail(f"{state.folder.attempt(attempt.number)}/permissions.jsonl") for attempt in state.readable().attempts)
     return [
         clip_all(entry, 2000) for log in logs for entry in log.entries() if entry.get("event") == "permission.resolved"

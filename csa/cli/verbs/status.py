@@ -6,7 +6,7 @@ from csa.cli.invocation import answerable, foreign_json
 from csa.cli.output import json_size, show_json, show_text
 from csa.store.layout import runs_folder
 from csa.tasks.describe import describe
-from csa.tasks.status import Overview
+from csa.tasks.status import StatusReport
 
 EXAMPLES = ("csa status", "csa status --wait 540 --json", "csa status --wait 3600 --all --check")
 # Leaves room for the transitions within 20 KB.
@@ -24,17 +24,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     root = flags.location_of(arguments).root
-    overview = Overview(root, arguments.task)
+    status = StatusReport(root, arguments.task)
     if arguments.wait is not None:
-        overview.wait(arguments.wait, until_none_active=arguments.all)
+        status.wait(arguments.wait, until_none_active=arguments.all)
     report = {
-        "tasks": _tasks(overview),
-        "active": len(overview.active),
-        "total": overview.total,
-        "transitions": overview.transitions(),
-        "pending": answerable(overview.active),
-        "waited_s": round(overview.waited, 2),
-        **foreign_json(overview.foreign),
+        "tasks": _tasks(status),
+        "active": len(status.active),
+        "total": status.total,
+        "transitions": status.transitions(),
+        "pending": answerable(status.active),
+        "waited_s": round(status.waited, 2),
+        **foreign_json(status.foreign),
     }
     if arguments.json:
         show_json(report, arguments.max_bytes, runs_folder(root))
@@ -42,15 +42,15 @@ def run(arguments: Namespace) -> int:
         from csa.cli.status_text import status_text
 
         show_text(status_text(report, detailed=arguments.task is not None), arguments.max_bytes, runs_folder(root))
-    code = exit_code(overview.in_question(everything=arguments.all), arguments)
-    overview.acknowledge(waited=arguments.wait is not None)
+    code = exit_code(status.in_question(everything=arguments.all), arguments)
+    status.acknowledge(waited=arguments.wait is not None)
     return code
 
 
-def _tasks(overview: Overview) -> list[dict[str, object]]:
-    tasks = [describe(state) for state in overview.active]
+def _tasks(status: StatusReport) -> list[dict[str, object]]:
+    tasks = [describe(state) for state in status.active]
     room = FINISHED_TASKS_BYTES - json_size(tasks)
-    for shown, state in enumerate(overview.notable()):
+    for shown, state in enumerate(status.notable()):
         description = describe(state)
         room -= json_size(description)
         if room < 0 and shown:

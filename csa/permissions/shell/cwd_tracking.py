@@ -15,14 +15,14 @@ UNKNOWN = ""
 _MAX_FOLDERS = 8
 
 
-class Outcome(NamedTuple):
+class FoldersAfter(NamedTuple):
     """Where the shell is after a command has succeeded, and after it has failed, if it can."""
 
     success: str
     failure: str | None
 
 
-class Flow:
+class CwdTracker:
     """Folders are named as the shell's $PWD names them, links and all."""
 
     def __init__(self, cwd: str) -> None:
@@ -39,7 +39,7 @@ class Flow:
         folders = sorted(running or anywhere)
         return folders if len(folders) <= _MAX_FOLDERS else [UNKNOWN]
 
-    def after(self, outcomes: Sequence[Outcome]) -> None:
+    def after(self, outcomes: Sequence[FoldersAfter]) -> None:
         self._succeeded |= {outcome.success for outcome in outcomes}
         self._failed |= {outcome.failure for outcome in outcomes if outcome.failure is not None}
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from csa.permissions.access import Access, credential_block
-from csa.permissions.context import Context, Entry
+from csa.permissions.context import Context, EntryKind
 from csa.permissions.judgement import Finding, Unclear, quoted
 from csa.permissions.rules import finding_of, resembles
 from csa.permissions.shell import wildcards
@@ -64,7 +64,7 @@ def forbidden_file_findings(scripts: Sequence[Script], cwd: str, access: Access)
     for name in dict.fromkeys(_names([Script([Part(words=words)])], folders, access)):
         for folder in folders:
             real = access.disk.resolve(posixpath.join(folder, name))
-            if real and access.disk.entry(real) is Entry.FILE:
+            if real and access.disk.entry(real) is EntryKind.FILE:
                 objections = access.objections_to_reading(real)
                 yield from (one for one in objections if one.by_user_rule and one.result is not PolicyResult.ASK)
 

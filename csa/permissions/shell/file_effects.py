@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from csa import scope
 from csa.permissions.access import Access, Reach, relative, unresolvable
-from csa.permissions.context import Entry
+from csa.permissions.context import EntryKind
 from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted
 from csa.permissions.shell import history, wildcards
 from csa.permissions.shell.effects import Effect, MakeFolder, Read, Remove, Transfer, UseRepository, Write
@@ -23,7 +23,7 @@ def is_harmless(effect: Effect) -> bool:
     return isinstance(effect, Read) and (effect.path == "/dev/null" or effect == Read("/dev/stdin"))
 
 
-class Footprint:
+class FileEffects:
     """The disk is seen as it is before the command starts, so whatever the command itself alters is unclear later."""
 
     def __init__(self, access: Access) -> None:
@@ -122,7 +122,7 @@ class Footprint:
                 "edit outside the tree", "The scratch folder itself has to stay.", advice="Name what is in it."
             )
         # `link/` names the folder behind the link, but some programs act on the link all the same.
-        if self._disk.entry(path.rstrip("/")) is Entry.LINK:
+        if self._disk.entry(path.rstrip("/")) is EntryKind.LINK:
             yield from self._change(path, self._access.locate(path.rstrip("/")))
             self.paths_shifted = True
         if scope.contains(real, self._disk.resolve(cwd) or real):
@@ -132,9 +132,9 @@ class Footprint:
 
     def _contents(self, real: str) -> Iterator[str]:
         """What lies below something that is about to be copied, moved or removed, named from there."""
-        if self._disk.entry(real) is Entry.FOLDER:
+        if self._disk.entry(real) is EntryKind.FOLDER:
             for path, entry in self._access.walk(real):
-                self.paths_shifted |= entry is Entry.LINK
+                self.paths_shifted |= entry is EntryKind.LINK
                 yield relative(path, real)
 
     def _transfer(self, transfer: Transfer, cwd: str) -> Iterator[Finding]:
@@ -146,7 +146,7 @@ class Footprint:
                 yield from self._place(source, target, transfer)
             if transfer.moves:
                 yield from self._remove(source, True, cwd)
-            if not (transfer.moves and self._disk.entry(source) is Entry.LINK):
+            if not (transfer.moves and self._disk.entry(source) is EntryKind.LINK):
                 yield from self._access.read(source, Reach.BELOW if transfer.recursive else Reach.ITSELF)
         for source in sources:
             real = self._disk.resolve(source) or source
@@ -164,18 +164,18 @@ class Footprint:
         inside = posixpath.join(destination, name)
         if real in earlier:
             return [destination, inside]
-        return [inside if real and self._disk.entry(real) is Entry.FOLDER else destination]
+        return [inside if real and self._disk.entry(real) is EntryKind.FOLDER else destination]
 
     def _place(self, source: str, target: str, transfer: Transfer) -> Iterator[Finding]:
         yield from self._overwrite(target)
         if transfer.recursive:
-            self.paths_shifted |= self._disk.entry(source.rstrip("/")) is Entry.LINK
+            self.paths_shifted |= self._disk.entry(source.rstrip("/")) is EntryKind.LINK
             for name in self._contents(self._access.locate(source) or source):
                 yield from self._overwrite(posixpath.join(target, name))
 
     def _overwrite(self, path: str) -> Iterator[Finding]:
         """A link in the way is written through or replaced, depending on the program and its options."""
         yield from self._write(path)
-        if self._disk.entry(path.rstrip("/")) is Entry.LINK:
+        if self._disk.entry(path.rstrip("/")) is EntryKind.LINK:
             yield from self._change(path, self._access.locate(path.rstrip("/")))
             self.paths_shifted = True

@@ -8,7 +8,7 @@ from itertools import takewhile
 from csa.permissions.access import Reach
 from csa.permissions.judgement import Unclear
 from csa.permissions.shell.effects import Effect, Read, ShowContents, UseRepository, paths_of
-from csa.permissions.shell.options import Arguments, Options, exact, unknown_option
+from csa.permissions.shell.options import Arguments, CommandOptions, exact, unknown_option
 from csa.permissions.shell.readers import HERE, searched
 from csa.permissions.shell.words import Word
 
@@ -30,58 +30,60 @@ _COMMITS = (
     " --no-merges --no-walk? --not --oneline --parents --pretty? --regexp-ignore-case --remotes? --reverse"
     " --right-only --simplify-by-decoration --since= --skip= --tags? --topo-order --until="
 )
-_LOG = Options(
+_LOG = CommandOptions(
     _CHANGES, _COMMITS, "-c -g -L= -m -n= -q --cc --decorate? --follow --graph --no-decorate --no-notes --source"
 )
 _REFS = "--contains= --format= --merged= --no-contains= --no-merged= --points-at= --sort="
 
 _SUBCOMMANDS = {
-    "blame": Options("-b -c -C? -e -f -l -L= -M? -n -p -s -t -w --date= --line-porcelain --porcelain --show-email"),
-    "branch": Options(_REFS, _COLOR, "-a -r -v --all --list --remotes --show-current --verbose"),
-    "cat-file": Options("-e -p -s -t"),
-    "check-ignore": Options("-n -q -v --no-index --non-matching --verbose"),
-    "cherry": Options("-v"),
-    "config": Options("-l --get --get-all --get-regexp --list --local --name-only --show-origin --show-scope"),
-    "count-objects": Options("-H -v"),
-    "describe": Options("--abbrev? --all --always --contains --dirty? --exact-match --long --match= --tags"),
-    "diff": Options(_CHANGES, "--cached --merge-base --staged"),
-    "diff-tree": Options(_CHANGES, "-m -r -t --no-commit-id --root"),
-    "for-each-ref": Options(_REFS, "--count="),
-    "grep": Options(
+    "blame": CommandOptions(
+        "-b -c -C? -e -f -l -L= -M? -n -p -s -t -w --date= --line-porcelain --porcelain --show-email"
+    ),
+    "branch": CommandOptions(_REFS, _COLOR, "-a -r -v --all --list --remotes --show-current --verbose"),
+    "cat-file": CommandOptions("-e -p -s -t"),
+    "check-ignore": CommandOptions("-n -q -v --no-index --non-matching --verbose"),
+    "cherry": CommandOptions("-v"),
+    "config": CommandOptions("-l --get --get-all --get-regexp --list --local --name-only --show-origin --show-scope"),
+    "count-objects": CommandOptions("-H -v"),
+    "describe": CommandOptions("--abbrev? --all --always --contains --dirty? --exact-match --long --match= --tags"),
+    "diff": CommandOptions(_CHANGES, "--cached --merge-base --staged"),
+    "diff-tree": CommandOptions(_CHANGES, "-m -r -t --no-commit-id --root"),
+    "for-each-ref": CommandOptions(_REFS, "--count="),
+    "grep": CommandOptions(
         _COLOR,
         "-NUM -a -A= -B= -c -C= -e= -E -F -G -h -H -i -I -l -L -n -o -p -P -q -v -w -W -z --all-match --and --break",
         "--cached --count --extended-regexp --files-with-matches --fixed-strings --full-name --heading",
         "--ignore-case --line-number --max-depth= --name-only --not --or --untracked --word-regexp",
     ),
     "log": _LOG,
-    "ls-files": Options(
+    "ls-files": CommandOptions(
         "-c -d -i -m -o -s -t -u -v -z --cached --deleted --directory --eol --error-unmatch --exclude=",
         "--exclude-standard --full-name --ignored --modified --others --stage --unmerged",
     ),
-    "ls-tree": Options("-d -l -r -t -z --abbrev? --full-name --full-tree --long --name-only"),
-    "merge-base": Options("-a --all --fork-point --is-ancestor --octopus"),
-    "name-rev": Options("--name-only --tags"),
+    "ls-tree": CommandOptions("-d -l -r -t -z --abbrev? --full-name --full-tree --long --name-only"),
+    "merge-base": CommandOptions("-a --all --fork-point --is-ancestor --octopus"),
+    "name-rev": CommandOptions("--name-only --tags"),
     "reflog": _LOG,
     "reflog show": _LOG,
-    "remote": Options("-v --verbose"),
-    "remote get-url": Options("--all --push"),
-    "rev-list": Options(_COMMITS, "-n="),
-    "rev-parse": Options(
+    "remote": CommandOptions("-v --verbose"),
+    "remote get-url": CommandOptions("--all --push"),
+    "rev-list": CommandOptions(_COMMITS, "-n="),
+    "rev-parse": CommandOptions(
         "-q --abbrev-ref? --absolute-git-dir --git-common-dir --git-dir --is-bare-repository --is-inside-work-tree",
         "--is-shallow-repository --quiet --short? --show-cdup --show-prefix --show-toplevel --symbolic-full-name",
         "--verify",
     ),
-    "shortlog": Options(_COMMITS, "-e -n -s --email --numbered --summary"),
+    "shortlog": CommandOptions(_COMMITS, "-e -n -s --email --numbered --summary"),
     "show": _LOG,
-    "show-ref": Options("-d -q --head --heads --tags --verify"),
+    "show-ref": CommandOptions("-d -q --head --heads --tags --verify"),
     "stash list": _LOG,
-    "stash show": Options(_CHANGES, "--include-untracked"),
-    "status": Options(
+    "stash show": CommandOptions(_CHANGES, "--include-untracked"),
+    "status": CommandOptions(
         "-b -s -u? -v -z --branch --ignore-submodules? --ignored? --long --no-renames --porcelain? --short",
         "--show-stash --untracked-files? --verbose",
     ),
-    "tag": Options(_REFS, "-l -n? --list"),
-    "worktree list": Options("-v --porcelain"),
+    "tag": CommandOptions(_REFS, "-l -n? --list"),
+    "worktree list": CommandOptions("-v --porcelain"),
 }
 # With an operand these create or change something, unless one of these options makes them list.
 _LISTING_OPTIONS = {

@@ -14,10 +14,18 @@ from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted
 from csa.permissions.prefixes import shortest_prefix
 from csa.permissions.rules import finding_of
 from csa.permissions.shell import git, sed
-from csa.permissions.shell.cwd_tracking import UNKNOWN, Flow, Outcome, destination, is_cd, is_traceable, pipelines
+from csa.permissions.shell.cwd_tracking import (
+    UNKNOWN,
+    CwdTracker,
+    FoldersAfter,
+    destination,
+    is_cd,
+    is_traceable,
+    pipelines,
+)
 from csa.permissions.shell.deny_rules import credential_findings, forbidden_file_findings, rule_findings
 from csa.permissions.shell.effects import Describer, Effect, Read, UseRepository, Write, is_absolute, paths_of
-from csa.permissions.shell.file_effects import Footprint, is_harmless
+from csa.permissions.shell.file_effects import FileEffects, is_harmless
 from csa.permissions.shell.readers import READERS
 from csa.permissions.shell.syntax import Part, Script, TooDeep, is_sound_text, parse, plain_words
 from csa.permissions.shell.utilities import UTILITIES
@@ -94,7 +102,7 @@ class _Inspector:
         self._access = access
         self._depth = depth
         self._context = access.context
-        self._footprint = Footprint(access)
+        self._file_effects = FileEffects(access)
         self._seen: list[Inspection] = []
         self._has_run_commands = False
 
@@ -111,18 +119,18 @@ class _Inspector:
         return Inspection(findings, changes_files, runs_command)
 
     def _follow(self, script: Script, cwd: str) -> None:
-        flow = Flow(cwd if is_traceable(script) else UNKNOWN)
+        flow = CwdTracker(cwd if is_traceable(script) else UNKNOWN)
         for pipeline in pipelines(script):
             folders = flow.before(pipeline[0].joiner)
             if len(pipeline) == 1 and is_cd(pipeline[0]):
                 flow.after([self._visit_cd(pipeline[0], folder) for folder in folders])
                 continue
-            before = len(self._footprint.changed), self._has_run_commands
+            before = len(self._file_effects.changed), self._has_run_commands
             self._visit_all(pipeline, folders)
             # The parts of a pipeline run at once, so the first can meet what the last has changed.
-            if len(pipeline) > 1 and (len(self._footprint.changed), self._has_run_commands) != before:
+            if len(pipeline) > 1 and (len(self._file_effects.changed), self._has_run_commands) != before:
                 self._visit_all(pipeline, folders)
-            flow.after([Outcome(folder, folder) for folder in folders])
+            flow.after([FoldersAfter(folder, folder) for folder in folders])
 
     def _visit_all(self, parts: Sequence[Part], folders: Sequence[str]) -> None:
         for part in parts:
@@ -131,17 +139,17 @@ class _Inspector:
                 if part.words:
                     self._visit_command(part.words, folder)
 
-    def _visit_cd(self, part: Part, cwd: str) -> Outcome:
+    def _visit_cd(self, part: Part, cwd: str) -> FoldersAfter:
         self._visit_redirections(part, cwd)
         try:
             folder = destination(part.words[1:], cwd, self._access.disk)
         except Unclear as unclear:
             self._seen.append(_unclear("`cd`", str(unclear)))
-            return Outcome(UNKNOWN, cwd)
+            return FoldersAfter(UNKNOWN, cwd)
         self._seen.append(self._judge([Read(folder)], folder, "`cd`"))
         real = self._access.disk.resolve(folder) or folder
-        certain = self._access.disk.can_enter(real) and not scope.covers(self._footprint.changed, real)
-        return Outcome(folder, None if certain and all(map(is_harmless, _redirected(part))) else cwd)
+        certain = self._access.disk.can_enter(real) and not scope.covers(self._file_effects.changed, real)
+        return FoldersAfter(folder, None if certain and all(map(is_harmless, _redirected(part))) else cwd)
 
     def _visit_redirections(self, part: Part, cwd: str) -> None:
         self._seen.append(self._judge(_redirected(part), cwd, "The redirection"))
@@ -174,8 +182,12 @@ class _Inspector:
         disk = self._access.disk
         for path in self._context.stand_ins:
             if posixpath.basename(path) in names:
-                may_be_made = self._has_run_commands or self._footprint.paths_shifted
-                if may_be_made or disk.entry(path) or scope.covers(self._footprint.changed, disk.resolve(path) or path):
+                may_be_made = self._has_run_commands or self._file_effects.paths_shifted
+                if (
+                    may_be_made
+                    or disk.entry(path)
+                    or scope.covers(self._file_effects.changed, disk.resolve(path) or path)
+                ):
                     return path
         return None
 
@@ -187,7 +199,7 @@ class _Inspector:
             for word in inner[1:]:
                 if word.pattern and cwd == UNKNOWN:
                     raise Unclear(_LOST)
-                word, listed = self._footprint.expand(word, cwd)
+                word, listed = self._file_effects.expand(word, cwd)
                 arguments.append(word)
                 yield from listed
             yield from describe(arguments)
@@ -197,14 +209,14 @@ class _Inspector:
 
     def _judge(self, effects: Iterable[Effect], cwd: str, subject: str) -> Inspection:
         inspection = Inspection()
-        problem = "an earlier part moves a link or the current folder" if self._footprint.paths_shifted else None
+        problem = "an earlier part moves a link or the current folder" if self._file_effects.paths_shifted else None
         problems = [_LOST] if cwd == UNKNOWN else []
         try:
             for effect in filterfalse(is_harmless, effects):
                 inspection.changes_files |= not isinstance(effect, Read | UseRepository)
                 problems += [problem] if problem else []
                 if cwd != UNKNOWN or is_absolute(effect):
-                    for finding in self._footprint.judge(effect, cwd or "/"):
+                    for finding in self._file_effects.judge(effect, cwd or "/"):
                         inspection.findings.append(finding)
         except Unclear as unclear:
             problems.append(str(unclear))
@@ -251,10 +263,10 @@ class _Inspector:
         return replace(inspection, findings=findings)
 
     def _is_safe(self, words: Sequence[Word], cwd: str) -> bool:
-        if self._footprint.paths_shifted or not self._is_inside(cwd, ".") or not all(word.known for word in words):
+        if self._file_effects.paths_shifted or not self._is_inside(cwd, ".") or not all(word.known for word in words):
             return False
         try:
-            texts = paths_of(self._footprint.expand(word, cwd)[0] for word in words)
+            texts = paths_of(self._file_effects.expand(word, cwd)[0] for word in words)
         except Unclear:
             return False
         return classifier.is_safe(texts, lambda path: self._is_inside(cwd, path))

@@ -26,7 +26,7 @@ class Arguments:
         return [value for name in names for value in self.options.get(name, ())]
 
 
-class Options:
+class CommandOptions:
     """An allow-list. `-a` takes no value, `-n=` needs one, `--color?` may have one attached, `-NUM` is any count."""
 
     def __init__(self, *listings: str) -> None:

@@ -6,44 +6,50 @@ from csa.permissions.access import Reach
 from csa.permissions.judgement import Unclear
 from csa.permissions.shell.effects import Describer, Effect, Read, paths_of, reads
 from csa.permissions.shell.filters import grep_skips, rg_skips
-from csa.permissions.shell.options import Arguments, Options, exact, is_option, unknown_option
+from csa.permissions.shell.options import Arguments, CommandOptions, exact, is_option, unknown_option
 from csa.permissions.shell.words import Word
 
 HERE = [Word(".")]
 
-_CAT = Options("-A -b -e -E -n -s -t -T -u -v --number --number-nonblank --show-all --show-ends --squeeze-blank")
-_HEAD_AND_TAIL = Options("-NUM -n= -c= -q -v -z --lines= --bytes= --quiet --verbose")
-_WC = Options("-c -l -L -m -w --bytes --chars --lines --max-line-length --words")
-_STAT = Options("-c= -L -t --format= --printf= --dereference --terse")
-_FILE = Options("-b -h -i -k -L -N --brief --dereference --mime --mime-encoding --mime-type")
-_CUT = Options("-b= -c= -d= -f= -s -z --bytes= --characters= --complement --delimiter= --fields= --output-delimiter=")
-_NL = Options("-b= -i= -n= -p -s= -v= -w= --body-numbering= --number-format= --number-separator= --number-width=")
-_SORT = Options(
+_CAT = CommandOptions("-A -b -e -E -n -s -t -T -u -v --number --number-nonblank --show-all --show-ends --squeeze-blank")
+_HEAD_AND_TAIL = CommandOptions("-NUM -n= -c= -q -v -z --lines= --bytes= --quiet --verbose")
+_WC = CommandOptions("-c -l -L -m -w --bytes --chars --lines --max-line-length --words")
+_STAT = CommandOptions("-c= -L -t --format= --printf= --dereference --terse")
+_FILE = CommandOptions("-b -h -i -k -L -N --brief --dereference --mime --mime-encoding --mime-type")
+_CUT = CommandOptions(
+    "-b= -c= -d= -f= -s -z --bytes= --characters= --complement --delimiter= --fields= --output-delimiter="
+)
+_NL = CommandOptions(
+    "-b= -i= -n= -p -s= -v= -w= --body-numbering= --number-format= --number-separator= --number-width="
+)
+_SORT = CommandOptions(
     "-b -c -C -d -f -g -h -i -k= -M -n -r -s -t= -u -V -z --field-separator= --human-numeric-sort --ignore-case",
     "--key= --numeric-sort --reverse --stable --unique --version-sort",
 )
-_UNIQ = Options("-c -d -D -f= -i -s= -u -w= -z --count --ignore-case --repeated --unique")
-_TR = Options("-c -C -d -s -t --complement --delete --squeeze-repeats")
-_PWD = Options("-L -P")
-_WHICH = Options("-a")
-_BASENAME = Options("-a -s= -z --multiple --suffix=")
-_DIRNAME = Options("-z")
-_REALPATH = Options("-e -f -m -n -q -z --canonicalize --canonicalize-existing --canonicalize-missing")
-_DU = Options("-a -b -c -d= -h -k -m -s -x --all --apparent-size --exclude= --human-readable --max-depth= --summarize")
-_OD = Options("-a -A= -b -c -d -j= -N= -o -t= -v -w? -x --address-radix= --format= --read-bytes= --skip-bytes=")
-_CMP = Options("-b -l -n= -s --bytes= --quiet --silent --verbose")
-_COMM = Options("-1 -2 -3")
-_PASTE = Options("-d= -s")
-_UNAME = Options("-a -i -m -n -o -p -r -s -v --all --machine")
+_UNIQ = CommandOptions("-c -d -D -f= -i -s= -u -w= -z --count --ignore-case --repeated --unique")
+_TR = CommandOptions("-c -C -d -s -t --complement --delete --squeeze-repeats")
+_PWD = CommandOptions("-L -P")
+_WHICH = CommandOptions("-a")
+_BASENAME = CommandOptions("-a -s= -z --multiple --suffix=")
+_DIRNAME = CommandOptions("-z")
+_REALPATH = CommandOptions("-e -f -m -n -q -z --canonicalize --canonicalize-existing --canonicalize-missing")
+_DU = CommandOptions(
+    "-a -b -c -d= -h -k -m -s -x --all --apparent-size --exclude= --human-readable --max-depth= --summarize"
+)
+_OD = CommandOptions("-a -A= -b -c -d -j= -N= -o -t= -v -w? -x --address-radix= --format= --read-bytes= --skip-bytes=")
+_CMP = CommandOptions("-b -l -n= -s --bytes= --quiet --silent --verbose")
+_COMM = CommandOptions("-1 -2 -3")
+_PASTE = CommandOptions("-d= -s")
+_UNAME = CommandOptions("-a -i -m -n -o -p -r -s -v --all --machine")
 # Not `-c`, which reads the files that a list names.
-_CHECKSUM = Options("-b -t -z --binary --tag --text")
+_CHECKSUM = CommandOptions("-b -t -z --binary --tag --text")
 _CHECKSUMS = ("b2sum", "cksum", "md5sum", "sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum")
-_LS = Options(
+_LS = CommandOptions(
     "-1 -a -A -b -B -c -C -d -F -g -G -h -i -I= -k -l -m -n -N -o -p -q -Q -r -R -s -S -t -u -U -v -x -X --all",
     "--almost-all --classify --color? --directory --full-time --group-directories-first --human-readable --ignore=",
     "--recursive --reverse --sort= --time= --time-style=",
 )
-_DIFF = Options(
+_DIFF = CommandOptions(
     "-a -b -B -c -C= -d -E -i -I= -N -p -q -r -s -t -u -U= -w -W= -x= -y -Z --brief --color? --context? --exclude=",
     "--ignore-all-space --ignore-blank-lines --ignore-case --ignore-space-change --label= --new-file --recursive",
     "--side-by-side --strip-trailing-cr --suppress-common-lines --text --unified? --width=",
@@ -54,12 +60,12 @@ _SEARCHING = (
     "--invert-match --line-buffered --line-number --line-regexp --max-count= --no-filename --no-messages --null",
     "--only-matching --quiet --regexp= --text --version --with-filename --word-regexp --context=",
 )
-_GREP = Options(
+_GREP = CommandOptions(
     *_SEARCHING,
     "-NUM -E -G -h -L -r -R -T -z -Z --basic-regexp --binary-files= --color? --colour? --dereference-recursive",
     "--exclude= --exclude-dir= --extended-regexp --include= --no-group-separator --perl-regexp --recursive",
 )
-_RG = Options(
+_RG = CommandOptions(
     *_SEARCHING,
     "-. -0 -d= -g= -j= -L -M= -N -p -r= -S -t= -T= -u -U --case-sensitive --color= --column --count-matches --crlf",
     "--files --follow --glob= --heading --hidden --iglob= --json --max-columns= --max-columns-preview --max-depth=",
@@ -78,14 +84,14 @@ _FIND_WITH_VALUE = (
 _FIND_WITH_FILE = "-newer -samefile"
 
 
-def _reading_operands(options: Options, default: Sequence[Word] = ()) -> Describer:
+def _reading_operands(options: CommandOptions, default: Sequence[Word] = ()) -> Describer:
     def describe(words: Sequence[Word]) -> Iterator[Effect]:
         yield from reads(options.parse(words).operands or default)
 
     return describe
 
 
-def _touching_nothing(options: Options) -> Describer:
+def _touching_nothing(options: CommandOptions) -> Describer:
     def describe(words: Sequence[Word]) -> Iterator[Effect]:
         yield from _echo(options.parse(words).operands)
 
@@ -184,7 +190,7 @@ READERS: dict[str, Describer] = {
     "rg": _rg,
     "sort": _reading_operands(_SORT),
     "stat": _reading_operands(_STAT),
-    "tac": _reading_operands(Options()),
+    "tac": _reading_operands(CommandOptions()),
     "tail": _reading_operands(_HEAD_AND_TAIL),
     "tr": _touching_nothing(_TR),
     "true": _echo,

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from csa.permissions.judgement import Unclear, quoted
 from csa.permissions.shell.effects import Effect, Remove, Write, paths_of, reads
-from csa.permissions.shell.options import Options, exact
+from csa.permissions.shell.options import CommandOptions, exact
 from csa.permissions.shell.words import Word
 
-_OPTIONS = Options("-e= -E -i? -n -r -s -z --expression= --in-place? --quiet --regexp-extended --silent")
+_OPTIONS = CommandOptions("-e= -E -i? -n -r -s -z --expression= --in-place? --quiet --regexp-extended --silent")
 
 
 def _regex(delimiter: str) -> str:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from csa.permissions.judgement import Unclear, quoted
 from csa.permissions.shell.effects import Describer, Effect, Read, paths_of, reads
-from csa.permissions.shell.options import Options, exact, is_option, unknown_option
+from csa.permissions.shell.options import CommandOptions, exact, is_option, unknown_option
 from csa.permissions.shell.readers import HERE
 from csa.permissions.shell.words import Word
 
@@ -16,8 +16,8 @@ _FILE_COMPARISONS = ("-ef", "-nt", "-ot")
 _OTHER_TESTS = ("-a", "-o", "-n", "-z", "-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 # Not `%n`, which sets a variable.
 _FORMAT = re.compile(r"(?:[^%]|%%|%[-+ #0-9.]*[bcdfioqsuxX])*")
-_DATE = Options("-d= -I? -R -u --date= --iso-8601? --rfc-3339= --rfc-email --utc")
-_JQ = Options(
+_DATE = CommandOptions("-d= -I? -R -u --date= --iso-8601? --rfc-3339= --rfc-email --utc")
+_JQ = CommandOptions(
     "-a -c -C -e -j -M -n -r -R -s -S --compact-output --exit-status --join-output --null-input --raw-input",
     "--raw-output --slurp --sort-keys --tab --version",
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from csa.permissions.access import Access
-from csa.permissions.context import Entry
+from csa.permissions.context import EntryKind
 from csa.permissions.judgement import Unclear, quoted
 from csa.permissions.shell.words import ANY_CHARACTER, ANY_TEXT, Word
 
@@ -64,8 +64,8 @@ def _descend(stem: str, pattern: str, cwd: str, access: Access, expansion: Expan
             raise Unclear(f"csa cannot tell where {quoted(stem)} leads")
         expansion.listings.append((folder, pattern))
         # Before version 5.2, bash matches these two as well.
-        for name, entry in {".": Entry.FOLDER, "..": Entry.FOLDER, **access.entries(folder)}.items():
+        for name, entry in {".": EntryKind.FOLDER, "..": EntryKind.FOLDER, **access.entries(folder)}.items():
             if fits(name, pattern):
                 yield f"{stem}{name}/"
-                if pattern == _ANY_DEPTH and entry is Entry.FOLDER:
+                if pattern == _ANY_DEPTH and entry is EntryKind.FOLDER:
                     ahead.append(f"{stem}{name}/")

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from csa.permissions.judgement import Unclear
 from csa.permissions.shell.effects import Describer, Effect, MakeFolder, Remove, Transfer, Write, paths_of
-from csa.permissions.shell.options import Arguments, Options, exact
+from csa.permissions.shell.options import Arguments, CommandOptions, exact
 from csa.permissions.shell.words import Word
 
-_MKDIR = Options("-p -v --parents --verbose")
-_TOUCH = Options("-a -c -d= -m -t= --date= --no-create")
-_RM = Options("-d -f -i -r -R -v --dir --force --recursive --verbose")
-_CP = Options("-a -f -i -n -p -r -R -u -v --archive --force --no-clobber --recursive --verbose")
-_MV = Options("-f -i -n -u -v --force --no-clobber --verbose")
-_TEE = Options("-a -i --append")
-_NO_OPTIONS = Options()
+_MKDIR = CommandOptions("-p -v --parents --verbose")
+_TOUCH = CommandOptions("-a -c -d= -m -t= --date= --no-create")
+_RM = CommandOptions("-d -f -i -r -R -v --dir --force --recursive --verbose")
+_CP = CommandOptions("-a -f -i -n -p -r -R -u -v --archive --force --no-clobber --recursive --verbose")
+_MV = CommandOptions("-f -i -n -u -v --force --no-clobber --verbose")
+_TEE = CommandOptions("-a -i --append")
+_NO_OPTIONS = CommandOptions()
 # Taking a permission away could hide a file from the scope check.
 _EXECUTABLE = re.compile(r"[ugoa]*\+x|0?755")
 _RECURSIVE = ("-r", "-R", "--recursive", "-a", "--archive")

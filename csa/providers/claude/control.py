@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from csa.providers.base import Message
 from csa.providers.claude.results import paid_by
 from csa.providers.claude.tools import could_allow
-from csa.types.events import Event, Fault, PaidBy, Ready, Requested, Warned, Withdrawn
+from csa.types.events import Fault, PaidBy, Ready, Requested, Warned, Withdrawn, WorkerEvent
 from csa.types.options import Options
 from csa.types.permission import PermissionRequest
 from csa.types.record import Record
@@ -23,7 +23,7 @@ HOOKS = {
 }
 
 
-class Call(Record):
+class ClaudeCall(Record):
     """A tool call from its first question to its result. `question` is the control request that awaits a reply."""
 
     request: PermissionRequest
@@ -35,7 +35,7 @@ class Call(Record):
 
 class Control:
     def __init__(self, outbox: list[Message], options: Options) -> None:
-        self.calls: dict[str, Call] = {}
+        self.calls: dict[str, ClaudeCall] = {}
         self._outbox = outbox
         self._options = options
         self._allow_rules: list[str] = []
@@ -48,7 +48,7 @@ class Control:
             self._unconfirmed.add(str(request["subtype"]))
             self._outbox.append({"type": "control_request", "request_id": request["subtype"], "request": request})
 
-    def confirm(self, response: Message) -> Iterator[Event]:
+    def confirm(self, response: Message) -> Iterator[WorkerEvent]:
         """Claude drops bad settings and skips hooks in silence, so the prompt waits for proof of both."""
         step = response["request_id"]
         if step not in self._unconfirmed:
@@ -62,7 +62,7 @@ class Control:
         if not self._unconfirmed:
             yield Ready()
 
-    def _remarks(self, answer: Message) -> Iterator[Event]:
+    def _remarks(self, answer: Message) -> Iterator[WorkerEvent]:
         if kind := paid_by(answer.get("account") or {}):
             yield PaidBy(kind)
         if _has_own_sandbox(answer):
@@ -86,9 +86,9 @@ class Control:
             return f"the setting {key} did not take hold. A wrapper or your organisation's settings may overrule it."
         return None
 
-    def asked(self, question: str, request: PermissionRequest, *, in_hook: bool) -> Iterator[Event]:
+    def asked(self, question: str, request: PermissionRequest, *, in_hook: bool) -> Iterator[WorkerEvent]:
         known = None if in_hook else self.calls.get(request.id)
-        call = self.calls[request.id] = known or Call(request)
+        call = self.calls[request.id] = known or ClaudeCall(request)
         call.question, call.in_hook = question, in_hook
         if known is None or call.consulting:
             call.consulting = False
@@ -96,7 +96,7 @@ class Control:
         elif call.decision is not None:
             self._reply(call, call.decision)
 
-    def withdrawn(self, question: str) -> Iterator[Event]:
+    def withdrawn(self, question: str) -> Iterator[WorkerEvent]:
         for call_id, call in list(self.calls.items()):
             if call.question == question:
                 call.question = None
@@ -128,7 +128,7 @@ class Control:
     def refuse(self, question: str, error: str) -> None:
         self._respond({"subtype": "error", "request_id": question, "error": error})
 
-    def _reply(self, call: Call, answer: Message) -> None:
+    def _reply(self, call: ClaudeCall, answer: Message) -> None:
         if call.question is not None:
             self._respond({"subtype": "success", "request_id": call.question, "response": answer})
         call.question, call.in_hook = None, False

@@ -19,7 +19,7 @@ from csa.providers.json_schema import is_enforceable, violation
 from csa.providers.line_filter import LineFilter
 from csa.providers.structured_output import ANSWER_TOOL
 from csa.types import events
-from csa.types.events import Event
+from csa.types.events import WorkerEvent
 from csa.types.permission import PermissionRequest
 from csa.types.status import Reason
 
@@ -91,7 +91,7 @@ class ClaudeDialogue(Dialogue):
     def rewrite(self, request: PermissionRequest, updated_input: Mapping[str, object]) -> PermissionRequest:
         return to_request(request.id, request.tool, updated_input, request.cwd or self.brief.workdir)
 
-    def receive(self, message: Message) -> Iterator[Event]:
+    def receive(self, message: Message) -> Iterator[WorkerEvent]:
         match message.get("type"):
             case "control_response":
                 yield from self._control.confirm(message["response"])
@@ -116,7 +116,7 @@ class ClaudeDialogue(Dialogue):
             case "result":
                 yield from self._result(message)
 
-    def _result(self, result: Message) -> Iterator[Event]:
+    def _result(self, result: Message) -> Iterator[WorkerEvent]:
         self._reported = True
         report = to_report(result, self._api_error, self._resets_at)
         self._replies.complete(report)
@@ -146,7 +146,7 @@ class ClaudeDialogue(Dialogue):
         hint = "Use only draft-07 keywords in the schema, then run `{resume} --schema FILE -m Continue.`"
         return events.Fault(Reason.SPAWN_FAILED, f"Claude rejected the schema: {stderr.strip()}", hint)
 
-    def receive_oversized(self, head: str) -> Iterator[Event]:
+    def receive_oversized(self, head: str) -> Iterator[WorkerEvent]:
         if found := re.search(r'"type": ?"control_request", ?"request_id": ?"([^"]+)"', head):
             self._control.refuse(found[1], "The input is too large for csa to check.")
         elif re.search(r'"type": ?"result"|"total_cost_usd"', head):
@@ -154,7 +154,7 @@ class ClaudeDialogue(Dialogue):
         elif found := re.search(r'"tool_use_id": ?"([^"]+)"', head):
             yield from self._finished(found[1], "(too large to show)", failed=False)
 
-    def _lifecycle(self, uuid: str, state: str) -> Iterator[Event]:
+    def _lifecycle(self, uuid: str, state: str) -> Iterator[WorkerEvent]:
         """A message sent during the final reply starts another turn, so a result alone does not mean idle."""
         if state == "started":
             self._queued.discard(uuid)
@@ -163,7 +163,7 @@ class ClaudeDialogue(Dialogue):
             if self._reported and not self._queued:
                 yield events.Idle()
 
-    def _question(self, question: str, body: Message) -> Iterator[Event]:
+    def _question(self, question: str, body: Message) -> Iterator[WorkerEvent]:
         in_hook = body.get("subtype") == "hook_callback"
         try:
             call = body["input"] if in_hook else body
@@ -197,7 +197,7 @@ class ClaudeDialogue(Dialogue):
         notes = self._notes.for_file(str(path)) if self._notes else []
         self._control.add_context(question, "\n\n".join(notes))
 
-    def _system(self, message: Message) -> Iterator[Event]:
+    def _system(self, message: Message) -> Iterator[WorkerEvent]:
         match message.get("subtype"):
             case "init":
                 self._reported = False
@@ -226,7 +226,7 @@ class ClaudeDialogue(Dialogue):
         request = self._announced.get(str(call_id))
         return request is not None and request.tool == "Skill"
 
-    def _assistant(self, message: Message) -> Iterator[Event]:
+    def _assistant(self, message: Message) -> Iterator[WorkerEvent]:
         self._api_error = str(message["error"]) if message.get("error") else None
         reply_id = message["message"].get("id") or os.urandom(8).hex()
         yield from self._replies.count(str(reply_id), is_forked=bool(message.get("parent_tool_use_id")))
@@ -239,14 +239,14 @@ class ClaudeDialogue(Dialogue):
                 self._announced[request.id] = request
                 yield events.ToolStarted(request.id, request.title)
 
-    def _tool_results(self, content: object) -> Iterator[Event]:
+    def _tool_results(self, content: object) -> Iterator[WorkerEvent]:
         for block in content if isinstance(content, list) else []:
             if block["type"] == "tool_result":
                 output = block.get("content") or ""
                 text = output if isinstance(output, str) else "\n".join(part.get("text", "") for part in output)
                 yield from self._finished(str(block["tool_use_id"]), text, failed=bool(block.get("is_error")))
 
-    def _finished(self, call_id: str, output: str, *, failed: bool) -> Iterator[Event]:
+    def _finished(self, call_id: str, output: str, *, failed: bool) -> Iterator[WorkerEvent]:
         announced, call = self._announced.pop(call_id, None), self._control.calls.pop(call_id, None)
         request = call.request if call else announced
         denied_here = call is not None and call.decision is not None and call.decision["behavior"] == "deny"

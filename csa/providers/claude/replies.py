@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from csa.types.events import Event, Fault, Report
+from csa.types.events import Fault, Report, WorkerEvent
 from csa.types.status import Reason
 
 
@@ -15,7 +15,7 @@ class Replies:
         # The replies that were cut off, and that the last one continues.
         self._begun = ""
 
-    def count(self, reply_id: str, *, is_forked: bool) -> Iterator[Event]:
+    def count(self, reply_id: str, *, is_forked: bool) -> Iterator[WorkerEvent]:
         """Each block of a reply comes as a message of its own, under the reply's id."""
         if reply_id in self._ids:
             return

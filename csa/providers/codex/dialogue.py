@@ -11,9 +11,9 @@ from csa.providers.codex.home import codex_home, home_variables
 from csa.providers.codex.items import GATED, UNGATED, explain, to_request
 from csa.providers.failures import with_reset, without_consent
 from csa.providers.line_filter import LineFilter
-from csa.providers.structured_output import Examiner
+from csa.providers.structured_output import OutputChecker
 from csa.types import events
-from csa.types.events import Event
+from csa.types.events import WorkerEvent
 from csa.types.permission import PermissionRequest
 from csa.types.record import Record
 from csa.types.status import Reason
@@ -24,7 +24,7 @@ PAID_BY = {"apiKey": "api_key", "chatgpt": "subscription", "amazonBedrock": "bed
 QUESTIONS = {"item/commandExecution/requestApproval": GATED[0], "item/fileChange/requestApproval": GATED[1]}
 
 
-class Call(Record):
+class CodexCall(Record):
     """`question` is the server's request that awaits a reply."""
 
     request: PermissionRequest
@@ -40,8 +40,8 @@ class CodexDialogue(Dialogue):
 
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
-        self._examiner = Examiner(brief.schema)
-        self._calls: dict[str, Call] = {}
+        self._output_checker = OutputChecker(brief.schema)
+        self._calls: dict[str, CodexCall] = {}
         self._thread_settings: Message = {}
         self._thread = ""
         self._model: str | None = None
@@ -92,7 +92,7 @@ class CodexDialogue(Dialogue):
         if self._turn is not None:
             self._call("turn/interrupt", {"threadId": self._thread, "turnId": self._turn})
 
-    def receive(self, message: Message) -> Iterator[Event]:
+    def receive(self, message: Message) -> Iterator[WorkerEvent]:
         if "method" not in message:
             yield from self._response(str(message["id"]).partition(" ")[0], message)
         elif "id" in message:
@@ -102,7 +102,7 @@ class CodexDialogue(Dialogue):
         elif (message.get("params") or {}).get("threadId") == self._thread:
             yield from self._notification(message["method"], message["params"])
 
-    def receive_oversized(self, head: str) -> Iterator[Event]:
+    def receive_oversized(self, head: str) -> Iterator[WorkerEvent]:
         if found := re.search(r'/requestApproval","id":(\d+)', head):
             self._refuse(int(found[1]))
         return iter(())
@@ -123,7 +123,7 @@ class CodexDialogue(Dialogue):
     def _refuse(self, question: object) -> None:
         self.outbox.append({"id": question, "error": {"code": -32601, "message": "csa does not grant this request."}})
 
-    def _response(self, method: str, message: Message) -> Iterator[Event]:
+    def _response(self, method: str, message: Message) -> Iterator[WorkerEvent]:
         if method in ("turn/steer", "turn/interrupt"):
             return
         if method == "account/read":
@@ -148,14 +148,14 @@ class CodexDialogue(Dialogue):
             resumed = {"threadId": self.brief.session_id, "excludeTurns": True}
             self._call("thread/resume", {**self._thread_settings, **resumed})
 
-    def _confirm(self, result: Message) -> Event:
+    def _confirm(self, result: Message) -> WorkerEvent:
         for key, wanted in settings.APPROVALS.items():
             if result.get(key) != wanted:
                 return events.Fault(Reason.SPAWN_FAILED, f"Codex did not confirm csa's guards: {key} is not {wanted}.")
         self._thread, self._model = str(result["thread"]["id"]), result.get("model")
         return events.Ready()
 
-    def _question(self, question: object, method: str, params: Message) -> Iterator[Event]:
+    def _question(self, question: object, method: str, params: Message) -> Iterator[WorkerEvent]:
         call_id, kind = str(params.get("itemId")), QUESTIONS.get(method)
         call = self._calls.get(call_id)
         # Input for a running command, or access to a host, is more than the command that csa would judge.
@@ -167,7 +167,7 @@ class CodexDialogue(Dialogue):
         call.question, call.asked = question, True
         yield events.Requested(call.request)
 
-    def _notification(self, method: str, params: Message) -> Iterator[Event]:
+    def _notification(self, method: str, params: Message) -> Iterator[WorkerEvent]:
         match method:
             case "turn/started":
                 self._turn, self._answer, self._reply_counted = str(params["turn"]["id"]), [], False
@@ -189,13 +189,13 @@ class CodexDialogue(Dialogue):
             case "turn/completed":
                 yield from self._turn_completed(params["turn"])
 
-    def _count_reply(self) -> Iterator[Event]:
+    def _count_reply(self) -> Iterator[WorkerEvent]:
         """Tokens are reported after a reply's calls have run, which is too late for the cap. Its first item is not."""
         if not self._reply_counted:
             self._reply_counted = True
             yield events.Usage()
 
-    def _item_started(self, item: Message) -> Iterator[Event]:
+    def _item_started(self, item: Message) -> Iterator[WorkerEvent]:
         if item["type"] == "userMessage":
             self._answer = []
         if item["type"] == "contextCompaction":
@@ -204,14 +204,14 @@ class CodexDialogue(Dialogue):
             yield from self._count_reply()
         if item["type"] in (*GATED, *UNGATED) and item["id"] not in self._calls:
             request = to_request(item, self.brief.workdir)
-            self._calls[request.id] = Call(request)
+            self._calls[request.id] = CodexCall(request)
             self._answer = []
-            self._examiner.work_resumed()
+            self._output_checker.work_resumed()
             yield events.ToolStarted(request.id, request.title)
             if item["type"] in UNGATED or item.get("processId"):
                 yield without_consent("Codex", request)
 
-    def _item_completed(self, item: Message) -> Iterator[Event]:
+    def _item_completed(self, item: Message) -> Iterator[WorkerEvent]:
         if item["type"] == "agentMessage":
             if item.get("phase") != "commentary":
                 self._answer.append(str(item["text"]))
@@ -227,7 +227,7 @@ class CodexDialogue(Dialogue):
                 call.request.id, str(item.get("aggregatedOutput") or status), status != "completed"
             )
 
-    def _retry(self, reason: Reason, message: str) -> Iterator[Event]:
+    def _retry(self, reason: Reason, message: str) -> Iterator[WorkerEvent]:
         self._answer = []
         yield events.Retrying(f"API retry: {message}")
         # Codex waits for as long as the API asks, and does not say how long that is.
@@ -236,17 +236,17 @@ class CodexDialogue(Dialogue):
         if self._auth_failures > AUTH_RETRIES:
             yield events.Fault(reason, message)
 
-    def _turn_completed(self, turn: Message) -> Iterator[Event]:
+    def _turn_completed(self, turn: Message) -> Iterator[WorkerEvent]:
         self._turn = None
         self._ended_turns.add(turn["id"])
         if turn["status"] == "completed":
-            report = self._examiner.report_texts(self._answer)
+            report = self._output_checker.report_texts(self._answer)
         elif turn.get("error"):
             report = self._failure(turn["error"])
         else:
             report = events.Report(Reason.WORKER_DIED, f"Codex's turn ended as {turn['status']}.")
         yield report
-        if correction := self._examiner.correction(report):
+        if correction := self._output_checker.correction(report):
             self.say(correction)
         elif not self._unplaced:
             yield events.Idle()
@@ -254,7 +254,7 @@ class CodexDialogue(Dialogue):
     def _failure(self, error: Message) -> events.Report:
         reason, message = explain(error)
         if "reason: max_output_tokens" in message:
-            return self._examiner.cut_off("\n".join(self._answer))
+            return self._output_checker.cut_off("\n".join(self._answer))
         if reason is Reason.RATE_LIMIT:
             return events.Report(reason, with_reset(message, self._resets_at), resets_at=self._resets_at)
         return events.Report(reason, message)
@@ -267,7 +267,7 @@ def _reset_time(limits: Message) -> float | None:
     return max((float(window["resetsAt"]) for window in used_up), default=None)
 
 
-def _paid_by(answer: Message) -> Iterator[Event]:
+def _paid_by(answer: Message) -> Iterator[WorkerEvent]:
     """Of another model provider's credentials Codex says nothing."""
     if kind := PAID_BY.get(str((answer.get("account") or {}).get("type"))):
         yield events.PaidBy(kind)

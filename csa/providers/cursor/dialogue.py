@@ -9,10 +9,10 @@ from csa.providers.calls import ToolCall
 from csa.providers.cursor.command import command
 from csa.providers.failures import api_reason
 from csa.providers.instructions import instructions
-from csa.providers.structured_output import Examiner, ask_for_json
+from csa.providers.structured_output import OutputChecker, ask_for_json
 from csa.system.process import python_main
 from csa.types import events
-from csa.types.events import Event
+from csa.types.events import WorkerEvent
 from csa.types.permission import FileChange, PermissionRequest
 from csa.types.status import Reason
 
@@ -50,7 +50,7 @@ class CursorDialogue(Dialogue):
         reason = self._reason(stderr)
         return None if reason is Reason.WORKER_ERROR else events.Fault(reason, stderr.strip()[-600:])
 
-    def receive(self, message: Message) -> Iterator[Event]:
+    def receive(self, message: Message) -> Iterator[WorkerEvent]:
         match message.get("type"), message.get("subtype"):
             case "csa.ready", _:
                 yield events.Ready()
@@ -71,7 +71,7 @@ class CursorDialogue(Dialogue):
                 yield self._report(message)
                 yield events.Idle()
 
-    def _started(self, session: str, model: object) -> Event:
+    def _started(self, session: str, model: object) -> WorkerEvent:
         if self.brief.session_id not in (None, session):
             return events.Fault(Reason.SESSION_LOST, f"Cursor began a new session in place of {self.brief.session_id}.")
         return events.TurnStarted(session, str(model) if model else None)
@@ -88,7 +88,7 @@ class CursorDialogue(Dialogue):
                 return call.as_read(call.text("path") or call.cwd)
         return call.as_other()
 
-    def _finished(self, message: Message) -> Iterator[Event]:
+    def _finished(self, message: Message) -> Iterator[WorkerEvent]:
         """The call is logged with what csa's policy would have said of it."""
         request = self._open_calls.pop(message["call_id"], None) or self._request(message)
         result = _tool_of(message)[1].get("result") or {}
@@ -101,7 +101,7 @@ class CursorDialogue(Dialogue):
         if result.get("subtype") != "success" or result.get("is_error") is not False:
             error = str(result.get("result") or f"Cursor ended with {result.get('subtype')}.")
             return events.Report(self._reason(error), error)
-        return Examiner(self.brief.schema).report_texts(self._texts)
+        return OutputChecker(self.brief.schema).report_texts(self._texts)
 
     def _reason(self, error: str) -> Reason:
         if self.brief.session_id is not None and _SESSION_LOST.search(error):

@@ -12,12 +12,12 @@ from csa.providers.failures import without_consent
 from csa.providers.opencode.session import OUTSIDE, to_request
 from csa.providers.opencode.shell import REFUSAL
 from csa.types import events
-from csa.types.events import Event
+from csa.types.events import WorkerEvent
 from csa.types.permission import Kind, PermissionRequest
 from csa.types.record import Record
 
 
-class Call(Record):
+class OpencodeCall(Record):
     """`question` awaits a reply, and `asked` is what csa was last asked. `cleared` is that no question is to come."""
 
     tool: ToolCall | None = None
@@ -32,14 +32,14 @@ class Approvals:
     def __init__(self, outbox: list[Message], workdir: str) -> None:
         self._outbox = outbox
         self._workdir = workdir
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, OpencodeCall] = {}
         self._finished: set[str] = set()
 
-    def updated(self, part: Message) -> Iterator[Event]:
+    def updated(self, part: Message) -> Iterator[WorkerEvent]:
         call_id, state = str(part["callID"]), part["state"]
         if part["id"] in self._finished:
             return
-        call = self._calls.setdefault(call_id, Call())
+        call = self._calls.setdefault(call_id, OpencodeCall())
         if state["status"] == "pending":
             # Nothing more is heard until the call's whole input has arrived.
             yield events.Quiet(UNSEEN_WORK_SECONDS)
@@ -53,15 +53,15 @@ class Approvals:
             yield from _outcome(call, call.asked or to_request(call.tool, {}), state)
             self._await_lull()
 
-    def asked(self, question: Message) -> Iterator[Event]:
+    def asked(self, question: Message) -> Iterator[WorkerEvent]:
         if not question.get("tool"):
             self._reply(question, {"reply": "reject", "message": "csa does not know this request."})
             return
-        call = self._calls.setdefault(str(question["tool"]["callID"]), Call())
+        call = self._calls.setdefault(str(question["tool"]["callID"]), OpencodeCall())
         call.question = question
         yield from self._put(call)
 
-    def replied(self, question_id: str) -> Iterator[Event]:
+    def replied(self, question_id: str) -> Iterator[WorkerEvent]:
         for call_id, call in self._calls.items():
             if call.question is not None and call.question["id"] == question_id:
                 call.question, call.cleared = None, True
@@ -95,7 +95,7 @@ class Approvals:
             for call in held:
                 call.question = None
 
-    def _put(self, call: Call) -> Iterator[Event]:
+    def _put(self, call: OpencodeCall) -> Iterator[WorkerEvent]:
         """A question can overtake the event that has the call's input, and one call can ask twice."""
         if call.tool is None or call.question is None:
             return
@@ -106,7 +106,7 @@ class Approvals:
             call.asked, call.allowed, call.cleared = request, False, False
             yield events.Requested(request)
 
-    def _releasable(self) -> list[Call]:
+    def _releasable(self) -> list[OpencodeCall]:
         if not all(call.cleared for call in self._calls.values()):
             return []
         return [call for call in self._calls.values() if call.denial is not None and call.question is not None]
@@ -120,7 +120,7 @@ class Approvals:
         self._outbox.append({"id": "reply", "method": "POST", "path": path, "body": body, **(more or {})})
 
 
-def _outcome(call: Call, request: PermissionRequest, state: Message) -> Iterator[Event]:
+def _outcome(call: OpencodeCall, request: PermissionRequest, state: Message) -> Iterator[WorkerEvent]:
     metadata, ran = state.get("metadata") or {}, state["status"] == "completed"
     output = str(state.get("output" if ran else "error"))
     stopped_by_shell = ran and request.kind is Kind.SHELL and output.strip() == REFUSAL

@@ -10,11 +10,11 @@ from csa.providers.failures import api_reason, lasting_reason, unhonoured, with_
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
 from csa.providers.shell import exports, runner
-from csa.providers.structured_output import Examiner
+from csa.providers.structured_output import OutputChecker
 from csa.system.process import python_main
 from csa.system.text import clip
 from csa.types import events
-from csa.types.events import Event
+from csa.types.events import WorkerEvent
 from csa.types.status import Reason
 
 # opencode waits for as long as an API tells it to, which for a used-up plan is hours.
@@ -35,7 +35,7 @@ class OpencodeDialogue(Dialogue):
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
         self._approvals = Approvals(self.outbox, brief.workdir)
-        self._examiner = Examiner(brief.schema)
+        self._output_checker = OutputChecker(brief.schema)
         self._prompt_settings: Message = {}
         self._models: Message = {}
         self._session = ""
@@ -70,7 +70,7 @@ class OpencodeDialogue(Dialogue):
     def deny(self, call_id: str, message: str) -> None:
         self._approvals.deny(call_id, message)
 
-    def receive(self, message: Message) -> Iterator[Event]:
+    def receive(self, message: Message) -> Iterator[WorkerEvent]:
         details = message.get("properties") or {}
         match message["type"]:
             case "server.connected":
@@ -99,7 +99,7 @@ class OpencodeDialogue(Dialogue):
             body = {**self._prompt_settings, "parts": [{"type": "text", "text": text}]}
             self._send("prompt", "POST", f"/session/{self._session}/prompt_async", body)
 
-    def _response(self, purpose: str, status: int, body: Message) -> Iterator[Event]:
+    def _response(self, purpose: str, status: int, body: Message) -> Iterator[WorkerEvent]:
         if purpose == "lull":
             self._approvals.lull()
         elif status == 404 and purpose == "session":
@@ -113,7 +113,7 @@ class OpencodeDialogue(Dialogue):
         elif purpose == "session":
             yield self._confirm(body)
 
-    def _open_session(self) -> Iterator[Event]:
+    def _open_session(self) -> Iterator[WorkerEvent]:
         model, session = self.brief.options.model, self.brief.session_id
         if model is not None and model not in self._models:
             known = clip(", ".join(self._models), 400)
@@ -124,14 +124,14 @@ class OpencodeDialogue(Dialogue):
         else:
             self._send("session", "PATCH", f"/session/{quote(session, safe='')}", {"permission": rules(self.brief)})
 
-    def _confirm(self, session: Message) -> Event:
+    def _confirm(self, session: Message) -> WorkerEvent:
         wanted = rules(self.brief)
         if (session.get("permission") or [])[-len(wanted) :] != wanted:
             return events.Fault(Reason.SPAWN_FAILED, "opencode did not confirm csa's guards: its rules did not hold.")
         self._session = str(session["id"])
         return events.Ready()
 
-    def _message(self, info: Message) -> Iterator[Event]:
+    def _message(self, info: Message) -> Iterator[WorkerEvent]:
         """A message is sent again each time that it changes."""
         if info["id"] not in self._messages and info["role"] == "user":
             self._messages.add(info["id"])
@@ -144,7 +144,7 @@ class OpencodeDialogue(Dialogue):
         elif info["id"] == self._reply.get("id"):
             self._reply = info
 
-    def _prompted(self, model: str) -> Iterator[Event]:
+    def _prompted(self, model: str) -> Iterator[WorkerEvent]:
         yield events.TurnStarted(self._session, model)
         if (facts := self._models.get(model)) is not None:
             self._priced, has_effort = facts["priced"], self.brief.options.effort in facts["variants"]
@@ -153,10 +153,10 @@ class OpencodeDialogue(Dialogue):
             if fault := unhonoured(self.brief.options, model, priced=self._priced, has_effort=has_effort):
                 yield fault
 
-    def _part(self, part: Message) -> Iterator[Event]:
+    def _part(self, part: Message) -> Iterator[WorkerEvent]:
         match part["type"]:
             case "tool":
-                self._examiner.work_resumed()
+                self._output_checker.work_resumed()
                 yield from self._approvals.updated(part)
             case "step-start" if part["messageID"] not in self._counted:
                 self._counted.add(part["messageID"])
@@ -172,7 +172,7 @@ class OpencodeDialogue(Dialogue):
                 self._texts[part["id"]] = str(part["text"])
                 yield events.Said(str(part["text"]))
 
-    def _step_finished(self, part: Message) -> Iterator[Event]:
+    def _step_finished(self, part: Message) -> Iterator[WorkerEvent]:
         if not self._reply.get("summary"):
             self._overflowed = False
         if self._priced:
@@ -193,7 +193,7 @@ class OpencodeDialogue(Dialogue):
         elif (part.get("metadata") or {}).get("compaction_continue") and not self._answer_before_compaction:
             self.say(AFTER_COMPACTION)
 
-    def _failed(self, error: Message) -> Iterator[Event]:
+    def _failed(self, error: Message) -> Iterator[WorkerEvent]:
         self._error = self._error or error
         # A prompt that fails before its turn begins is followed by no status.
         if not self._busy and not self._reply:
@@ -204,14 +204,14 @@ class OpencodeDialogue(Dialogue):
                 yield events.Fault(*_explain(error))
             self._overflowed = True
 
-    def _status(self, status: Message) -> Iterator[Event]:
+    def _status(self, status: Message) -> Iterator[WorkerEvent]:
         was_busy, self._busy = self._busy, status["type"] != "idle"
         if status["type"] == "retry":
             yield from self._retrying(status)
         elif was_busy and not self._busy:
             yield from self._turn_ended()
 
-    def _retrying(self, status: Message) -> Iterator[Event]:
+    def _retrying(self, status: Message) -> Iterator[WorkerEvent]:
         message, next_try = str(status["message"]), status["next"] / 1000
         self._approvals.retrying()
         yield events.Retrying(f"API retry {status['attempt']}: {message}")
@@ -223,7 +223,7 @@ class OpencodeDialogue(Dialogue):
             resets_at = next_try if reason is Reason.RATE_LIMIT else None
             yield events.Fault(reason, with_reset(message, resets_at), resets_at=resets_at)
 
-    def _turn_ended(self) -> Iterator[Event]:
+    def _turn_ended(self) -> Iterator[WorkerEvent]:
         report = self._report()
         failed = report.reason not in (None, Reason.NO_STRUCTURED_OUTPUT)
         if not failed and self._unseen:
@@ -233,7 +233,7 @@ class OpencodeDialogue(Dialogue):
             self.say("A message came while you were answering. Act on it, then give your final answer again.")
             return
         yield report
-        if correction := self._examiner.correction(report):
+        if correction := self._output_checker.correction(report):
             self.say(correction)
         else:
             yield events.Idle()
@@ -243,10 +243,10 @@ class OpencodeDialogue(Dialogue):
         if error:
             return events.Report(*_explain(error))
         if self._reply.get("finish") == "length":
-            return self._examiner.cut_off("\n".join(self._texts.values()))
+            return self._output_checker.cut_off("\n".join(self._texts.values()))
         if self._reply.get("finish") != "stop":
             return events.Report(Reason.WORKER_ERROR, f"opencode stopped in mid-reply ({self._reply.get('finish')}).")
-        return self._examiner.report_texts([*self._answer_before_compaction, *self._texts.values()])
+        return self._output_checker.report_texts([*self._answer_before_compaction, *self._texts.values()])
 
 
 def _explain(error: Message) -> tuple[Reason, str]:

@@ -10,9 +10,9 @@ from csa.providers.calls import ToolCall
 from csa.providers.failures import api_reason, unhonoured, without_consent
 from csa.providers.pi.command import agent_folder, command
 from csa.providers.pi.tools import input_to_run, to_request
-from csa.providers.structured_output import ANSWER_TOOL, Examiner
+from csa.providers.structured_output import ANSWER_TOOL, OutputChecker
 from csa.types import events
-from csa.types.events import Event
+from csa.types.events import WorkerEvent
 from csa.types.permission import PermissionRequest
 from csa.types.record import Record
 from csa.types.status import Reason
@@ -20,7 +20,7 @@ from csa.types.status import Reason
 OLDEST_NODE = (22, 19)
 
 
-class Call(Record):
+class PiCall(Record):
     """`question` is the gate extension's request, once it has asked."""
 
     request: PermissionRequest
@@ -33,9 +33,9 @@ class PiDialogue(Dialogue):
 
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
-        self._examiner = Examiner(brief.schema)
+        self._output_checker = OutputChecker(brief.schema)
         self._confined: Confined | None = None
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, PiCall] = {}
         self._gate_loaded = False
         self._session = ""
         self._model = ""
@@ -82,7 +82,7 @@ class PiDialogue(Dialogue):
             return None
         return events.Fault(reason, f"pi did not start: {stderr.strip()[-600:]}")
 
-    def receive(self, message: Message) -> Iterator[Event]:
+    def receive(self, message: Message) -> Iterator[WorkerEvent]:
         match message.get("type"):
             case "response":
                 yield from self._response(message)
@@ -97,8 +97,8 @@ class PiDialogue(Dialogue):
                 yield from self._reply(message["message"])
             case "tool_execution_start":
                 request = self._request(message["toolCallId"], message["toolName"], message["args"])
-                self._calls[request.id] = Call(request)
-                self._examiner.work_resumed()
+                self._calls[request.id] = PiCall(request)
+                self._output_checker.work_resumed()
                 yield events.ToolStarted(request.id, request.title)
             case "tool_execution_end":
                 yield from self._finished(message["toolCallId"], message["result"], failed=bool(message["isError"]))
@@ -113,7 +113,7 @@ class PiDialogue(Dialogue):
             case "agent_settled":
                 yield from self._settled(aborted=bool(message.get("aborted")))
 
-    def receive_oversized(self, head: str) -> Iterator[Event]:
+    def receive_oversized(self, head: str) -> Iterator[WorkerEvent]:
         if found := re.match(r'{"type":"extension_ui_request","id":"([^"]+)"', head):
             self._answer(found[1], {"message": "The input is too large for csa to check."})
         elif found := re.match(r'{"type":"tool_execution_end","toolCallId":"([^"]+)"', head):
@@ -126,7 +126,7 @@ class PiDialogue(Dialogue):
     def _answer(self, question: str | None, answer: Message) -> None:
         self.outbox.append({"type": "extension_ui_response", "id": question, "value": json.dumps(answer)})
 
-    def _response(self, response: Message) -> Iterator[Event]:
+    def _response(self, response: Message) -> Iterator[WorkerEvent]:
         if response["command"] == "prompt":
             self._unplaced = max(0, self._unplaced - 1)
         if response["command"] != "abort" and not response["success"]:
@@ -135,7 +135,7 @@ class PiDialogue(Dialogue):
         elif response["command"] == "get_state":
             yield self._confirm(response["data"])
 
-    def _confirm(self, state: Message) -> Event:
+    def _confirm(self, state: Message) -> WorkerEvent:
         model, options = state.get("model") or {}, self.brief.options
         self._session, self._model = str(state["sessionId"]), f"{model.get('provider')}/{model.get('id')}"
         priced = any((model.get("cost") or {}).values())
@@ -148,7 +148,7 @@ class PiDialogue(Dialogue):
         has_effort = state.get("thinkingLevel") == options.effort
         return unhonoured(options, self._model, priced=priced, has_effort=has_effort) or events.Ready()
 
-    def _question(self, message: Message) -> Iterator[Event]:
+    def _question(self, message: Message) -> Iterator[WorkerEvent]:
         if message.get("message") == "csa:gate":
             self._gate_loaded = True
         elif str(message.get("message")).startswith("csa:paid_by:"):
@@ -156,23 +156,23 @@ class PiDialogue(Dialogue):
         elif message.get("title") == "csa:permission":
             asked = json.loads(message["placeholder"])
             request = self._request(asked["id"], asked["tool"], asked["input"])
-            self._calls[request.id] = Call(request, message["id"])
+            self._calls[request.id] = PiCall(request, message["id"])
             yield events.Requested(request)
 
-    def _reply(self, reply: Message) -> Iterator[Event]:
+    def _reply(self, reply: Message) -> Iterator[WorkerEvent]:
         self._last_reply = reply
         yield from self._usage(reply["usage"], is_reply=reply["stopReason"] not in ("error", "aborted"))
         if text := _text(reply):
             yield events.Said(text)
 
-    def _usage(self, usage: Message, *, is_reply: bool) -> Iterator[Event]:
+    def _usage(self, usage: Message, *, is_reply: bool) -> Iterator[WorkerEvent]:
         if self._spent is not None:
             self._spent += float(usage["cost"]["total"])
         yield events.Usage(self._spent, is_reply)
         cached = int(usage["cacheRead"]), int(usage["cacheWrite"])
         yield events.Tokens(int(usage["input"]), int(usage["output"]), *cached)
 
-    def _finished(self, call_id: str, result: Message, *, failed: bool) -> Iterator[Event]:
+    def _finished(self, call_id: str, result: Message, *, failed: bool) -> Iterator[WorkerEvent]:
         call, output = self._calls.pop(call_id), _text(result)
         if not failed and (call.question is None or call.denied):
             yield without_consent("pi", call.request)
@@ -184,7 +184,7 @@ class PiDialogue(Dialogue):
             yield events.Readable(str(saved_output))
         yield events.ToolFinished(call_id, output, failed)
 
-    def _settled(self, *, aborted: bool) -> Iterator[Event]:
+    def _settled(self, *, aborted: bool) -> Iterator[WorkerEvent]:
         """A run that failed settles like any other, so its last reply has to tell."""
         stop, error = self._last_reply.get("stopReason"), str(self._last_reply.get("errorMessage"))
         if aborted or stop == "aborted":
@@ -192,15 +192,15 @@ class PiDialogue(Dialogue):
         elif self._last_reply.get("rawStopReason") == "refusal":
             report = events.Report(Reason.REFUSED, error)
         elif stop == "length":
-            report = self._examiner.cut_off(_text(self._last_reply))
+            report = self._output_checker.cut_off(_text(self._last_reply))
         elif stop == "error":
             report = events.Report(api_reason(error), error)
         elif stop == "stop" or (stop == "toolUse" and self._output is not None):
-            report = self._examiner.report(_text(self._last_reply) or None, self._output)
+            report = self._output_checker.report(_text(self._last_reply) or None, self._output)
         else:
             report = events.Report(Reason.WORKER_ERROR, f"pi stopped in mid-reply (stop reason: {stop}).")
         yield report
-        if correction := self._examiner.correction(report):
+        if correction := self._output_checker.correction(report):
             self.say(correction)
         elif not self._unplaced:
             yield events.Idle()

@@ -1,1 +1,1 @@
-"""One module for each provider that can be rehearsed, with its `CAST`."""
+"""One module for each provider that can be rehearsed, with its `AGENT`."""

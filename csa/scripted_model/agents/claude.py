@@ -1,10 +1,10 @@
 from collections.abc import Mapping
 
-from csa.scripted_model.agent import Cast
+from csa.scripted_model.agent import ScriptedAgent
 from csa.scripted_model.script import Call, Step, bash, read_file, write_file
 
 
-class ClaudeCast(Cast):
+class ClaudeAgent(ScriptedAgent):
     def configure(self, home: str, model_url: str) -> dict[str, str]:
         return {
             "ANTHROPIC_BASE_URL": model_url,
@@ -26,4 +26,4 @@ class ClaudeCast(Cast):
         return Call("StructuredOutput", output)
 
 
-CAST = ClaudeCast()
+AGENT = ClaudeAgent()

@@ -3,7 +3,7 @@ import os
 import shlex
 from collections.abc import Mapping
 
-from csa.scripted_model.agent import Cast
+from csa.scripted_model.agent import ScriptedAgent
 from csa.scripted_model.script import Call, Say, Step
 
 # A model that Codex does not know gets no `apply_patch`.
@@ -22,7 +22,7 @@ stream_max_retries = 2
 """
 
 
-class CodexCast(Cast):
+class CodexAgent(ScriptedAgent):
     def configure(self, home: str, model_url: str) -> dict[str, str]:
         os.makedirs(f"{home}/.codex", exist_ok=True)
         with open(f"{home}/.codex/config.toml", "w") as file:
@@ -43,4 +43,4 @@ class CodexCast(Cast):
         return Say(json.dumps(output))
 
 
-CAST = CodexCast()
+AGENT = CodexAgent()

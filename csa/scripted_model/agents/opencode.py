@@ -2,7 +2,7 @@ import json
 import os
 from collections.abc import Mapping
 
-from csa.scripted_model.agent import Cast
+from csa.scripted_model.agent import ScriptedAgent
 from csa.scripted_model.script import Call, Say, Step
 
 MODEL = {
@@ -13,7 +13,7 @@ MODEL = {
 }
 
 
-class OpencodeCast(Cast):
+class OpencodeAgent(ScriptedAgent):
     def configure(self, home: str, model_url: str) -> dict[str, str]:
         options = {"baseURL": f"{model_url}/v1", "apiKey": "placeholder-key"}
         provider = {"npm": "@ai-sdk/anthropic", "options": options, "models": {"scripted": MODEL}}
@@ -48,4 +48,4 @@ class OpencodeCast(Cast):
         return Say(json.dumps(output))
 
 
-CAST = OpencodeCast()
+AGENT = OpencodeAgent()

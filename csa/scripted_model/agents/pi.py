@@ -2,14 +2,14 @@ import json
 import os
 from collections.abc import Mapping
 
-from csa.scripted_model.agent import Cast
+from csa.scripted_model.agent import ScriptedAgent
 from csa.scripted_model.script import Call, Step
 
 MODEL = {"id": "scripted", "reasoning": True, "cost": {"input": 3, "output": 15, "cacheRead": 0, "cacheWrite": 0}}
 SETTINGS = {"defaultProvider": "rehearsal", "defaultModel": "scripted", "retry": {"maxRetries": 1, "baseDelayMs": 10}}
 
 
-class PiCast(Cast):
+class PiAgent(ScriptedAgent):
     def configure(self, home: str, model_url: str) -> dict[str, str]:
         provider = {"baseUrl": model_url, "api": "anthropic-messages", "apiKey": "placeholder-key", "models": [MODEL]}
         os.makedirs(f"{home}/.pi/agent", exist_ok=True)
@@ -31,4 +31,4 @@ class PiCast(Cast):
         return Call("StructuredOutput", output)
 
 
-CAST = PiCast()
+AGENT = PiAgent()
