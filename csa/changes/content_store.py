@@ -9,7 +9,8 @@ import struct
 from hashlib import sha256
 
 from csa.changes.file_state import FILE, FileState, state_of
-from csa.system.files import CHUNK, nameless_file, replacing, write_all
+from csa.system.files import CHUNK, replacing, write_all
+from csa.system.temporary import nameless_file
 from csa.types.record import Record
 
 FORMAT = 1

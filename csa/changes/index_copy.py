@@ -15,7 +15,8 @@ from csa.changes.walk import file_clock_ns
 from csa.git.config import GitConfig
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
 from csa.git.run import GitProcess, find_git_dirs, join_paths, split_paths
-from csa.system.files import parents, read_regular, temporary_folder, write_file
+from csa.system.files import parents, read_regular, write_file
+from csa.system.temporary import temporary_folder
 from csa.types.record import Record
 
 # Git compares times in whole seconds, so it can miss a write that follows the one in its index this closely.

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from csa.git.run import quote
-from csa.system.files import temporary_folder, write_file
+from csa.system.files import write_file
+from csa.system.temporary import temporary_folder
 
 RAW_ATTRIBUTES = b"* -text -eol -filter -ident -working-tree-encoding\n"
 _CONFIG = """\

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 
 from csa.errors import Refusal
 from csa.scope import RUNS_FOLDER
-from csa.system.files import FULL_DISK, LIMITS, RAISE_LIMITS, memory_file, read_regular, write_all
+from csa.system.files import FULL_DISK, LIMITS, RAISE_LIMITS, read_regular, write_all
+from csa.system.temporary import memory_file
 from csa.types.options import PROVIDERS
 
 TYPE_CHECKING = False

@@ -14,8 +14,8 @@ from csa.launcher.loop import Loop
 from csa.launcher.run_files import Displaced, RunFiles
 from csa.providers import load_provider
 from csa.store.layout import TaskFolder
-from csa.system.files import is_in_a_repository
 from csa.system.process import RUN_VARIABLE, identify
+from csa.system.temporary import is_in_a_repository
 from csa.types.events import Fault
 from csa.types.status import Reason
 from csa.types.task import Phase

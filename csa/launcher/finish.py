@@ -17,7 +17,7 @@ from csa.store import inbox
 from csa.store.layout import TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
-from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove, remove_tree
+from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove_tree
 from csa.system.text import clip, clip_all, some
 from csa.types.events import Fault, WorkerEvent
 from csa.types.findings import mark_located
@@ -76,7 +76,7 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
     require_own_runs(folder.root)
     attempt = task.attempt
     path = folder.attempt(attempt.number)
-    remove(f"{path}/reserve")
+    remove_tree(f"{path}/reserve")
     tracker = Tracker(task)
     facts = tracker.facts
     facts.launcher_lost, facts.survivors = True, sweep(attempt.nonce, attempt.worker)

@@ -8,7 +8,7 @@ from functools import cache
 
 from csa.git.queries import stored_objects
 from csa.git.run import GitError
-from csa.launcher.gate_context import RealDisk
+from csa.launcher.real_disk import RealDisk
 from csa.permissions.access import Access
 from csa.permissions.context import Context
 from csa.providers.base import Brief, Provider

@@ -10,8 +10,9 @@ from contextlib import suppress
 
 from csa.errors import Refusal
 from csa.launcher.loop import Loop
-from csa.system.files import json_bytes, memory_file, write_all
+from csa.system.files import json_bytes, write_all
 from csa.system.process import HELPER_VARIABLE
+from csa.system.temporary import memory_file
 from csa.types.permission import PermissionResponse, response_from_json
 
 MAX_REPLY_BYTES = 8 << 20

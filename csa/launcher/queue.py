@@ -9,7 +9,7 @@ import os
 from csa.launcher.descendants import sweep
 from csa.store import locks
 from csa.store.layout import TaskFolder, runs_folder
-from csa.system.files import is_same_file, make_private_folder, remove
+from csa.system.files import is_same_file, make_private_folder, remove_tree
 
 
 class Ticket:
@@ -38,12 +38,12 @@ class Ticket:
             elif os.path.exists(f"{self.queue}/{name}"):
                 # A killed launcher's worker lives on for some seconds, and counts until it has gone.
                 sweep(name.partition("-")[2], None)
-                remove(f"{self.queue}/{name}")
+                remove_tree(f"{self.queue}/{name}")
         return live
 
     def give_back(self) -> None:
         if is_same_file(self._lock, f"{self.queue}/{self._name}"):
-            remove(f"{self.queue}/{self._name}")
+            remove_tree(f"{self.queue}/{self._name}")
         locks.release(self._lock)
 
     def _names(self) -> list[str]:

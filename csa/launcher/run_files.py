@@ -18,7 +18,7 @@ from csa.system.files import (
     is_same_file,
     make_private_folder,
     open_for_reading,
-    remove,
+    remove_tree,
     replace,
     write_all,
     write_atomically,
@@ -129,7 +129,7 @@ class RunFiles:
                 reserve.truncate()
                 os.fsync(reserve.fileno())
             replace(self._reserve, self.folder.record)
-        remove(self._reserve)
+        remove_tree(self._reserve)
         inbox.destroy(self.folder)
         locks.release(self._lock)
 
@@ -158,7 +158,7 @@ class RunFiles:
             self._check_not_displaced()
             make_private_folder(self.path)
             if not is_same_file(self._lock, self.folder.lock):
-                remove(self.folder.lock)
+                remove_tree(self.folder.lock)
                 _move_onto(locks.hold(self.folder.lock), self._lock)
             if not is_same_file(self.inbox, self.folder.inbox):
                 _move_onto(inbox.create(self.folder), self.inbox)
@@ -196,7 +196,7 @@ class RunFiles:
     def _new_log(self, name: str) -> int:
         self.follow_move()
         make_private_folder(os.path.dirname(f"{self.path}/{name}"))
-        remove(f"{self.path}/{name}")
+        remove_tree(f"{self.path}/{name}")
         return os.open(f"{self.path}/{name}", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
 
     def _restore_log(self, name: str, deleted: int) -> None:

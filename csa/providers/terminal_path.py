@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from functools import cache
 
-from csa.system.files import memory_file
+from csa.system.temporary import memory_file
 
 RC_FILES = (
     *(".profile", ".bash_profile", ".bash_login", ".bashrc", ".zshenv", ".zprofile", ".zshrc"),

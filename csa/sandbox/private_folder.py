@@ -1,12 +1,12 @@
 """An attempt's private folder: outside the repository, and found again from its nonce alone."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from csa.errors import Refusal
+from csa.system.files import remove_tree
 
 # Not TMPDIR: it may lie in a scope, and a later process may have another.
 PLACES = ("/tmp", "/var/tmp", "/dev/shm")
@@ -49,12 +49,9 @@ def existing_folders(nonce: str) -> list[str]:
 
 
 def remove_folder(folder: str) -> None:
-    # Build tools leave read-only folders behind, whose entries even their owner cannot remove.
-    for parent, names, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-                os.chmod(path, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+    """What cannot be removed is left to the system's own cleaning of temporary folders."""
+    with suppress(OSError):
+        remove_tree(folder)
 
 
 def _parents() -> list[str]:

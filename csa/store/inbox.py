@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from csa.store.layout import TaskFolder
-from csa.system.files import json_bytes, remove, write_all
+from csa.system.files import json_bytes, remove_tree, write_all
 from csa.types.permission import PermissionMode, PermissionResponse
 from csa.types.record import Record, TextEnum
 
@@ -61,7 +61,7 @@ def create(folder: TaskFolder) -> int:
 
 def destroy(folder: TaskFolder) -> None:
     real = os.path.realpath(folder.inbox)
-    remove(folder.inbox)
+    remove_tree(folder.inbox)
     if os.path.basename(os.path.dirname(real)).startswith("csa-inbox-"):
         with suppress(OSError):
             os.unlink(real)
@@ -81,7 +81,7 @@ def ask(folder: TaskFolder, message: InboxMessage) -> dict[str, object]:
             os.mkfifo(_beside_inbox(folder, name), 0o600)
         except FileNotFoundError:
             raise NobodyListens from None
-        undo.callback(remove, _beside_inbox(folder, name))
+        undo.callback(remove_tree, _beside_inbox(folder, name))
         reply = os.open(_beside_inbox(folder, name), os.O_RDWR | os.O_NONBLOCK)
         undo.callback(os.close, reply)
         events = select.poll()

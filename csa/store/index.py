@@ -7,7 +7,7 @@ The one thing that would do harm is a running task named here, so admission remo
 import os
 
 from csa.store.layout import TaskFolder, is_task_id, runs_folder
-from csa.system.files import read_bytes, remove, write_atomically
+from csa.system.files import read_bytes, remove_tree, write_atomically
 from csa.types.options import PROVIDERS
 
 
@@ -63,7 +63,7 @@ class Index:
             write_atomically(self._path, self._text().encode(), durable=False)
             self._stored = self._text()
         except OSError:
-            remove(self._path)
+            remove_tree(self._path)
 
 
 def entry_of(folder: TaskFolder) -> str:

@@ -1,7 +1,4 @@
-"""File operations that stay safe whatever a worker left behind, and temporary space.
-
-`tempfile` and `shutil` would do some of this, but take longer to import than a small scope check takes to run.
-"""
+"""Reading, writing and removing files, safely whatever a worker has left in their place."""
 
 import errno
 import json
@@ -11,19 +8,114 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+CHUNK = 1 << 20
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 # What a process gets at one of its `ulimit`s.
 LIMITS = (errno.EMFILE, errno.ENFILE, errno.EFBIG, errno.EAGAIN, errno.ENOMEM)
 RAISE_LIMITS = "Raise the limit that `ulimit -a` shows in the calling shell, then retry."
 
-_MFD_CLOEXEC = 1
 _RENAME_PAUSES_S = (0.01, 0.03, 0.1, 0.3, 0.6)
+
+
+def is_folder(path: str) -> bool:
+    """Whether `path` is a real folder, not a link to one."""
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def is_same_file(descriptor: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except OSError:
+        return False
+
+
+def parents(path: str) -> list[str]:
+    """The folders above a relative path, outermost first."""
+    names = path.split("/")
+    return ["/".join(names[:depth]) for depth in range(1, len(names))]
+
+
+def open_for_reading(path: str, flags: int) -> int:
+    """An opener that cannot hang on a FIFO left in a file's place."""
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def read_bytes(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
+    """The first `limit` bytes of a regular file. Anything else that can be opened reads as empty."""
+    descriptor = open_for_reading(path, os.O_RDONLY if follow else os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        info = os.fstat(descriptor)
+        if not stat.S_ISREG(info.st_mode):
+            return b""
+        with open(descriptor, "rb", closefd=False) as file:
+            return file.read(min(limit, info.st_size))
+    finally:
+        os.close(descriptor)
+
+
+def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
+    """`read_bytes`, where a file that cannot be opened is as good as an empty one."""
+    try:
+        return read_bytes(path, limit, follow=follow)
+    except OSError as error:
+        if error.errno == errno.EIO:
+            raise
+        return b""
+
+
+def read_json(path: str) -> object:
+    """None for a file that is missing or damaged."""
+    try:
+        return json.loads(read_bytes(path))
+    except (OSError, ValueError, RecursionError):
+        return None
+
+
+def json_bytes(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 
 def write_all(descriptor: int, data: bytes | bytearray) -> None:
     written = os.write(descriptor, data)
     while written < len(data):
         written += os.write(descriptor, data[written:])
+
+
+def write_file(path: str, content: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(content)
+
+
+def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
+    with replacing(path) as descriptor:
+        write_all(descriptor, data)
+        if durable:
+            os.fsync(descriptor)
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[int]:
+    """A descriptor for a private file that takes the place of `path` once it is whole."""
+    draft = f"{path}.{os.urandom(4).hex()}.tmp"
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        yield descriptor
+        replace(draft, path)
+    except BaseException:
+        remove_tree(draft)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def replace(draft: str, path: str) -> None:
+    """`rename`, also over a folder."""
+    try:
+        rename(draft, path)
+    except IsADirectoryError:
+        remove_tree(path)
+        rename(draft, path)
 
 
 def rename(source: str, target: str) -> None:
@@ -39,78 +131,23 @@ def rename(source: str, target: str) -> None:
     os.replace(source, target)
 
 
-def memory_file() -> int:
-    """A file that needs no disk, and so works on a full one and in a read-only sandbox."""
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("csa")
-    # Python builds made for an old C library, such as conda's, lack the function even where the system has it.
-    import ctypes
-
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"csa", _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), "memfd_create failed")
-    return descriptor
-
-
-CHUNK = 1 << 20
-_LAST_RESORT = "/dev/shm"
-
-
-def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
-    """The first `limit` bytes of a regular file. Anything else, a FIFO above all, reads as empty."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
-    except OSError:
-        return b""
-    try:
-        info = os.fstat(descriptor)
-        if not stat.S_ISREG(info.st_mode):
-            return b""
-        with open(descriptor, "rb", closefd=False) as file:
-            return file.read(min(limit, info.st_size))
-    finally:
-        os.close(descriptor)
-
-
-def write_file(path: str, content: bytes) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "wb") as file:
-        file.write(content)
-
-
-@contextmanager
-def replacing(path: str) -> Iterator[int]:
-    """A descriptor for a private file that takes the place of `path` once it is whole."""
-    draft = f"{path}.{os.urandom(4).hex()}"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        yield descriptor
-        if is_folder(path):
-            remove_tree(path)
-        rename(draft, path)
-    except BaseException:
-        remove_tree(draft)
-        raise
-    finally:
-        os.close(descriptor)
-
-
-def is_folder(path: str) -> bool:
-    """Whether `path` is a real folder, not a link to one."""
-    return os.path.isdir(path) and not os.path.islink(path)
-
-
-def parents(path: str) -> list[str]:
-    """The folders above a relative path, outermost first."""
-    names = path.split("/")
-    return ["/".join(names[:depth]) for depth in range(1, len(names))]
+def make_private_folder(path: str) -> None:
+    """Unlike `os.makedirs`, this makes the missing folders above it private too."""
+    if not os.path.isdir(path):
+        make_private_folder(os.path.dirname(path))
+        os.makedirs(path, 0o700, exist_ok=True)
 
 
 def remove_tree(path: str) -> None:
-    """Removes whatever is at `path`, read-only folders included, and never follows a link."""
-    folders = [path] if is_folder(path) else []
-    if not folders and os.path.lexists(path):
-        os.unlink(path)
+    """Removes whatever is at `path`, if anything is. It opens read-only folders, and never follows a link."""
+    if not is_folder(path):
+        try:
+            if os.path.lexists(path):
+                os.unlink(path)
+        except FileNotFoundError:
+            pass  # Another process has just removed it.
+        return
+    folders = [path]
     failures = []
     for folder in folders:
         try:
@@ -128,114 +165,3 @@ def remove_tree(path: str) -> None:
         raise failures[0]
     for folder in reversed(folders):
         os.rmdir(folder)
-
-
-def is_in_a_repository(path: str) -> bool:
-    real = os.path.realpath(path)
-    return any(os.path.lexists(f"{folder}/.git") for folder in (*parents(real), real))
-
-
-def _make_private_folder(preferred: str | None) -> str:
-    failures = []
-    chosen = os.environ.get("TMPDIR")
-    # There, csa's own files would count as changes.
-    if chosen and is_in_a_repository(chosen):
-        chosen = None
-    for parent in filter(None, (preferred, chosen, "/tmp", "/var/tmp", _LAST_RESORT)):
-        folder = os.path.join(os.path.abspath(parent), f"csa-{os.urandom(8).hex()}")
-        try:
-            # Some file systems still make folders when they are full.
-            space = os.statvfs(parent)
-            if space.f_blocks and space.f_bavail * space.f_frsize < CHUNK and parent != _LAST_RESORT:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), parent)
-            os.mkdir(folder, 0o700)
-        except OSError as error:
-            failures.append(error)
-        else:
-            return folder
-    raise failures[0]
-
-
-@contextmanager
-def temporary_folder(preferred: str | None = None) -> Iterator[str]:
-    folder = _make_private_folder(preferred)
-    try:
-        yield folder
-    finally:
-        remove_tree(folder)
-
-
-def nameless_file(preferred: str | None = None) -> int:
-    """A descriptor for a file on disk that no other process can find."""
-    with temporary_folder(preferred) as folder:
-        return os.open(f"{folder}/file", os.O_RDWR | os.O_CREAT, 0o600)
-
-
-def make_private_folder(path: str) -> None:
-    if not os.path.isdir(path):
-        make_private_folder(os.path.dirname(path))
-        os.makedirs(path, 0o700, exist_ok=True)
-
-
-def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        write_all(descriptor, data)
-        if durable:
-            os.fsync(descriptor)
-        replace(draft, path)
-    except BaseException:
-        remove(draft)
-        raise
-    finally:
-        os.close(descriptor)
-
-
-def replace(draft: str, path: str) -> None:
-    try:
-        rename(draft, path)
-    except IsADirectoryError:
-        remove(path)
-        rename(draft, path)
-
-
-def remove(path: str) -> None:
-    """Removes whatever is at `path`, if anything is."""
-    try:
-        os.unlink(path)
-    except (FileNotFoundError, NotADirectoryError):
-        pass
-    except IsADirectoryError:
-        import shutil
-
-        shutil.rmtree(path)
-
-
-def open_for_reading(path: str, flags: int) -> int:
-    """An opener that cannot hang on a FIFO left in a file's place."""
-    return os.open(path, flags | os.O_NONBLOCK)
-
-
-def read_bytes(path: str) -> bytes:
-    with open(path, "rb", opener=open_for_reading) as file:
-        return file.read() or b""
-
-
-def json_bytes(data: object) -> bytes:
-    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
-
-
-def read_json(path: str) -> object:
-    """None for a file that is missing or damaged."""
-    try:
-        return json.loads(read_bytes(path))
-    except (OSError, ValueError, RecursionError):
-        return None
-
-
-def is_same_file(descriptor: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), os.stat(path))
-    except OSError:
-        return False

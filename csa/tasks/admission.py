@@ -17,7 +17,7 @@ from csa.store import inbox, index, locks
 from csa.store.folders import make_runs_folder
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.records import save_task
-from csa.system.files import FULL_DISK, make_private_folder, remove, write_atomically
+from csa.system.files import FULL_DISK, make_private_folder, remove_tree, write_atomically
 from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
 from csa.tasks.listing import TaskListing
@@ -105,7 +105,7 @@ def record_attempt(folder: TaskFolder, task: Task, prompt: str) -> tuple[int, in
     """Returns the descriptors of the task's lock and inbox."""
     path = folder.attempt(task.attempt.number)
     task.attempt.started_at = time.time()
-    remove(path)
+    remove_tree(path)
     make_private_folder(path)
     write_atomically(f"{path}/prompt.md", prompt.encode(), durable=False)
     inbox_end = inbox.create(folder)

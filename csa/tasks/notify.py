@@ -8,8 +8,9 @@ from contextlib import suppress
 from csa.providers.shell import runner
 from csa.store.layout import TaskFolder
 from csa.store.records import load_task
-from csa.system.files import json_bytes, memory_file, write_all
+from csa.system.files import json_bytes, write_all
 from csa.system.process import python_main
+from csa.system.temporary import memory_file
 from csa.tasks.describe import describe_result
 from csa.tasks.reconcile import TaskState
 from csa.types.task import Task

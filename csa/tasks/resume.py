@@ -11,7 +11,7 @@ from csa.store import inbox
 from csa.store.layout import Location, TaskFolder
 from csa.store.locks import FolderLock
 from csa.store.records import load_answer, said_in, save_task
-from csa.system.files import remove
+from csa.system.files import remove_tree
 from csa.tasks.admission import (
     Launched,
     admitting,
@@ -50,7 +50,7 @@ def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, att
     def roll_back() -> None:
         save_task(folder, before)
         inbox.destroy(folder)
-        remove(folder.attempt(task.attempt.number))
+        remove_tree(folder.attempt(task.attempt.number))
 
     with refusing_unwritable(root):
         with admitting(folder, task), FolderLock(folder.path):

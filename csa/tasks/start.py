@@ -6,7 +6,7 @@ import time
 from csa.errors import Refusal
 from csa.launcher.job import Job
 from csa.store.layout import Location, TaskFolder, find_task, is_task_id, runs_folder
-from csa.system.files import make_private_folder, remove
+from csa.system.files import make_private_folder, remove_tree
 from csa.system.text import first_line
 from csa.tasks.admission import (
     Launched,
@@ -88,7 +88,7 @@ def admit(
     with refusing_unwritable(location.root):
         with admitting(folder, task):
             _check_unused(location, task)
-            remove(staging.path)
+            remove_tree(staging.path)
             try:
                 make_private_folder(staging.path)
                 if review_folder is not None:
@@ -98,7 +98,7 @@ def admit(
                 lock, inbox = record_attempt(staging, task, prompt)
                 os.rename(staging.path, folder.path)
             finally:
-                remove(staging.path)
+                remove_tree(staging.path)
         # Made anew, now that the place of its tree can be read.
         folder = TaskFolder(location.root, task.provider, task.task)
         return launch(folder, Job(location.root, task, program, prompt, prompt, lock, inbox, attached), roll_back)
@@ -108,7 +108,7 @@ def remove_task_folder(folder: TaskFolder) -> None:
     """Renamed first, so that no reader sees a task with half of its files."""
     doomed = TaskFolder(folder.root, folder.provider, f".gone-{os.urandom(4).hex()}")
     os.rename(folder.path, doomed.path)
-    remove(doomed.path)
+    remove_tree(doomed.path)
 
 
 def _place(choices: Choices, call: CallOptions) -> Place:

@@ -9,7 +9,8 @@ from csa.changes.file_state import EXECUTABLE, FILE, FileState, fingerprint, rea
 from csa.changes.walk import sign
 from csa.git.private_dir import private_environment
 from csa.git.run import GitProcess
-from csa.system.files import is_folder, parents, temporary_folder, write_file
+from csa.system.files import is_folder, parents, write_file
+from csa.system.temporary import temporary_folder
 
 # Git takes a file with a NUL this early for binary, and will not merge it.
 _BINARY_TEST_BYTES = 8000

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from csa.launcher.gate_context import RealDisk
+from csa.launcher.real_disk import RealDisk
 from csa.permissions.policy import Context, judge
 from csa.permissions.rules import parse_rules
 from csa.types.options import Mode

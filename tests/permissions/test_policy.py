@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csa.launcher.gate_context import RealDisk
+from csa.launcher.real_disk import RealDisk
 from csa.permissions import access
 from csa.types.options import Mode
 from csa.types.permission import Kind, PolicyResult

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 
-from csa.system.files import memory_file
+from csa.system.temporary import memory_file
 
 
 def main() -> None:
