@@ -205,6 +205,10 @@ class Provider(ABC):
     def login(self, program: str) -> Login:
         """Whether the user is logged in, found without an API call. For `doctor`."""
 
+    @abstractmethod
+    def take_over(self, session_id: str, task_folder: str) -> list[str]:
+        """The command with which a person continues a session in the CLI itself, from the folder that it worked in."""
+
     def credential_files(self) -> list[str]:
         """Where its credentials are stored, since the environment can move them from the well-known places."""
         return []

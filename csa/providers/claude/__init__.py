@@ -47,6 +47,9 @@ class Claude(Provider):
         if options.browser:
             browser_server()
 
+    def take_over(self, session_id: str, task_folder: str) -> list[str]:
+        return ["claude", "--resume", session_id]
+
     def login(self, program: str) -> Login:
         try:
             status = json.loads(ask_program(program, "auth", "status"))

@@ -24,6 +24,9 @@ class Codex(Provider):
         require_enforceable(schema, self.name)
         require_reachable_login()
 
+    def take_over(self, session_id: str, task_folder: str) -> list[str]:
+        return ["codex", "resume", session_id]
+
     def login(self, program: str) -> Login:
         status = ask_program(program, "login", "status").lower()
         if "not logged in" not in status and ("logged in" in status or "api key configured" in status):

@@ -39,6 +39,9 @@ class Cursor(Provider):
         if not brief.options.inherit_settings:
             refuse_project_settings(brief)
 
+    def take_over(self, session_id: str, task_folder: str) -> list[str]:
+        return ["cursor-agent", "--resume", session_id]
+
     def login(self, program: str) -> Login:
         if os.environ.get("CURSOR_API_KEY"):
             return Login(True, "method: CURSOR_API_KEY")

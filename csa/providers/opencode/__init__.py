@@ -30,6 +30,9 @@ class Opencode(Provider):
     def check_project(self, brief: Brief) -> None:
         refuse_project_plugins(brief)
 
+    def take_over(self, session_id: str, task_folder: str) -> list[str]:
+        return ["opencode", "--session", session_id]
+
     def login(self, program: str) -> Login:
         """From files and variables, because any opencode command that loads the configuration also writes to it."""
         stored = list(read_jsonc(self.credential_files()[0]))

@@ -43,6 +43,9 @@ class Pi(Provider):
             message = f"pi would rename {old} to prompts as it starts, and csa cannot switch that off."
             raise CapabilityUnsupportedError(message, "Rename it yourself, or choose another --provider.")
 
+    def take_over(self, session_id: str, task_folder: str) -> list[str]:
+        return ["pi", "--session-dir", f"{task_folder}/session", "--session-id", session_id]
+
     def login(self, program: str) -> Login:
         """pi lists only the models that it has credentials for."""
         table = ask_program(program, "--offline", "--no-extensions", "--list-models").splitlines()
