@@ -22,7 +22,7 @@ def see_through(launched: Launched, arguments: Namespace, *, as_json: bool) -> i
     else:
         state = _wait(launched)
         show_result(state, arguments, as_json=as_json)
-        if state.task is not None and state.task.attempt.on_finish is not None:
+        if state.task is not None and state.task.attempt.notifies:
             # A CI job that ended now would take the command down with it.
             launched.launcher.wait()
     return exit_code([state], arguments)

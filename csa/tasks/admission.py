@@ -67,6 +67,10 @@ def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
         from csa.sandbox.probe import require_support
 
         require_support(allow_network=task.attempt.allow_network)
+    if task.attempt.wake:
+        from csa.providers.codex.wake import require_wakeable
+
+        require_wakeable(task.attempt.thread)
     if task.attempt.reviewer is not None:
         reviewer = load_provider(task.attempt.reviewer)
         reviewer.check(Options(), PRESET)

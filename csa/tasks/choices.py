@@ -23,6 +23,8 @@ class Choices(Record):
     defaults: dict[str, Any] = {}
     # Whether a function of the caller's answers permission requests.
     has_handler: bool = False
+    # The calling Codex thread, from a front end that is told it. A shell call has it in its environment.
+    thread: str | None = None
 
 
 def choices_from(verb: str, arguments: Mapping[str, object]) -> Choices:

@@ -44,7 +44,7 @@ def _run(context: LaunchContext) -> None:
     if attempt.apply and attempt.status is Status.COMPLETE:
         _apply(context)
     context.run_files.close()
-    if attempt.on_finish is not None:
+    if attempt.notifies:
         from csa.tasks.notify import notify
 
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

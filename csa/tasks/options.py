@@ -66,6 +66,10 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Att
         values[name] = value
     attempt = _new_attempt(values, earlier)
     attempt.config_rules, attempt.warnings = config_rules, warnings
+    if attempt.wake:
+        from csa.providers.codex.wake import calling_thread
+
+        attempt.thread = choices.thread or calling_thread() or attempt.thread
     call = call_options(values)
     provider = load_provider(call.provider)
     _check_reach(attempt, said)

@@ -110,7 +110,7 @@ def _finish(state: TaskState, insist: bool) -> TaskState:
 
         try:
             finish_lost(folder, task)
-            if task.attempt.on_finish is not None:
+            if task.attempt.notifies:
                 from csa.tasks.notify import notify_in_background
 
                 notify_in_background(folder, task)

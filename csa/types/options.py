@@ -132,6 +132,9 @@ class Options(Record):
     on_finish: str | None = option(
         None, "a command to run at the end, with the record on stdin", metavar="CMD", group=_UNATTENDED, config=_TRUSTED
     )
+    wake: bool = option(False, "at the end, wake the Codex thread that is calling", group=_UNATTENDED)
+    # The thread to wake.
+    thread: str | None = None
     wait_for_reset: bool = option(False, "at a usage limit, wait until it lifts and go on", group=_UNATTENDED)
     max_parallel: int | None = option(None, config=_TIGHTENING, reread=True)
 
@@ -179,6 +182,11 @@ class Options(Record):
         None, "how hard the model thinks", choices=EFFORTS, group=_CAPS, config=_TRUSTED, needs="effort"
     )
     caps: Caps = Caps()
+
+    @property
+    def notifies(self) -> bool:
+        """Whether anybody is to be told of the ending."""
+        return self.wake or self.on_finish is not None
 
 
 class CallOptions(Record):
