@@ -8,6 +8,35 @@ from csa.types.options import PROVIDERS
 from csa.types.record import Record
 from csa.types.task import Place, Task
 
+# The files in an attempt's folder.
+PROMPT = "prompt.md"
+MESSAGES = "messages.md"
+STREAM = "stream.jsonl"
+STDERR_LOG = "stderr.log"
+LAUNCHER_LOG = "launcher.log"
+VERIFY_LOG = "verify.log"
+SETUP_LOG = "setup.log"
+ON_FINISH_LOG = "on-finish.log"
+PERMISSIONS_LOG = "permissions.jsonl"
+RESULT = "result.json"
+RESULT_TEXT = "result.md"
+BASELINE = "baseline.bin"
+CHANGES = "changes.json"
+CHANGES_PATCH = "changes.patch"
+CHANGED_CONTENTS = "changes.bin"
+VERIFY_STEPS = "verify-steps.json"
+REPORTED = "reported"
+# The diff under review, in a task's `review` folder. `csa diff` saves a long diff in an attempt's folder by this name.
+DIFF = "diff.patch"
+
+# The files in a task's folder that say what its work is.
+ORIGIN = "origin.bin"
+ORIGIN_COMMIT = "origin.seeded"
+APPLIED = "origin.applied"
+LEFTOVERS = "leftovers.json"
+TREE_POINTER = "worktree"
+WORK_FILES = (ORIGIN, ORIGIN_COMMIT, APPLIED, LEFTOVERS, TREE_POINTER)
+
 # In a repository's folder under a `worktree_root`, this file names the repository.
 REPOSITORY_POINTER = ".csa-repository"
 _ID_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
@@ -35,10 +64,10 @@ class TaskFolder:
         self.lock = f"{self.path}/active.lock"
         self.inbox = f"{self.path}/inbox"
         self.review = f"{self.path}/review"
-        self.leftovers = f"{self.path}/leftovers.json"
+        self.leftovers = f"{self.path}/{LEFTOVERS}"
         self.layers = f"{self.path}/layers"
         # Names the folder that holds the task's worktree, if that lies under a `worktree_root`.
-        self.tree_pointer = f"{self.path}/worktree"
+        self.tree_pointer = f"{self.path}/{TREE_POINTER}"
         self._own_tree: str | None = None
 
     @property

@@ -3,6 +3,7 @@
 import json
 import os
 
+from csa.store import layout
 from csa.store.folders import is_shielded
 from csa.store.layout import TaskFolder
 from csa.system.files import LIMITS, json_bytes, read_bytes, read_json, write_all, write_atomically
@@ -65,24 +66,24 @@ def save_task(folder: TaskFolder, task: Task) -> None:
 
 
 def save_answer(attempt_folder: str, answer: Answer) -> None:
-    write_atomically(f"{attempt_folder}/result.json", json_bytes(answer.to_json()))
-    write_atomically(f"{attempt_folder}/result.md", encodable(answer.result or "").encode(), durable=False)
+    write_atomically(f"{attempt_folder}/{layout.RESULT}", json_bytes(answer.to_json()))
+    write_atomically(f"{attempt_folder}/{layout.RESULT_TEXT}", encodable(answer.result or "").encode(), durable=False)
 
 
 def load_answer(attempt_folder: str) -> Answer | None:
     try:
-        return Answer.from_json(read_json(f"{attempt_folder}/result.json"))
+        return Answer.from_json(read_json(f"{attempt_folder}/{layout.RESULT}"))
     except MalformedRecord:
         return None
 
 
 def save_changes(attempt_folder: str, changes: ChangesFile) -> None:
-    write_atomically(f"{attempt_folder}/changes.json", json_bytes(changes.to_json()))
+    write_atomically(f"{attempt_folder}/{layout.CHANGES}", json_bytes(changes.to_json()))
 
 
 def load_changes(attempt_folder: str) -> ChangesFile | None:
     try:
-        return ChangesFile.from_json(read_json(f"{attempt_folder}/changes.json"))
+        return ChangesFile.from_json(read_json(f"{attempt_folder}/{layout.CHANGES}"))
     except MalformedRecord:
         return None
 
@@ -96,7 +97,7 @@ def said_in(folder: TaskFolder, number: int) -> tuple[str, str]:
         except OSError:
             return ""
 
-    return saved("prompt.md"), saved("messages.md")
+    return saved(layout.PROMPT), saved(layout.MESSAGES)
 
 
 def request_of(folder: TaskFolder, task: Task) -> str:
@@ -114,7 +115,7 @@ def load_leftovers(folder: TaskFolder) -> dict[str, str]:
 def reported(attempt_folder: str) -> list[str]:
     """What a caller has been told of this attempt: request ids, and ENDING."""
     try:
-        return read_bytes(f"{attempt_folder}/reported").decode(errors="replace").split()
+        return read_bytes(f"{attempt_folder}/{layout.REPORTED}").decode(errors="replace").split()
     except OSError:
         return []
 
@@ -127,7 +128,9 @@ def mark_reported(attempt_folder: str, item: str) -> None:
         if not os.path.isdir(attempt_folder):
             os.mkdir(attempt_folder, 0o700)
         descriptor = os.open(
-            f"{attempt_folder}/reported", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600
+            f"{attempt_folder}/{layout.REPORTED}",
+            os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK,
+            0o600,
         )
         try:
             write_all(descriptor, f"{item}\n".encode())
