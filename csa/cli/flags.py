@@ -1,7 +1,7 @@
 """Flags that several verbs share."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 
 from csa.cli.output import notices
 from csa.cli.surroundings import require_access
@@ -43,17 +43,18 @@ def add_location(parser: ArgumentParser) -> None:
 
 
 def add_task(parser: ArgumentParser, *, required: bool) -> None:
-    parser.add_argument(
-        "--task", required=required, metavar="ID", help="the task" if required else "default: the latest"
-    )
+    if required:
+        parser.add_argument("--task", required=True, metavar="ID", help="the task")
+    else:
+        parser.add_argument("--task", metavar="ID", help="the task (default: the latest)")
     add_location(parser)
 
 
-def add_max_bytes(parser: ArgumentParser) -> None:
+def add_max_bytes(parser: _ActionsContainer) -> None:
     parser.add_argument("--max-bytes", type=positive_whole, metavar="N", help="cut the output to N bytes")
 
 
-def add_check(parser: ArgumentParser) -> None:
+def add_check(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--check", action="store_true", help="exit 3 unless complete, 4 unless the review approves, 5 if still running"
     )
@@ -65,7 +66,7 @@ def add_check(parser: ArgumentParser) -> None:
     )
 
 
-def add_format(parser: ArgumentParser) -> None:
+def add_format(parser: _ActionsContainer) -> None:
     parser.add_argument("--format", choices=("markdown", "github"), help="a report to post, or workflow annotations")
 
 
@@ -76,6 +77,7 @@ def add_prompt(parser: ArgumentParser, *, required: bool = True, what: str = "th
 
 
 def location_of(arguments: Namespace) -> Location:
+    """The repository that `--cwd` names, with any `apply` that was killed there rolled back."""
     location = find_location(arguments.cwd, allow_windows_fs=arguments.allow_windows_fs)
     require_access(runs_folder(location.root))
     notices.extend(roll_back_apply(location.root))
@@ -84,7 +86,9 @@ def location_of(arguments: Namespace) -> Location:
 
 def task_of(arguments: Namespace) -> TaskState:
     root = location_of(arguments).root
-    return TaskListing(root).latest() if arguments.task is None else require(root, arguments.task)
+    if arguments.task is None:
+        return TaskListing(root).latest()
+    return require(root, arguments.task)
 
 
 def prompt_of(arguments: Namespace) -> str:

@@ -1,4 +1,4 @@
-"""Choosing a verb, and turning every failure into one JSON error."""
+"""Choosing a verb, running it, and turning every failure into one refusal."""
 
 import argparse
 import os
@@ -6,85 +6,56 @@ import sys
 from contextlib import suppress
 
 from csa import __version__
-from csa.cli.output import OutputError, notices, print_json
+from csa.cli.help_text import HelpFormatter, verb_list
+from csa.cli.output import OutputError, notices, print_json, write
 from csa.cli.surroundings import as_refusal, prepare_process
 from csa.errors import Refusal
 from csa.system.text import one_line
 
-VERBS = {
-    "review": "review the uncommitted changes, a branch or a commit",
-    "delegate": "have a change made, verified and reviewed",
-    "start": "start a task",
-    "resume": "continue a finished task in the same session",
-    "status": "show active and recent tasks, or wait for news",
-    "result": "show what a task delivered",
-    "list": "list all tasks",
-    "logs": "show what the worker says and does",
-    "send": "send a message to a running worker",
-    "respond": "answer a permission request",
-    "permissions": "show a task's permission decisions, or change its mode",
-    "cancel": "stop a running task",
-    "diff": "show what a task changed",
-    "apply": "bring a worktree task's changes into your tree",
-    "clean": "remove finished tasks and their worktrees, or bring them back",
-    "doctor": "check the set-up, and prove that the guards hold",
-    "install": "install or update the Codex skill",
-    "demo": "see the whole loop, with no account and no cost",
+# Each verb is a module in `csa.cli.verbs`. `csa --help` lists them in this order.
+VERB_GROUPS = {
+    "every day": {
+        "delegate": "have a change made, verified and reviewed",
+        "review": "review the uncommitted changes, a branch or a commit",
+        "list": "list all tasks, those that need you first",
+        "result": "show what a task delivered",
+        "diff": "show what a task changed",
+        "apply": "bring a worktree task's changes into your tree",
+        "resume": "continue a finished task in the same session",
+        "clean": "remove finished tasks and their worktrees, or bring them back",
+    },
+    "closer control": {
+        "start": "start a task, choosing its mode, scope and grants yourself",
+        "status": "show active and recent tasks, or wait for news",
+        "logs": "show what the worker says and does",
+        "send": "send a message to a running worker",
+        "respond": "answer a permission request",
+        "permissions": "show a task's permission decisions, or change its mode",
+        "cancel": "stop a running task",
+    },
+    "setting up": {
+        "demo": "see the whole loop, with no account and no cost",
+        "doctor": "check the set-up, and prove that the guards hold",
+        "install": "install or update the Codex skill",
+    },
 }
-_WIDTH = 100
+VERBS = {name: summary for group in VERB_GROUPS.values() for name, summary in group.items()}
+# The other verbs print for people unless they are given --json.
+ALWAYS_JSON = ("start", "resume", "cancel", "doctor", "mcp")
 
+_DESCRIPTION = "Hand one bounded task to a coding agent, and get a verdict you can trust."
+_EPILOG = """examples:
+  csa delegate -m 'Reject expired tokens.' --verify 'pytest -q' --apply
+  csa review --base main
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    def __init__(self, prog: str) -> None:
-        # With no width, argparse imports shutil for every run in order to ask for one.
-        width = min(os.get_terminal_size(1).columns - 2, _WIDTH) if os.isatty(1) else _WIDTH
-        super().__init__(prog, max_help_position=30, width=width if width > 40 else _WIDTH)
-
-
-def verb_parser(name: str) -> argparse.ArgumentParser:
-    """Imports only the verb that was asked for."""
-    verb = __import__(f"csa.cli.verbs.{name}", fromlist=["run"])
-    examples = "".join(f"\n  {example}" for example in verb.EXAMPLES)
-    parser = argparse.ArgumentParser(
-        f"csa {name}",
-        description=f"{VERBS[name][0].upper()}{VERBS[name][1:]}.",
-        epilog=f"examples:{examples}",
-        formatter_class=_Formatter,
-        allow_abbrev=False,
-    )
-    verb.add_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
-    parser.set_defaults(run=verb.run, max_bytes=None)
-    return parser
-
-
-def _top_parser() -> argparse.ArgumentParser:
-    listing = "".join(f"\n  {name:13}{summary}" for name, summary in VERBS.items())
-    parser = argparse.ArgumentParser(
-        "csa",
-        usage="csa [-h] [--version] VERB ...",
-        description=f"Hand one bounded task to a coding agent, and get a verdict you can trust.\n\nverbs:{listing}",
-        epilog="examples:\n  csa review\n  csa start --task fix --mode write --scope src -m 'Fix the parser'"
-        "\n\n`csa VERB --help` shows a verb's flags.",
-        formatter_class=_Formatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"csa {__version__}")
-    parser.add_argument("verb", choices=VERBS, metavar="VERB", help=argparse.SUPPRESS)
-    return parser
-
-
-def parse(argv: list[str]) -> argparse.Namespace:
-    if not argv:
-        parser = _top_parser()
-        parser.exit(2, parser.format_help())
-    verb = argv[0] if argv[0] in VERBS else _top_parser().parse_args(argv[:1]).verb
-    return verb_parser(verb).parse_args(argv[1:])
+`csa VERB --help` shows a verb's flags."""
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        argv = sys.argv[1:]
     try:
-        return _run(sys.argv[1:] if argv is None else argv)
+        return _run(argv)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -100,6 +71,47 @@ def main(argv: list[str] | None = None) -> int:
                 os.write(2, f"csa: {one_line(notices.pop(0))}\n".encode())
 
 
+def parse(argv: list[str]) -> argparse.Namespace:
+    if not argv:
+        parser = _top_parser()
+        parser.exit(2, parser.format_help())
+    if argv[0] not in VERBS:
+        # This prints the help, the version or a usage error, and exits.
+        _top_parser().parse_args(argv[:1])
+    return verb_parser(argv[0]).parse_args(argv[1:])
+
+
+def verb_parser(name: str) -> argparse.ArgumentParser:
+    """The parser of one verb. Only that verb's module is imported."""
+    verb = __import__(f"csa.cli.verbs.{name}", fromlist=["run"])
+    summary = VERBS[name]
+    parser = argparse.ArgumentParser(
+        f"csa {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="\n  ".join(["examples:", *verb.EXAMPLES]),
+        formatter_class=HelpFormatter,
+        allow_abbrev=False,
+    )
+    verb.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.set_defaults(run=verb.run, max_bytes=None)
+    return parser
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "csa",
+        usage="csa [-h] [--version] VERB ...",
+        description=f"{_DESCRIPTION}\n\n{verb_list(VERB_GROUPS)}",
+        epilog=_EPILOG,
+        formatter_class=HelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"csa {__version__}")
+    parser.add_argument("verb", choices=VERBS, metavar="VERB", help=argparse.SUPPRESS)
+    return parser
+
+
 def _run(argv: list[str]) -> int:
     try:
         _require_linux()
@@ -112,8 +124,25 @@ def _run(argv: list[str]) -> int:
         refusal = error
     except Exception as error:
         refusal = as_refusal(error) or _as_bug(error)
-    print_json(refusal.to_json())
+    if _is_read_by_a_person(argv):
+        _print_in_words(refusal)
+    else:
+        print_json(refusal.to_json())
     return 1
+
+
+def _is_read_by_a_person(argv: list[str]) -> bool:
+    """Judged by the raw words, since a refusal can come before they are parsed."""
+    if not os.isatty(1) or "--json" in argv:
+        return False
+    return not argv or argv[0] not in ALWAYS_JSON
+
+
+def _print_in_words(refusal: Refusal) -> None:
+    from csa.cli.style import paint, wrapped
+
+    message = wrapped(one_line(f"csa: {refusal.message} ({refusal.code})"))
+    write(f"{paint(message, 'red')}\n{wrapped(one_line(refusal.hint))}\n".encode())
 
 
 def _require_linux() -> None:
@@ -125,6 +154,7 @@ def _require_linux() -> None:
 def _as_bug(error: Exception) -> Refusal:
     import traceback
 
-    frames = [f"{os.path.basename(f.filename)}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-4:]]
-    hint = f"This is a bug in csa {__version__}. Please report it, with this trail: {' > '.join(frames)}."
+    last_frames = traceback.extract_tb(error.__traceback__)[-4:]
+    trail = " > ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in last_frames)
+    hint = f"This is a bug in csa {__version__}. Please report it, with this trail: {trail}."
     return Refusal("internal", f"{type(error).__name__}: {error}", hint)

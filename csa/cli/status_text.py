@@ -13,7 +13,7 @@ def task_table(tasks: list[dict[str, Any]]) -> str:
         [t["task"], t["status"], t["mode"] or "-", duration(t["elapsed_s"]), dollars(t["cost_usd"]), doing(t)]
         for t in tasks
     ]
-    return table(["TASK", "STATUS", "MODE", "TIME", "COST", "DETAIL"], rows, coloured=1)
+    return table(["TASK", "STATUS", "MODE", "TIME", "COST", "DETAIL"], rows)
 
 
 def doing(task: dict[str, Any]) -> str:

@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
         show_json(dict(report), arguments.max_bytes, rest)
         return 0
     rows = [[e["request"]["id"], e["behavior"], e["policy"], e["by"], e["request"]["title"]] for e in resolved]
-    settled = table(["ID", "DECISION", "POLICY", "BY", "CALL"], rows, coloured=1) if rows else "No calls are settled."
+    settled = table(["ID", "DECISION", "POLICY", "BY", "CALL"], rows) if rows else "No calls are settled."
     show_text("\n".join([f"{state.folder.id}: {mode}", settled, *pending_text(pending)]), arguments.max_bytes, rest)
     return 0
 

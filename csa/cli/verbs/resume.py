@@ -11,6 +11,7 @@ EXAMPLES = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "csa resume --task ID [-m TEXT | --prompt FILE] [FLAG ...]"
     flags.add_task(parser, required=True)
     flags.add_prompt(parser, required=False, what="the prompt (default: continue)")
     run_flags.add_options(parser, "resume")
@@ -19,7 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     root = flags.location_of(arguments).root
     choices = run_flags.choices_of(arguments, "resume")
-    has_prompt = arguments.message is not None or arguments.prompt is not None
-    prompt = flags.prompt_of(arguments) if has_prompt else None
+    prompt = None
+    if arguments.message is not None or arguments.prompt is not None:
+        prompt = flags.prompt_of(arguments)
     launched = resume(root, arguments.task, choices, prompt, attached=not arguments.detach)
-    return run_flags.attend(launched, arguments, as_json=True)
+    return run_flags.wait_and_print(launched, arguments, as_json=True)

@@ -11,17 +11,16 @@ EXAMPLES = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "csa review [--base REF | --commit REV | --of TASK | --again REVIEW] [FLAG ...]"
     flags.add_prompt(parser, required=False, what="what to look at hardest")
     parser.add_argument("--task", metavar="ID", help="an id of your own choosing")
     flags.add_location(parser)
-    flags.add_format(parser)
     run_flags.add_options(parser, "review")
 
 
 def run(arguments: Namespace) -> int:
     location = flags.location_of(arguments)
     choices = run_flags.choices_of(arguments, "review")
-    launched = start_review(
-        location, arguments.task, choices, flags.prompt_of(arguments), attached=not arguments.detach
-    )
-    return run_flags.attend(launched, arguments, as_json=arguments.json)
+    focus = flags.prompt_of(arguments)
+    launched = start_review(location, arguments.task, choices, focus, attached=not arguments.detach)
+    return run_flags.wait_and_print(launched, arguments, as_json=arguments.json)

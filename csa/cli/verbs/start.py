@@ -11,6 +11,7 @@ EXAMPLES = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "csa start --task ID (-m TEXT | --prompt FILE) [FLAG ...]"
     parser.add_argument("--task", required=True, metavar="ID", help="a new id: lower-case letters, digits and dashes")
     flags.add_prompt(parser)
     flags.add_location(parser)
@@ -21,4 +22,4 @@ def run(arguments: Namespace) -> int:
     location = flags.location_of(arguments)
     choices = run_flags.choices_of(arguments, "start")
     launched = start(location, arguments.task, choices, flags.prompt_of(arguments), attached=not arguments.detach)
-    return run_flags.attend(launched, arguments, as_json=True)
+    return run_flags.wait_and_print(launched, arguments, as_json=True)
