@@ -16,6 +16,8 @@ class Call:
 
     tool: str
     input: Mapping[str, object] | str
+    # In the Responses API, the group that the tool is in, such as `mcp__csa`.
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,8 @@ def _response_item(part: Say | Call) -> Event:
         content = [{"type": "output_text", "text": part.text}]
         return {"type": "message", "role": "assistant", "id": _new_id("msg"), "content": content}
     call = {"id": _new_id("item"), "call_id": _new_id("call"), "name": part.tool}
+    if part.namespace is not None:
+        call["namespace"] = part.namespace
     if isinstance(part.input, str):
         return {"type": "custom_tool_call", **call, "input": part.input}
     return {"type": "function_call", **call, "arguments": json.dumps(part.input)}

@@ -1,5 +1,6 @@
 """Telling others that an attempt has ended: `--wake` and `--on-finish`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,16 +10,33 @@ from csa.errors import Refusal
 from csa.providers.find_program import path_for
 from csa.providers.shell import runner
 from csa.store.layout import TaskFolder
-from csa.store.records import load_task
-from csa.system.files import json_bytes, write_all
+from csa.system.files import json_bytes, write_all, write_atomically
 from csa.system.process import python_main
 from csa.system.temporary import memory_file
+from csa.tasks.config import standing_config
 from csa.tasks.describe import describe_result
 from csa.tasks.reconcile import TaskState
 from csa.types.task import Task
 
 LOG_NAME = "on-finish.log"
+NOT_RUN = b"csa: --on-finish was not run. The launcher was lost, and the MCP server takes no command from a record.\n"
 WAKE_SECONDS = 60
+# The `--on-finish` commands that this process was given itself. None where any that a record names may run.
+_trusted_commands: set[str] | None = None
+
+
+def distrust_stored_commands() -> None:
+    """For a process that serves a sandboxed caller. That caller can write a record, and must not gain a command by it.
+
+    It matters only for an attempt whose launcher was lost, since a launcher has its command in memory.
+    """
+    global _trusted_commands
+    _trusted_commands = set()
+
+
+def trust_command(command: str) -> None:
+    if _trusted_commands is not None:
+        _trusted_commands.add(command)
 
 
 def notify(folder: TaskFolder, task: Task) -> None:
@@ -60,15 +78,31 @@ def _run_command(state: TaskState, task: Task, command: str) -> None:
 
 def notify_in_background(folder: TaskFolder, task: Task) -> None:
     """For a verb that has just ended a lost attempt, and should not wait for somebody else's command."""
-    argv = [*python_main("csa.tasks.notify"), folder.root, folder.provider, folder.id, str(task.attempt.number)]
+    command = task.attempt.on_finish
+    if command is not None and not _is_trusted(command, folder.root):
+        with suppress(OSError):
+            write_atomically(f"{folder.attempt(task.attempt.number)}/{LOG_NAME}", NOT_RUN, durable=False)
+        task = task.copy(attempts=[*task.attempts[:-1], task.attempt.copy(on_finish=None)])
+    argv = [*python_main("csa.tasks.notify"), folder.root, folder.provider, folder.id]
     quiet = subprocess.DEVNULL
     with suppress(OSError):
-        subprocess.run(argv, cwd="/", stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+        # The record goes along, since the one on disk may have been resumed or rewritten by the time it is read.
+        subprocess.run(
+            argv, cwd="/", input=json_bytes(task.to_json()), stdout=quiet, stderr=quiet, start_new_session=True
+        )
+
+
+def _is_trusted(command: str, root: str) -> bool:
+    if _trusted_commands is None or command in _trusted_commands:
+        return True
+    try:
+        return command == standing_config(root, {}, []).get("on_finish")
+    except Refusal:
+        return False
 
 
 def main() -> None:
-    root, provider, task_id, number = sys.argv[1:]
-    folder = TaskFolder(root, provider, task_id)
-    task = load_task(folder)
+    root, provider, task_id = sys.argv[1:]
+    task = Task.from_json(json.load(sys.stdin.buffer))
     if os.fork() == 0:
-        notify(folder, task.copy(attempts=task.attempts[: int(number)]))
+        notify(TaskFolder(root, provider, task_id), task)

@@ -8,10 +8,13 @@ from csa.store.layout import Location, locate
 
 
 def linux_path(text: str) -> str:
-    """`\\\\wsl.localhost\\Distro\\x`, `//wsl$/Distro/x` and `C:\\x` as Linux paths. Others are left alone."""
+    r"""`\\wsl.localhost\Distro\x`, `//wsl$/Distro/x`, `C:\x` and their `\\?\` forms as Linux paths. Others stay."""
     if "\0" in text:
         raise Refusal("bad_path", "A path cannot hold a NUL character.", "Check how the path was built.")
     slashed = text.replace("\\", "/")
+    # Windows programs put `\\?\` before a path to lift its length limit. A shell may have eaten one backslash.
+    if slashed.startswith(("//?/", "/?/")):
+        slashed = re.sub(r"^/+\?/(?:UNC(/))?", r"\1\1", slashed, flags=re.IGNORECASE)
     if slashed.lstrip("/")[:3].lower() == "wsl":
         share = re.fullmatch(r"/{1,2}wsl(?:\.localhost|\$)/([^/]+)(/.*)?", slashed, re.IGNORECASE | re.DOTALL)
         if share:

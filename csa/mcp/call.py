@@ -1,0 +1,48 @@
+"""One tool call that is under way."""
+
+import os
+import threading
+from functools import cached_property
+from typing import Any
+
+from csa.errors import Refusal
+from csa.mcp.connection import Connection
+from csa.mcp.lead import Lead
+from csa.store.layout import Location
+from csa.tasks.paths import find_location, linux_path
+from csa.tasks.recovery import roll_back_apply
+
+
+class ToolCall:
+    """`can_ask` says whether the client can put a form before the person."""
+
+    def __init__(self, connection: Connection, arguments: dict[str, Any], lead: Lead, *, can_ask: bool) -> None:
+        self.connection = connection
+        # A null is an argument that was left out.
+        self.arguments = {name: value for name, value in arguments.items() if value is not None}
+        self.lead = lead
+        self.can_ask = can_ask
+        # Set when the call should wait no longer: it was cancelled, or the server is ending.
+        self.stopped = threading.Event()
+        # Whether the client has said that it wants no answer.
+        self.is_cancelled = False
+        # What csa did before the tool's own work began.
+        self.warnings: list[str] = []
+
+    @cached_property
+    def location(self) -> Location:
+        """Where `cwd` is. It is the session's folder if it is left out, and relative to that."""
+        cwd = linux_path(self.arguments.get("cwd", ""))
+        if not os.path.isabs(cwd):
+            cwd = os.path.join(linux_path(self.lead.cwd), cwd.replace("\\", "/"))
+        location = find_location(cwd, allow_windows_fs=self.arguments.get("allow_windows_fs", False))
+        self.warnings += roll_back_apply(location.root)
+        return location
+
+    def is_in_own_repository(self) -> bool:
+        """Whether the call is about the repository that the lead's session is in."""
+        try:
+            own = find_location(self.lead.cwd, allow_windows_fs=True)
+        except Refusal:
+            return False
+        return self.location.tree == own.tree

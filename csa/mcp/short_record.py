@@ -1,0 +1,119 @@
+"""A task's record, cut down to what the lead needs for its next step."""
+
+import json
+from typing import Any
+
+from csa.system.text import clip
+from csa.tasks.describe import describe_pending, describe_result
+from csa.tasks.reconcile import TaskState
+from csa.types.findings import findings_of, verdict_of
+
+MAX_RECORD_BYTES = 1500
+# Codex cuts the middle out of a tool's output at about 48,000 characters.
+MAX_ANSWER_BYTES = 30_000
+VERIFY_TAIL = 400
+# Shown only where they say something.
+_IF_SET = ("reason", "error", "hint", "warnings", "denials", "out_of_scope", "resets_at", "queued", "phase", "cost_usd")
+# Cut, these would mislead or be of no use.
+_NEVER_CUT = ("task", "status", "reason", "id", "full_output")
+
+Data = dict[str, Any]
+
+
+def short_record(state: TaskState, warnings: list[str]) -> Data:
+    """`warnings` are the call's own. The worker's answer comes last, and has a limit of its own."""
+    full = describe_result(state)
+    full["warnings"] = [*warnings, *full["warnings"]]
+    full["hint"] = _hint(state, full["hint"])
+    record = {"task": full["task"], "status": full["status"]}
+    for name in _IF_SET:
+        if full.get(name):
+            record[name] = full[name]
+    if pending := describe_pending(state):
+        record["pending"] = list(map(_short_request, pending))
+    if not state.active and (full["mode"] == "write" or full["changed"]):
+        record.update(_work(full))
+    answer = {}
+    if full["structured_output"] is not None:
+        answer["structured_output"] = full["structured_output"]
+    elif full["result"]:
+        answer["result"] = full["result"]
+    marks = {"truncated": True, "full_output": state.attempt_folder}
+    short_answer = fitted(answer, MAX_ANSWER_BYTES, marks)
+    if "truncated" in short_answer:
+        record.update(marks)
+    return {**fitted(record, MAX_RECORD_BYTES, marks), **short_answer}
+
+
+def _hint(state: TaskState, hint: str | None) -> str | None:
+    if describe_pending(state):
+        return "Put each pending request to the user, give the answer to `respond`, then call `wait`."
+    if state.active:
+        return "Call `wait` for its ending."
+    # This is that result.
+    if hint and hint.startswith("Read `csa result"):
+        return None
+    return hint
+
+
+def _short_request(request: Data) -> Data:
+    short = {"id": request["id"], "tool": request["tool"], "why": request["why"]}
+    if request["command"]:
+        short["command"] = request["command"]
+    else:
+        short["title"] = request["title"]
+    return short
+
+
+def _work(full: Data) -> Data:
+    """What csa saw of a task that writes."""
+    work = {name: full[name] for name in ("rounds", "applied", "changed", "changed_total")}
+    if verify := full["verify"]:
+        work["verify"] = {"ok": verify["ok"], "stale": verify["stale"]}
+        if not verify["ok"]:
+            work["verify"].update(exit_code=verify["exit_code"], output_tail=verify["output"][-VERIFY_TAIL:])
+    if verdict := verdict_of(full["review"]):
+        findings = []
+        for finding in findings_of(full["review"]):
+            findings.append({key: finding.get(key) for key in ("severity", "title")})
+        work["review"] = {"verdict": verdict, "findings": findings}
+    return work
+
+
+def fitted(data: Data, max_bytes: int, marks: Data) -> Data:
+    """The data, or if that is too large, a copy with `marks` whose longest texts and lists are cut."""
+    if _size(data) <= max_bytes:
+        return data
+    characters = max_bytes
+    while characters >= 20:
+        shorter = {**_cut(data, characters), **marks}
+        if _size(shorter) <= max_bytes:
+            return shorter
+        characters = characters * 4 // 5
+    # Only an object with a great many keys gets here.
+    return {**{key: data[key] for key in _NEVER_CUT if key in data}, **marks}
+
+
+def _cut(value: Any, characters: int) -> Any:
+    if isinstance(value, str):
+        return clip(value, characters)
+    if isinstance(value, list):
+        return [_cut(item, characters) for item in value[: max(1, characters // 20)]]
+    if not isinstance(value, dict):
+        return value
+    shorter = {}
+    for key, item in value.items():
+        if key in _NEVER_CUT and _size(item) < 400:
+            shorter[key] = item
+        elif key == "output_tail" and isinstance(item, str):
+            shorter[key] = item[-characters:]
+        elif key == "command" and isinstance(item, str) and len(item) > characters:
+            # Nobody should be asked to approve a command whose end they cannot see.
+            shorter.update(command=None, unseen="Too long to show. Read it whole with `csa permissions`.")
+        else:
+            shorter[key] = _cut(item, characters)
+    return shorter
+
+
+def _size(data: object) -> int:
+    return len(json.dumps(data))
