@@ -37,6 +37,7 @@ VERB_GROUPS = {
         "demo": "see the whole loop, with no account and no cost",
         "doctor": "check the set-up, and prove that the guards hold",
         "install": "install or update the Codex skill",
+        "mcp": "serve csa's tools to a lead agent, over MCP on stdio",
     },
 }
 VERBS = {name: summary for group in VERB_GROUPS.values() for name, summary in group.items()}
