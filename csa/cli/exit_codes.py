@@ -13,10 +13,11 @@ NOT_COMPLETE, NOT_APPROVED, STILL_RUNNING = 3, 4, 5
 
 
 def exit_code(states: Iterable[TaskState], arguments: Namespace) -> int:
-    """For several tasks, a failure outranks a task that is still running."""
+    """The code for these tasks together. A failure outranks a task that is still running."""
     if not arguments.check and arguments.fail_on is None:
         return 0
-    return min((code for state in states if (code := _code(state, arguments.fail_on))), default=0)
+    codes = [_code(state, arguments.fail_on) for state in states]
+    return min(filter(None, codes), default=0)
 
 
 def _code(state: TaskState, fail_on: str | None) -> int:
@@ -27,8 +28,14 @@ def _code(state: TaskState, fail_on: str | None) -> int:
         return NOT_COMPLETE
     verdict = verdict_of(answer.structured_output)
     if fail_on is None:
-        return 0 if verdict in (None, "approve") else NOT_APPROVED
-    severe = any(rank(finding.get("severity")) <= rank(fail_on) for finding in findings_of(answer.structured_output))
+        if verdict in (None, "approve"):
+            return 0
+        return NOT_APPROVED
     # A review in prose, or one that did not look, has no findings, and must not pass a gate for that.
-    is_blind = verdict == "inconclusive" or (verdict is None and state.readable().attempt.mode is Mode.REVIEW)
-    return NOT_APPROVED if severe or is_blind else 0
+    is_prose_review = verdict is None and state.readable().attempt.mode is Mode.REVIEW
+    if verdict == "inconclusive" or is_prose_review:
+        return NOT_APPROVED
+    for finding in (*findings_of(answer.structured_output), *findings_of(answer.review)):
+        if rank(finding.get("severity")) <= rank(fail_on):
+            return NOT_APPROVED
+    return 0

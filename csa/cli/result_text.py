@@ -1,165 +1,297 @@
-"""A task's result, for people, for a comment, and for a GitHub workflow."""
+"""A task's result, for people: in full for `result`, and as the short summary that `delegate` ends with.
+
+What csa saw comes before the worker's own account, which may claim otherwise.
+"""
 
 import json
-import os
-import re
-import textwrap
-from argparse import Namespace
 from typing import Any
 
-from csa.cli.output import show_json, show_text
-from csa.cli.style import by_meaning, dollars, duration, paint, terminal_columns
-from csa.store.records import ENDING, mark_reported
-from csa.system.text import count, harmless, one_line, some
-from csa.tasks.describe import describe_result
-from csa.tasks.reconcile import TaskState
-from csa.types.findings import findings_of, rank, verdict_of
+from csa.cli.status_text import doing
+from csa.cli.style import by_meaning, dollars, duration, paint, wrapped
+from csa.store.layout import VERIFY_LOG
+from csa.system.text import clip, count, harmless, one_line
+from csa.types.findings import findings_of, verdict_of
+from csa.types.record import Record
 
+# What `describe_result` returns.
 Result = dict[str, Any]
+# A path's added and removed lines.
+LineCounts = dict[str, tuple[int, int]]
+
+# A lead agent reads the summary, and pays for every byte. The worker's own answer comes on top.
+SUMMARY_BYTES = 1900
 REVIEW_LISTS = (("Checked", "verification"), ("Risks", "risks"))
+LABEL_WIDTH = 9
+MAX_DENIALS_SHOWN = 5
 
 
-def show_result(state: TaskState, arguments: Namespace, *, as_json: bool) -> None:
-    result = describe_result(state)
-    form, rest = getattr(arguments, "format", None), f"{state.attempt_folder}/result.json"
-    if as_json:
-        show_json(result, arguments.max_bytes, rest)
-    elif form == "github":
-        show_text(annotations(result, state.task.subdir if state.task else "."), arguments.max_bytes, rest)
-    else:
-        show_text(markdown(result) if form else plain(result), arguments.max_bytes, rest)
-    if state.final:
-        mark_reported(state.attempt_folder, ENDING)
+class Fact(Record):
+    """One labelled entry. `text` may have several lines, and has not been made printable."""
+
+    label: str
+    text: str
+    colour: str | None = None
 
 
-def _facts(result: Result) -> list[tuple[str, str]]:
-    """What csa saw, which leads the worker's own account."""
-    facts = [("error", result["error"]), *(("warning", warning) for warning in result["warnings"])]
-    if result["denials"]:
-        facts.append(("denied", count(result["denials"], "tool call")))
-        facts += [("", f"{denial['tool']}: {denial['hint']}") for denial in result["denial_details"][:5]]
-    if result["status"] != "running" and (result["mode"] == "write" or result["changed"]):
-        facts.append(("changed", some(result["changed"], result["changed_total"], limit=20) or "nothing"))
-    if verify := result["verify"]:
-        facts.append(("verify", f"{'passed' if verify['ok'] else 'failed'}: {verify['command']}"))
-    return [(label, text) for label, text in facts if text]
+class Room(Record):
+    """How long a text may be, and how many entries a list may have."""
+
+    characters: int
+    entries: int
 
 
-def _place(finding: dict[str, object]) -> str:
-    place = ":".join(str(finding[key]) for key in ("file", "line") if finding.get(key)) if finding.get("file") else ""
-    return f"{place} (not found)" if place and finding.get("located") is False else place
-
-
-def _items(output: Any, key: str) -> list[str]:
-    return [str(item) for item in output[key]] if isinstance(output.get(key), list) else []
-
-
-def _deliverable(result: Result) -> str:
-    output = result["structured_output"]
-    return result["result"] or "" if output is None else json.dumps(output, indent=2, ensure_ascii=False)
+ALL = Room(2000, 20)
+# Tried in turn, until the summary is short enough.
+_SUMMARY_ROOMS = (Room(500, 8), Room(300, 5), Room(150, 3), Room(80, 1), Room(30, 1))
 
 
 def plain(result: Result) -> str:
-    turns = [count(result["num_turns"], "turn")] if result["num_turns"] else []
-    cost = [] if result["cost_usd"] is None else [dollars(result["cost_usd"])]
-    figures = ", ".join(
-        [*filter(None, [one_line(result["reason"] or "")]), duration(result["elapsed_s"]), *turns, *cost]
-    )
-    lines = [f"{paint(result['task'], 'bold')}: {by_meaning(result['status'])} {paint(f'({figures})', 'dim')}"]
-    lines += [f"  {label:8} {one_line(text)}" for label, text in _facts(result)]
+    """The whole result."""
+    facts = facts_of(result, counts_of(result), ALL)
+    if result["verify"] and not result["verify"]["ok"]:
+        facts.append(Fact("log", f"{result['attempt_dir']}/{VERIFY_LOG}"))
+    blocks = [_head(result, facts + outcome_facts(result)), _answer(result)]
+    if verdict_of(result["review"]):
+        blocks.append(_review(result["review"], "The reviewer's verdict"))
+    return _joined([*blocks, _next(result["hint"])])
+
+
+def summary(result: Result) -> str:
+    """The result in under `SUMMARY_BYTES`, beside the worker's own answer."""
+    counts = counts_of(result)
+    whole = facts_of(result, counts, ALL)
+    _add_findings(whole, result["review"], ALL)
+    more = f"`csa result --task {result['task']}` shows the rest."
+    for room in _SUMMARY_ROOMS:
+        facts = facts_of(result, counts, room)
+        _add_findings(facts, result["review"], room)
+        hint = result["hint"]
+        if facts != whole:
+            hint = f"{hint or ''} {more}".strip()
+        if len(_joined([_head(result, facts), _next(hint)]).encode()) <= SUMMARY_BYTES:
+            break
+    else:
+        # A hint holds commands, so it is shown whole or not at all.
+        hint = more
+    return _joined([_head(result, facts + outcome_facts(result)), _answer(result), _next(hint)])
+
+
+def counts_of(result: Result) -> LineCounts:
+    if not result["changed"]:
+        return {}
+    from csa.tasks.line_counts import line_counts
+
+    return line_counts(result["attempt_dir"])
+
+
+def facts_of(result: Result, counts: LineCounts, room: Room) -> list[Fact]:
+    """What csa itself saw."""
+    facts = []
+    if result["error"] and not _is_told_elsewhere(result):
+        lines = filter(str.strip, clip(result["error"], room.characters).split("\n"))
+        facts.append(Fact("error", "\n".join(lines), "red"))
+    for warning in _first(result["warnings"], room):
+        facts.append(Fact("warning", one_line(warning), "yellow"))
+    if result["denials"]:
+        denials = result["denial_details"][: min(room.entries, MAX_DENIALS_SHOWN)]
+        reasons = [one_line(clip(f"{denial['tool']}: {denial['hint']}", room.characters)) for denial in denials]
+        facts.append(Fact("denied", "\n".join([count(result["denials"], "tool call"), *reasons]), "yellow"))
+    if result["status"] == "running":
+        return [*facts, Fact(result["phase"], one_line(doing(result)), "cyan")]
+    if result["mode"] == "write" or result["changed"]:
+        facts.append(Fact("changed", _changes(result, counts, room)))
+    facts += _verify_facts(result, room)
+    if verdict_of(result["review"]):
+        facts.append(_review_fact(result))
+    if result["applied"]:
+        facts.append(Fact("applied", "yes", "green"))
+    elif result["branch"] and result["has_changes"]:
+        facts.append(Fact("applied", "no, the work is in its worktree", "yellow"))
+    return facts
+
+
+def outcome_facts(result: Result) -> list[Fact]:
+    """What a delegated worker says that it did and left."""
     output = result["structured_output"]
-    body = _plain_review(output) if verdict_of(output) else harmless(_deliverable(result)).strip()
-    # A complete task's hint says to read this very result, unless it has more to say.
-    is_news = result["hint"] and not result["hint"].startswith("Read `csa result")
-    return "\n\n".join(filter(None, ("\n".join(lines), body, f"Next: {one_line(result['hint'])}" if is_news else "")))
+    if not is_outcome(output):
+        return []
+    facts = [Fact("worker", f"{output['outcome']}: {output['summary']}".strip())]
+    if left := items_of(output, "left"):
+        facts.append(Fact("left", "\n".join(f"- {item}" for item in left)))
+    return facts
 
 
-def _plain_review(output: Any) -> str:
-    findings = findings_of(output)
-    blocks = [f"Verdict: {by_meaning(one_line(str(output['verdict'])))}, {count(len(findings), 'finding')}"]
-    for finding in findings:
-        severity = by_meaning(f"{one_line(str(finding.get('severity'))):8}")
-        title = "  ".join(filter(None, (paint(one_line(_place(finding)), "bold"), one_line(str(finding.get("title"))))))
-        fix = finding.get("recommendation") and f"Fix: {finding['recommendation']}"
-        details = (_indented(str(text), " " * 9) for text in (finding.get("evidence"), fix) if text)
-        blocks.append("\n".join([f"{severity} {title}", *details]))
-    for heading, key in REVIEW_LISTS:
-        if items := _items(output, key):
-            blocks.append("\n".join([f"{heading}:", *(f"  - {_indented(item, ' ' * 4).lstrip()}" for item in items)]))
-    return "\n\n".join(blocks)
+def is_outcome(output: object) -> bool:
+    return isinstance(output, dict) and output.keys() == {"outcome", "summary", "left"}
 
 
-def _indented(text: str, indent: str) -> str:
-    width = min(terminal_columns(1) or 100, 100)
-    lines = harmless(text).splitlines()
-    wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False)
-    return "\n".join(map(wrapper.fill, lines))
-
-
-def markdown(result: Result) -> str:
+def deliverable(result: Result) -> str:
+    """The worker's answer as text, unless it is an outcome, which has its place among the facts."""
     output = result["structured_output"]
-    verdict = verdict_of(output)
-    blocks = [f"## csa {result['task']}: {result['status']}" + (f", {_inert(verdict)}" if verdict else "")]
-    blocks.append("\n".join(f"- **{label}**: {_inert(text)}" for label, text in _facts(result) if label))
-    if verdict is None:
-        return "\n\n".join(filter(None, (*blocks, _fenced(_deliverable(result)))))
-    for finding in findings_of(output):
-        blocks += [f"### {_inert(finding.get('severity'))}: {_inert(finding.get('title'))}", _code(_place(finding))]
-        blocks.append(_inert(finding.get("evidence") or ""))
-        blocks.append(f"**Fix:** {_inert(finding['recommendation'])}" if finding.get("recommendation") else "")
-    if not findings_of(output):
-        blocks.append("No findings.")
-    for heading, key in REVIEW_LISTS:
-        if items := _items(output, key):
-            blocks += [f"### {heading}", "\n".join(f"- {_inert(item)}" for item in items)]
-    return "\n\n".join(filter(None, blocks))
+    if output is None:
+        return str(result["result"] or "")
+    if is_outcome(output):
+        return ""
+    return json.dumps(output, indent=2, ensure_ascii=False)
 
 
-def _inert(text: object) -> str:
-    """Worker text that makes no link, image, tag, heading, mention or workflow command."""
-    flat = one_line(" ".join(str(text).split()))
-    escaped = re.sub(r"[\\`*_\[\]#|~!$]|^[-+=:]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.", r"\\\g<0>", flat)
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "@&#8203;")
+def place_of(finding: dict[str, object]) -> str:
+    """A finding's `file:line`, if it has one."""
+    if not finding.get("file"):
+        return ""
+    place = str(finding["file"])
+    if finding.get("line"):
+        place += f":{finding['line']}"
+    if finding.get("located") is False:
+        place += " (not found)"
+    return place
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def items_of(output: Any, key: str) -> list[str]:
+    """A list in a worker's structured output, which under a schema of the caller's may be anything."""
+    if not isinstance(output.get(key), list):
+        return []
+    return [str(item) for item in output[key]]
 
 
-def _code(text: str) -> str:
-    padding = " " if "`" in text else ""
-    return text and f"{_ticks(text, 1)}{padding}{one_line(text)}{padding}{_ticks(text, 1)}"
+def earlier_findings(review: Any) -> list[tuple[str, str]]:
+    """What `review --again` says of each earlier finding, and its title. Those that still stand come first."""
+    listed = review.get("earlier_findings")
+    if not isinstance(listed, list):
+        return []
+    standing, fixed = [], []
+    for item in listed:
+        if isinstance(item, dict) and item.get("stands") is False:
+            fixed.append(("fixed", str(item.get("title"))))
+        elif isinstance(item, dict):
+            standing.append(("still stands", str(item.get("title"))))
+    return standing + fixed
 
 
-def _fenced(text: str) -> str:
-    # In a workflow's log, a line that starts with `::` is a command, fenced or not.
-    body = re.sub(r"^([^\S\n]*):(?=:)", "\\1:\u200b", harmless(text), flags=re.MULTILINE).replace("##[", "##\u200b[")
-    return text and f"{_ticks(text, 3)}\n{body}\n{_ticks(text, 3)}"
+def _is_told_elsewhere(result: Result) -> bool:
+    """Whether the error only repeats the worker's outcome or the reviewer's findings."""
+    if result["reason"] == "not_done":
+        return is_outcome(result["structured_output"])
+    return result["reason"] == "review_rejected" and bool(findings_of(result["review"]))
 
 
-def annotations(result: Result, subdir: str) -> str:
-    output, name = result["structured_output"], f"csa {result['task']}"
-    lines = []
-    for finding in findings_of(output):
-        level = ("error", "error", "warning", "notice", "notice")[rank(finding.get("severity"))]
-        where: dict[str, object] = {}
-        body = [finding.get("evidence"), finding.get("recommendation")]
-        if finding.get("file") and finding.get("located") is not False:
-            where = {"file": os.path.normpath(os.path.join(subdir, str(finding["file"]))), "line": finding.get("line")}
-        else:
-            body.insert(0, _place(finding))
-        title = f"{finding.get('severity')}: {finding.get('title')}"
-        lines.append(_command(level, {**where, "title": title}, "\n".join(str(part) for part in body if part) or title))
+def _first(texts: list[str], room: Room, total: int | None = None) -> list[str]:
+    """As many texts as there is room for, and then a count of the rest."""
+    shown = [clip(text, room.characters) for text in texts[: room.entries]]
+    if rest := (total or len(texts)) - len(shown):
+        shown.append(f"and {rest} more")
+    return shown
+
+
+def _changes(result: Result, counts: LineCounts, room: Room) -> str:
+    when = ""
+    if result["attempt"] > 1:
+        when = f" in attempt {result['attempt']}"
+    if not result["changed"]:
+        return f"nothing{when}"
+    total = count(result["changed_total"], "file") + when
+    if counts:
+        total += f", +{sum(added for added, _ in counts.values())} -{sum(removed for _, removed in counts.values())}"
+    rows = []
+    for path in result["changed"]:
+        row = one_line(path)
+        if path in counts and result["changed_total"] > 1:
+            row += "  +{} -{}".format(*counts[path])
+        rows.append(row)
+    return "\n".join([total, *_first(rows, room, result["changed_total"])])
+
+
+def _verify_facts(result: Result, room: Room) -> list[Fact]:
+    verify = result["verify"]
+    if verify is None:
+        if result["delegated"] and result["has_changes"]:
+            return [Fact("verify", "not run", "yellow")]
+        return []
+    command = one_line(clip(verify["command"], room.characters))
+    if verify["ok"]:
+        return [Fact("verify", f"passed: {command}", "green")]
+    return [Fact("verify", f"failed: {command}", "red")]
+
+
+def _review_fact(result: Result) -> Fact:
+    review = result["review"]
+    text = f"{result['reviewer']}: {verdict_of(review)}, {count(len(findings_of(review)), 'finding')}"
     if result["status"] == "complete":
-        summary = f"{verdict_of(output)}, {count(len(lines), 'finding')}" if verdict_of(output) else "complete"
-        return "\n".join([*lines, _command("notice", {"title": name}, summary)])
-    problem = ": ".join(filter(None, (result["status"], result["error"])))
-    return "\n".join([*lines, _command("error", {"title": name}, problem)])
+        return Fact("review", text, "green")
+    if result["reason"] in ("verify_failed", "not_done", "no_changes"):
+        text += ", in an earlier round"
+    return Fact("review", text, "red")
 
 
-def _command(level: str, properties: dict[str, object], message: str) -> str:
-    def escaped(text: object) -> str:
-        return harmless(str(text)).replace("%", "%25").replace("\n", "%0A")
+def _add_findings(facts: list[Fact], review: object, room: Room) -> None:
+    """Puts a line for each of the reviewer's findings under its verdict."""
+    lines = []
+    for finding in findings_of(review):
+        parts = (finding.get("severity"), place_of(finding), finding.get("title"))
+        lines.append(one_line("  ".join(str(part) for part in parts if part)))
+    for fact in facts:
+        if fact.label == "review":
+            fact.text = "\n".join([fact.text, *_first(lines, room)])
 
-    pairs = (f"{k}={escaped(v).replace(':', '%3A').replace(',', '%2C')}" for k, v in properties.items() if v)
-    return f"::{level} {','.join(pairs)}::{escaped(message)}"
+
+def _head(result: Result, facts: list[Fact]) -> str:
+    """The line with the status, and the facts under it."""
+    figures = []
+    if result["reason"]:
+        figures.append(result["reason"])
+    if (result["rounds"] or 0) > 1:
+        figures.append(count(result["rounds"], "round"))
+    figures.append(duration(result["elapsed_s"]))
+    if result["num_turns"]:
+        figures.append(count(result["num_turns"], "turn"))
+    if result["cost_usd"] is not None:
+        figures.append(dollars(result["cost_usd"]))
+    name, status = one_line(result["task"]), result["status"]
+    details = one_line(f"({', '.join(figures)})")
+    gap = " "
+    if "\n" in wrapped(f"{name}: {status} {details}"):
+        gap = "\n  "
+    lines = [f"{paint(name, 'bold')}: {by_meaning(status)}{gap}{paint(wrapped(details, 2), 'dim')}"]
+    for fact in facts:
+        label = paint(fact.label.ljust(LABEL_WIDTH), fact.colour)
+        lines.append(f"  {label}{wrapped(harmless(fact.text), 2 + LABEL_WIDTH)}")
+    return "\n".join(lines)
+
+
+def _answer(result: Result) -> str:
+    if verdict_of(result["structured_output"]):
+        return _review(result["structured_output"], "Verdict")
+    return harmless(deliverable(result)).strip()
+
+
+def _review(review: Any, heading: str) -> str:
+    findings = findings_of(review)
+    blocks = [f"{heading}: {by_meaning(one_line(str(review['verdict'])))}, {count(len(findings), 'finding')}"]
+    if earlier := earlier_findings(review):
+        lines = [f"  {by_meaning(state.ljust(14))}{wrapped(one_line(title), 16)}" for state, title in earlier]
+        blocks.append("\n".join(["Earlier findings:", *lines]))
+    blocks += map(_finding, findings)
+    for title, key in REVIEW_LISTS:
+        if items := items_of(review, key):
+            blocks.append("\n".join([f"{title}:", *(f"  - {wrapped(harmless(item), 4)}" for item in items)]))
+    return _joined(blocks)
+
+
+def _finding(finding: dict[str, object]) -> str:
+    severity = by_meaning(one_line(str(finding.get("severity"))).ljust(LABEL_WIDTH - 1))
+    title = one_line(f"{place_of(finding)}  {finding.get('title')}".strip())
+    lines = [f"{severity} {paint(wrapped(title, LABEL_WIDTH), 'bold')}"]
+    for lead, key in (("", "evidence"), ("Fix: ", "recommendation")):
+        if finding.get(key):
+            lines.append(" " * LABEL_WIDTH + wrapped(harmless(f"{lead}{finding[key]}"), LABEL_WIDTH))
+    return "\n".join(lines)
+
+
+def _next(hint: str | None) -> str:
+    if not hint:
+        return ""
+    return wrapped(f"Next: {one_line(hint)}")
+
+
+def _joined(blocks: list[str]) -> str:
+    return "\n\n".join(filter(None, blocks))

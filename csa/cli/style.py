@@ -16,9 +16,9 @@ MIN_LAST_COLUMN = 18
 GAP = "  "
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 _WORDS_BY_COLOUR = {
-    "green": ("complete", "approve", "allow", "passed", "fixed"),
+    "green": ("complete", "approve", "allow", "fixed"),
     "red": ("failed", "scope-violation", "unknown", "request-changes", "critical", "high", "deny", "error"),
-    "yellow": ("timeout", "cancelled", "interrupted", "inconclusive", "medium", "pending", "retry", "warning"),
+    "yellow": ("timeout", "cancelled", "interrupted", "inconclusive", "medium", "pending", "retry", "still stands"),
     "cyan": ("running", "low", "tool"),
 }
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}

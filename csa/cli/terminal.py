@@ -1,15 +1,18 @@
-"""A foreground run's progress line and permission prompts. Without a terminal it does nothing."""
+"""A foreground run's progress line and permission prompts, for a stderr that is a terminal."""
 
 import os
 import select
 import sys
 import termios
 from contextlib import suppress
+from typing import Any
 
-from csa.cli.status_text import doing, request_text
-from csa.cli.style import cut_to, duration, terminal_columns
+from csa.cli.request_text import request_text
+from csa.cli.status_text import doing
+from csa.cli.style import cut_to, dollars, duration, terminal_columns
 from csa.errors import Refusal
-from csa.system.text import harmless, one_line
+from csa.system.files import write_all
+from csa.system.text import one_line
 from csa.tasks.control import respond
 from csa.tasks.describe import describe, describe_pending
 from csa.tasks.reconcile import TaskState
@@ -17,36 +20,40 @@ from csa.types.permission import PermissionResponse
 
 QUESTION = "Allow? [y]es, [a]lways in this task, [n]o (and why, if you like): "
 CLEAR_LINE = "\r\x1b[K"
-PREVIEW_LINES = 12
+# Below this, the progress line leaves out what it can.
+NARROW = 60
 
 
 class Terminal:
     def __init__(self) -> None:
         self._keyboard: int | None = None
-        self._shown = sys.stderr.isatty()
-        self._draws = self._shown and os.environ.get("TERM") != "dumb"
+        self._can_redraw = os.environ.get("TERM") != "dumb"
+        # The id of the request whose question is on the screen.
         self._asking: str | None = None
+        self._has_named_task = False
+        self._last_stage = ""
 
     def __enter__(self) -> "Terminal":
-        if self._shown:
-            # Not stdin, which may have carried the prompt.
-            with suppress(OSError):
-                self._keyboard = os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        # Not stdin, which may have carried the prompt.
+        with suppress(OSError):
+            self._keyboard = os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._draws:
-            self._say(CLEAR_LINE)
+        self._clear_line()
         if self._keyboard is not None:
             os.close(self._keyboard)
 
     def listening_on(self) -> int | None:
-        return self._keyboard if self._asking is not None else None
+        """The keyboard's descriptor, while a question awaits its answer."""
+        if self._asking is None:
+            return None
+        return self._keyboard
 
     def update(self, state: TaskState) -> None:
-        if not self._shown:
-            return
-        task = describe(state)
+        if state.active and not self._has_named_task:
+            self._say(f"{state.folder.id} (Ctrl-C stops)\n")
+            self._has_named_task = True
         pending = {request["id"]: request for request in describe_pending(state)}
         if self._asking is not None and self._asking not in pending:
             self._say("\nIt was settled elsewhere.\n")
@@ -54,25 +61,47 @@ class Terminal:
         if self._asking is not None:
             self._listen(state, self._asking)
         elif pending and self._has_keyboard():
-            self._ask(next(iter(pending.values())))
-        elif self._draws and state.active:
-            line = one_line(f"{task['task']}  {duration(task['elapsed_s'])}  {doing(task)}")
-            self._say(CLEAR_LINE + cut_to(line, (terminal_columns(2) or 80) - 1))
+            self._ask(state, next(iter(pending.values())))
+        elif state.active and state.task is not None:
+            self._show_progress(describe(state), state.task.attempt.rounds)
+
+    def _show_progress(self, task: dict[str, Any], most_rounds: int) -> None:
+        columns = terminal_columns(2) or 80
+        stage = str(task["phase"])
+        if most_rounds > 1 and task["rounds"]:
+            stage = f"{task['rounds']}/{most_rounds} {stage}"
+            if columns >= NARROW:
+                stage = f"round {stage}"
+        parts = [stage, duration(task["elapsed_s"])]
+        if task["cost_usd"] is not None:
+            parts.append(dollars(task["cost_usd"]))
+        gap = "  " if columns >= NARROW else " "
+        line = cut_to(one_line(gap.join([*parts, doing(task)])), columns - 1)
+        if self._can_redraw:
+            self._say(CLEAR_LINE + line)
+        elif stage != self._last_stage:
+            self._say(f"{line}\n")
+        self._last_stage = stage
 
     def _has_keyboard(self) -> bool:
         """A job in the background would be stopped for reading."""
+        if self._keyboard is None:
+            return False
         try:
-            return self._keyboard is not None and os.tcgetpgrp(self._keyboard) == os.getpgrp()
+            return os.tcgetpgrp(self._keyboard) == os.getpgrp()
         except OSError:
-            return self._keyboard is not None
+            # It is not the controlling terminal, so job control does not apply.
+            return True
 
-    def _ask(self, request: dict[str, object]) -> None:
+    def _ask(self, state: TaskState, request: dict[str, Any]) -> None:
         assert self._keyboard is not None
+        text = request_text(state, request)
         # What was typed before the question was shown is no answer to it.
         with suppress(termios.error):
             termios.tcflush(self._keyboard, termios.TCIFLUSH)
-        self._asking = str(request["id"])
-        self._say(f"{CLEAR_LINE if self._draws else ''}{request_text(request)}\n{_preview(request)}{QUESTION}")
+        self._asking = request["id"]
+        self._clear_line()
+        self._say(f"{text}\n{QUESTION}")
 
     def _listen(self, state: TaskState, request_id: str) -> None:
         if self._keyboard is None or not select.select([self._keyboard], [], [], 0)[0]:
@@ -83,7 +112,8 @@ class Terminal:
             return
         except OSError:
             typed = ""
-        response = _parse(typed or "no")
+        # The end of the input, as from Ctrl-D, is a no.
+        response = _parse_answer(typed or "no")
         if response is None:
             self._say(QUESTION)
             return
@@ -93,27 +123,22 @@ class Terminal:
         except Refusal as refusal:
             self._say(f"{one_line(refusal.message)}\n")
 
+    def _clear_line(self) -> None:
+        if self._can_redraw:
+            self._say(CLEAR_LINE)
+
     def _say(self, text: str) -> None:
         with suppress(OSError):
-            os.write(sys.stderr.fileno(), text.encode())
+            write_all(sys.stderr.fileno(), text.encode())
 
 
-def _parse(typed: str) -> PermissionResponse | None:
+def _parse_answer(typed: str) -> PermissionResponse | None:
     word, _, why = typed.strip().partition(" ")
-    if word.lower() in ("n", "no"):
+    word = word.lower()
+    if word in ("n", "no"):
         return PermissionResponse("deny", message=why.strip() or None)
-    scope = {"y": "once", "yes": "once", "a": "session", "always": "session"}.get(typed.strip().lower())
-    return PermissionResponse("allow", scope) if scope else None
-
-
-def _preview(request: dict[str, object]) -> str:
-    """The input of a call that is not a command, such as the text that an edit would write."""
-    raw = request["raw"]
-    if request["command"] or not isinstance(raw, dict):
-        return ""
-    blocks = []
-    for key, value in raw.items():
-        lines = harmless(str(value)).split("\n")
-        shown = [*lines[:PREVIEW_LINES], *(["..."] if len(lines) > PREVIEW_LINES else [])]
-        blocks.append(f"  {one_line(key)}: " + "\n    | ".join(shown) + "\n")
-    return "".join(blocks)
+    if word in ("y", "yes") and not why:
+        return PermissionResponse("allow")
+    if word in ("a", "always") and not why:
+        return PermissionResponse("allow", "session")
+    return None

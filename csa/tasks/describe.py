@@ -3,6 +3,7 @@
 import os
 import time
 
+from csa.store.layout import STREAM
 from csa.store.records import ChangesFile, load_answer, load_changes, load_leftovers
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 PATHS_IN_RESULT = 200
 DENIALS_IN_RESULT = 25
+IGNORED_IN_RESULT = 20
+MAX_FOREIGN = 10
 STALE_WARNING = "The worktree has changed since --verify passed, so the pass says nothing of it as it is now."
 _FROM_ATTEMPT = (
     *("exit_code", "is_error", "num_turns", "model_resolved", "denials", "out_of_scope"),
@@ -27,21 +30,25 @@ _FROM_ATTEMPT = (
 
 
 def timestamp(moment: float | None) -> str | None:
-    return None if moment is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+    if moment is None:
+        return None
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
 def describe(state: TaskState) -> "Description":
+    """The task's record, as `status` and `list` print it."""
     task, folder = state.task, state.folder
     if task is None:
         return _describe_damaged(state)
     attempt = task.attempt
-    ending = (None, None, None) if state.active else (attempt.reason, attempt.error, attempt.hint)
-    description = {
+    description: Description = {
         "task": folder.id,
         "provider": folder.provider,
         "mode": attempt.mode,
         "status": attempt.status,
-        **dict(zip(("reason", "error", "hint"), ending, strict=True)),
+        "reason": attempt.reason,
+        "error": attempt.error,
+        "hint": attempt.hint,
         "attempt": attempt.number,
         "session_id": task.session_id,
         "started_at": timestamp(attempt.started_at),
@@ -53,6 +60,7 @@ def describe(state: TaskState) -> "Description":
         "title": task.title,
         "rounds": attempt.round or int(attempt.prompted),
         "queued": state.active and attempt.phase is Phase.QUEUED,
+        "has_changes": any(earlier.changed_total for earlier in task.attempts),
         "applied": task.applied,
         "usage": attempt.usage,
         "paid_by": attempt.paid_by,
@@ -62,7 +70,9 @@ def describe(state: TaskState) -> "Description":
         "run_dir": folder.path,
         "attempt_dir": state.attempt_folder,
     }
-    return {**description, **_describe_running(state, task)} if state.active else description
+    if state.active:
+        description.update(_describe_running(state, task), reason=None, error=None, hint=None)
+    return description
 
 
 def total_cost(task: Task) -> float | None:
@@ -74,10 +84,15 @@ def total_cost(task: Task) -> float | None:
 
 
 def describe_result(state: TaskState) -> "Description":
-    """What was denied and what changed come before the worker's own words, which may claim otherwise."""
-    has_files = state.task is not None and not state.active
-    answer = (load_answer(state.attempt_folder) if has_files else None) or Answer()
-    changes = (load_changes(state.attempt_folder) if has_files else None) or ChangesFile()
+    """The record, and what the latest attempt delivered.
+
+    What was denied and what changed come before the worker's own words, which may claim otherwise.
+    """
+    task = state.task
+    answer, changes = Answer(), ChangesFile()
+    if task is not None and not state.active:
+        answer = load_answer(state.attempt_folder) or answer
+        changes = load_changes(state.attempt_folder) or changes
     description = describe(state)
     verify = None
     if answer.verify is not None:
@@ -92,9 +107,11 @@ def describe_result(state: TaskState) -> "Description":
         "denial_details": [{"tool": denial.tool, "input": denial.input, "hint": denial.hint} for denial in denials],
         "changed": changes.changed[:PATHS_IN_RESULT],
         "changed_total": len(changes.changed),
-        "ignored_changes": changes.ignored_changes[:20],
+        "ignored_changes": changes.ignored_changes[:IGNORED_IN_RESULT],
         "ignored_changes_total": len(changes.ignored_changes),
+        "delegated": task is not None and task.delegated,
         "verify": verify,
+        "reviewer": task and task.attempt.reviewer,
         "review": answer.review,
         "structured_output": answer.structured_output,
         "result": answer.result,
@@ -128,27 +145,42 @@ def is_stale(state: TaskState, work: "Work | None" = None) -> bool | None:
 
 
 def describe_pending(state: TaskState) -> "list[Description]":
-    waiting = state.task.attempt.pending if state.task and state.active else []
+    if state.task is None or not state.active:
+        return []
+    waiting = state.task.attempt.pending
     return [{"task": state.folder.id, **pending.request.to_json(), "why": pending.why} for pending in waiting]
 
 
+def describe_foreign(states: list[TaskState]) -> "Description":
+    """The fields that name other programs' run folders, if there are any."""
+    if not states:
+        return {}
+    named = [{"task": state.folder.id, "error": state.error} for state in states[:MAX_FOREIGN]]
+    return {"foreign": named, "foreign_total": len(states)}
+
+
 def _age(since: float, until: float | None = None) -> float:
-    return round(max(0.0, (time.time() if until is None else until) - since), 1)
+    if until is None:
+        until = time.time()
+    return round(max(0.0, until - since), 1)
 
 
 def _describe_running(state: TaskState, task: Task) -> "Description":
     attempt = task.attempt
     worker, activity = attempt.worker, attempt.activity
     try:
-        heard_at = os.stat(f"{state.attempt_folder}/stream.jsonl").st_mtime
+        heard_at = os.stat(f"{state.attempt_folder}/{STREAM}").st_mtime
     except OSError:
         heard_at = attempt.started_at
+    is_worker_alive: bool | None = is_alive(worker)
+    if not is_worker_alive and not can_see(worker):
+        is_worker_alive = None
     return {
         "phase": attempt.phase,
         "pid": worker and worker.pid,
         "pgid": worker and worker.pid,
         "launcher_pid": attempt.launcher and attempt.launcher.pid,
-        "worker_alive": is_alive(worker) or (False if can_see(worker) else None),
+        "worker_alive": is_worker_alive,
         "idle_s": _age(heard_at),
         "activity": activity and {"kind": activity.kind, "detail": activity.detail, "age_s": _age(activity.since)},
         "pending": clip_all(describe_pending(state), 200),
@@ -156,6 +188,7 @@ def _describe_running(state: TaskState, task: Task) -> "Description":
 
 
 def _describe_damaged(state: TaskState) -> "Description":
+    """The usual fields, empty, for a task whose record cannot be read."""
     blank = describe(TaskState(state.folder, Task(0, "", "", [Attempt()]), active=False))
     return {
         **{key: [] if isinstance(value, list) else None for key, value in blank.items()},

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from csa.cli import main
-from csa.cli.result_text import _fenced
+from csa.cli.github_text import _fenced
 from csa.system.files import rename
 from tests.support.repos import write
 from tests.support.world import WRITE_SRC

@@ -2,12 +2,13 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from csa.cli import flags
-from csa.cli.invocation import answerable
+from csa.cli.next_commands import answerable
 from csa.cli.output import show_json, show_text
-from csa.cli.status_text import pending_text
+from csa.cli.request_text import pending_text
 from csa.cli.style import table
 from csa.errors import Refusal
 from csa.permissions.modes import MODE_NAMES, parse_mode
+from csa.store.layout import PERMISSIONS_LOG
 from csa.store.logs import Tail
 from csa.system.text import clip_all
 from csa.tasks.control import set_mode
@@ -29,20 +30,33 @@ def run(arguments: Namespace) -> int:
         set_mode(flags.task_of(arguments), parse_mode(arguments.set_mode))
     state = flags.task_of(arguments)
     mode = state.readable().attempt.permission_mode
-    pending, resolved = answerable([state]), _resolved(state)
-    rest = f"{state.attempt_folder}/permissions.jsonl"
+    resolved = _resolved(state)
+    full_output = f"{state.attempt_folder}/{PERMISSIONS_LOG}"
     if arguments.json:
+        pending = answerable([state])
         report = {"task": state.folder.id, "permission_mode": mode, "pending": pending, "resolved": resolved}
-        show_json(dict(report), arguments.max_bytes, rest)
-        return 0
-    rows = [[e["request"]["id"], e["behavior"], e["policy"], e["by"], e["request"]["title"]] for e in resolved]
-    settled = table(["ID", "DECISION", "POLICY", "BY", "CALL"], rows) if rows else "No calls are settled."
-    show_text("\n".join([f"{state.folder.id}: {mode}", settled, *pending_text(pending)]), arguments.max_bytes, rest)
+        show_json(dict(report), arguments.max_bytes, full_output)
+    else:
+        lines = [f"{state.folder.id}: {mode}", _table(resolved), *pending_text([state], whole=True)]
+        show_text("\n".join(lines), arguments.max_bytes, full_output)
     return 0
 
 
 def _resolved(state: TaskState) -> list[Any]:
-    logs = (Tail(f"{state.folder.attempt(attempt.number)}/permissions.jsonl") for attempt in state.readable().attempts)
-    return [
-        clip_all(entry, 2000) for log in logs for entry in log.entries() if entry.get("event") == "permission.resolved"
-    ]
+    """The decisions of all attempts, oldest first."""
+    resolved = []
+    for attempt in state.readable().attempts:
+        for entry in Tail(f"{state.folder.attempt(attempt.number)}/{PERMISSIONS_LOG}").entries():
+            if entry.get("event") == "permission.resolved":
+                resolved.append(clip_all(entry, 2000))
+    return resolved
+
+
+def _table(resolved: list[Any]) -> str:
+    if not resolved:
+        return "No calls are settled."
+    rows = []
+    for entry in resolved:
+        request = entry["request"]
+        rows.append([request["id"], entry["behavior"], entry["policy"], entry["by"], request["title"]])
+    return table(["ID", "DECISION", "POLICY", "BY", "CALL"], rows)

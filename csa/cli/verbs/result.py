@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.exit_codes import exit_code
-from csa.cli.result_text import show_result
+from csa.cli.show_result import show_result
 
 EXAMPLES = ("csa result", "csa result --task audit --json --max-bytes 30000", "csa result --format markdown --check")
 

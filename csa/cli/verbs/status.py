@@ -2,10 +2,10 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.exit_codes import exit_code
-from csa.cli.invocation import answerable, foreign_json
+from csa.cli.next_commands import answerable
 from csa.cli.output import json_size, show_json, show_text
 from csa.store.layout import runs_folder
-from csa.tasks.describe import describe
+from csa.tasks.describe import describe, describe_foreign
 from csa.tasks.status import StatusReport
 
 EXAMPLES = ("csa status", "csa status --wait 540 --json", "csa status --wait 3600 --all --check")
@@ -34,20 +34,23 @@ def run(arguments: Namespace) -> int:
         "transitions": status.transitions(),
         "pending": answerable(status.active),
         "waited_s": round(status.waited, 2),
-        **foreign_json(status.foreign),
+        **describe_foreign(status.foreign),
     }
     if arguments.json:
         show_json(report, arguments.max_bytes, runs_folder(root))
     else:
+        from csa.cli.request_text import pending_text
         from csa.cli.status_text import status_text
 
-        show_text(status_text(report, detailed=arguments.task is not None), arguments.max_bytes, runs_folder(root))
+        lines = [status_text(report, detailed=arguments.task is not None), *pending_text(status.active)]
+        show_text("\n".join(lines), arguments.max_bytes, runs_folder(root))
     code = exit_code(status.in_question(everything=arguments.all), arguments)
     status.acknowledge(waited=arguments.wait is not None)
     return code
 
 
 def _tasks(status: StatusReport) -> list[dict[str, object]]:
+    """All active tasks, and as many others as there is room for, but at least one."""
     tasks = [describe(state) for state in status.active]
     room = FINISHED_TASKS_BYTES - json_size(tasks)
     for shown, state in enumerate(status.notable()):
