@@ -2,11 +2,11 @@
 
 import json
 import os
-import stat
 import sys
 
 from csa.sandbox import kernel, namespaces
-from csa.sandbox.overlay import mount_layer, show_at
+from csa.sandbox.mount_steps import bind, cover, mount_layer, show_at
+from csa.scope import RUNS_FOLDER
 from csa.types.record import Record
 
 READY = b"ready"
@@ -64,62 +64,43 @@ def _build(plan: Blueprint) -> None:
     if plan.tree != plan.source:
         _make_private_folder(plan.private)
         os.mkdir(bare_tree(plan.private))
-        _bind(plan.tree, bare_tree(plan.private))
+        bind(plan.tree, bare_tree(plan.private))
         _move_git_aside(plan)
         for layer in plan.layers:
             _borrow(layer)
     for home in filter(os.path.isdir, plan.homes):
-        own = [os.path.basename(plan.tree)] if os.path.dirname(plan.tree) == home else []
-        _cover(home, keep=own)
-    if plan.tree != plan.source:
-        show_at(plan.source, plan.tree)
-
-
-def _bind(source: str, target: str) -> None:
-    kernel.attach_mount(kernel.clone_mount(source), target)
-
-
-def _cover(folder: str, keep: list[str]) -> None:
-    """Puts a folder in memory in the place of this one, with only the entries in `keep`."""
-    original = os.open(folder, os.O_PATH)
-    kernel.mount_new("tmpfs", folder, f"mode={stat.S_IMODE(os.fstat(original).st_mode):o}")
-    for name in keep:
-        try:
-            copy = kernel.clone_mount(name, original)
-        except FileNotFoundError:
-            continue
-        if stat.S_ISDIR(os.fstat(copy).st_mode):
-            os.mkdir(f"{folder}/{name}")
+        if os.path.dirname(plan.tree) == home:
+            cover(home, keep=[os.path.basename(plan.tree)])
         else:
-            os.mknod(f"{folder}/{name}")
-        kernel.attach_mount(copy, f"{folder}/{name}")
-        os.close(copy)
+            cover(home, keep=[])
+    if plan.tree != plan.source:
+        show_at(plan.source, plan.tree, f"{plan.source}/{RUNS_FOLDER}")
 
 
 def _make_private_folder(path: str) -> None:
-    """It will hold the user's real git folder, so it is kept far from anything that a command might remove."""
+    """Makes a folder that only the view has. It will hold the real git folder, far from what a command might remove."""
     parent = os.path.dirname(path)
-    _cover(parent, keep=os.listdir(parent))
+    cover(parent, keep=os.listdir(parent))
     os.mkdir(path)
 
 
 def _guard_other_worktrees(plan: Blueprint) -> None:
-    """They are out of sight, so `git worktree prune` would take them for deleted."""
+    """Makes their registrations read-only. They are out of sight, so `git worktree prune` would take them for gone."""
     registrations = f"{plan.common_git}/worktrees"
     if not os.path.isdir(registrations):
         return
     own = kernel.clone_mount(plan.own_git)
-    _bind(registrations, registrations)
+    bind(registrations, registrations)
     kernel.restrict_mount(registrations, kernel.READ_ONLY)
     if os.path.dirname(plan.own_git) == registrations:
         kernel.attach_mount(own, plan.own_git)
 
 
 def _move_git_aside(plan: Blueprint) -> None:
-    """The git folder is about to be covered with the source tree, so the task's tree gets a new way to it."""
+    """Gives the task's tree a new way to the git folder, which is about to be covered with the source tree."""
     moved = f"{plan.private}/.git"
     os.mkdir(moved)
-    _bind(plan.common_git, moved)
+    bind(plan.common_git, moved)
     if os.path.isfile(f"{plan.tree}/.git"):
         pointer = f"{plan.tree}/.git"
         content = os.fsencode(f"gitdir: {moved}/worktrees/{os.path.basename(plan.own_git)}\n")
@@ -130,14 +111,14 @@ def _move_git_aside(plan: Blueprint) -> None:
             content = os.fsencode(f"{moved}/objects\n") + b"".join(alternates.readlines()[1:])
     with open(f"{plan.private}/pointer", "wb") as file:
         file.write(content)
-    _bind(f"{plan.private}/pointer", pointer)
+    bind(f"{plan.private}/pointer", pointer)
 
 
 def _borrow(layer: Layer) -> None:
-    """The layer covers the real folder too, so that no path in the view can change it."""
+    """Puts a layer on a borrowed folder. It covers the real one too, so that no path in the view can change that."""
     try:
         mount_layer(layer.real, [f"{layer.store}/links", layer.real], f"{layer.store}/upper", f"{layer.store}/work")
     except OSError as error:
         raise OSError(f"the kernel refuses a copy-on-write layer over {layer.real} ({error.strerror})") from None
     if layer.target is not None:
-        _bind(layer.real, layer.target)
+        bind(layer.real, layer.target)

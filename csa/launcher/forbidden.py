@@ -12,6 +12,7 @@ from csa.launcher.real_disk import RealDisk
 from csa.permissions.access import Access
 from csa.permissions.context import Context
 from csa.providers.base import Brief, Provider
+from csa.providers.installation import all_agents
 from csa.system.files import parents
 
 
@@ -34,7 +35,7 @@ def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:
         rules=[*options.rules, *options.config_rules],
         read_roots=(),
         tools={},
-        credentials=[os.path.realpath(path) for path in provider.credential_files()],
+        credentials=all_agents(os.path.realpath(os.path.expanduser("~"))).logins,
     )
     access = _access(with_forbidden_files(context, brief, provider))
     return lambda path: bool(access.objections_to_reading(f"{tree}/{path}"))

@@ -10,6 +10,7 @@ from csa.launcher.forbidden import with_forbidden_files
 from csa.launcher.real_disk import RealDisk
 from csa.permissions.policy import Context, Judgement, judge
 from csa.providers.base import Brief, Provider
+from csa.providers.installation import all_agents
 from csa.types.permission import PermissionRequest
 
 
@@ -36,7 +37,7 @@ class GateContext:
             rules=[*options.rules, *options.config_rules],
             read_roots=(),
             tools=provider.tools,
-            credentials=[os.path.realpath(path) for path in provider.credential_files()],
+            credentials=all_agents(home_folder()).logins,
             scratch=brief.scratch,
             stand_ins=stand_ins,
         )

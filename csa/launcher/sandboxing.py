@@ -40,7 +40,7 @@ class Sandboxing:
             scopes=attempt.scopes,
             allow_write=attempt.allow_write,
             allow_network=attempt.allow_network,
-            hidden=[*credential_paths(home_folder()), *context.provider.credential_files()],
+            hidden=credential_paths(home_folder()),
             home=home_folder(),
             nonce=attempt.nonce,
             readable=[context.folder.review, f"{context.run_files.path}/browser", pins],

@@ -1,4 +1,4 @@
-"""Where well-known programs keep the user's secrets."""
+"""Where well-known programs keep the user's secrets. The agents' logins are known to their adapters."""
 
 import posixpath
 
@@ -32,15 +32,6 @@ _IN_HOME = (
     ".cargo/credentials.toml",
     ".gem/credentials",
     ".cache/huggingface/token",
-    # Agent logins. Only the files, since workers read skills and saved tool output from the folders around them.
-    ".claude/.credentials.json",
-    ".claude.json",
-    ".codex/auth.json",
-    ".local/share/opencode/auth.json",
-    ".local/share/opencode/mcp-auth.json",
-    ".pi/agent/auth.json",
-    ".config/cursor/auth.json",
-    ".cursor/auth.json",
 )
 
 

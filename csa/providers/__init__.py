@@ -8,8 +8,8 @@ from csa.types.options import PROVIDERS
 
 
 def load_provider(name: str) -> Provider:
-    """Only that adapter is imported."""
+    """The adapter of that name. No other is imported."""
     if name not in PROVIDERS:
         raise Refusal("bad_option", f"{name!r} is not a provider.", f"Choose from {', '.join(PROVIDERS)}.")
-    provider: Provider = import_module(f"csa.providers.{name}").PROVIDER
+    provider: Provider = import_module(f"csa.providers.{name}.provider").PROVIDER
     return provider

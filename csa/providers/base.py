@@ -209,10 +209,6 @@ class Provider(ABC):
     def take_over(self, session_id: str, task_folder: str) -> list[str]:
         """The command with which a person continues a session in the CLI itself, from the folder that it worked in."""
 
-    def credential_files(self) -> list[str]:
-        """Where its credentials are stored, since the environment can move them from the well-known places."""
-        return []
-
     def read_rules(self, brief: Brief) -> list[Rule]:
         """The reads that the CLI's own settings forbid. It holds its own file tools to them, and csa all else."""
         return []

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from csa.errors import Refusal
 from csa.providers.base import Provider
+from csa.providers.installation import all_agents
 from csa.providers.terminal_path import terminal_path, with_terminal_folders
 
+_LOCAL_BIN = ".local/bin"
 _HOME_FOLDERS = (
-    *(".local/bin", ".claude/local", ".npm-global/bin", ".opencode/bin", ".bun/bin", ".volta/bin", "bin"),
+    *(".npm-global/bin", ".bun/bin", ".volta/bin", "bin"),
     *(".local/share/pnpm", ".yarn/bin", "n/bin", ".nix-profile/bin"),
 )
 # A version manager's own folders come before its shims, which obey the repository that they run in.
@@ -27,27 +29,40 @@ _VERSIONS = (
 )
 _SHIMS = (".local/share/mise/shims", ".asdf/shims", ".nodenv/shims", ".proto/shims")
 _SYSTEM_FOLDERS = ("/usr/local/bin", "/home/linuxbrew/.linuxbrew/bin", "/snap/bin")
-# All that a shim may need from the home folder and the environment, to find its program.
-MANAGER_FILES = (
+# What a version manager's shim may need from the home folder and the environment, to find its program.
+_MANAGER_FILES = (
     *(".nvm", ".config/nvm", ".local/share/fnm", ".fnm", ".local/share/mise", ".config/mise", ".local/state/mise"),
-    *(".asdf", ".asdfrc", ".tool-versions", ".nodenv", ".node-version", ".proto", ".volta", ".local/share/claude"),
-    *_HOME_FOLDERS,
+    *(".asdf", ".asdfrc", ".tool-versions", ".nodenv", ".node-version", ".proto", ".volta"),
 )
 MANAGER_VARIABLES = ("NVM_", "FNM_", "MISE_", "ASDF_", "NODENV_", "PROTO_", "VOLTA_")
 _WINDOWS_DRIVE = re.compile(r"/mnt/[a-zA-Z]/")
 
 
+def needed_to_start() -> list[str]:
+    """The names in the home folder that an agent's program may need, wherever it was installed from."""
+    agents = all_agents(os.path.expanduser("~"))
+    return [*_MANAGER_FILES, *agents.program_data, _LOCAL_BIN, *_HOME_FOLDERS, *agents.program_folders]
+
+
 def _folders() -> Iterator[str]:
+    """Where to look for a program, likeliest first."""
     # A relative entry would let the repository under review supply the program.
     yield from filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
     home = os.path.expanduser("~")
-    yield from (f"{home}/{folder}" for folder in _HOME_FOLDERS)
+    # Installers use ~/.local/bin first, and a folder of their own next. Either beats a package manager's copy.
+    for folder in (_LOCAL_BIN, *all_agents(home).program_folders, *_HOME_FOLDERS):
+        yield f"{home}/{folder}"
     for pattern in _VERSIONS:
         versions = glob.glob(f"{glob.escape(home)}/{pattern}")
-        yield from sorted(versions, key=lambda path: [int(n) for n in re.findall(r"\d+", path)], reverse=True)
-    yield from (f"{home}/{folder}" for folder in _SHIMS)
+        yield from sorted(versions, key=_numbers_in, reverse=True)
+    for folder in _SHIMS:
+        yield f"{home}/{folder}"
     yield from _SYSTEM_FOLDERS
     yield from terminal_path()
+
+
+def _numbers_in(path: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", path)]
 
 
 def _is_linux_program(path: str) -> bool:

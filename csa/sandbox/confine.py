@@ -47,17 +47,13 @@ def main(folder: str, arguments: list[str]) -> None:
     with ConfiningStep("take the shell text as the one argument"):
         (command,) = arguments
     with ConfiningStep("read the spec"), open(f"{folder}/spec", "rb") as file:
-        spec = SandboxSpec(**marshal.load(file))
+        spec = SandboxSpec(**marshal.loads(file.read()))
     with ConfiningStep("stand in for missing paths"):
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
         placeholders = Placeholders(f"{folder}/placeholders", spec.tree)
-        standing = placeholders.hold([*spec.writable, *spec.reserved])
-        if (standing or spec.layer) and (child := os.fork()):
-            code = _wait_for(child)
-            # The last command to end tidies up for all, and keeps new ones waiting meanwhile.
-            if placeholders.release() and spec.layer:
-                _have_layer_sorted(spec.layer, f"{folder}/{LAYER_SOCKET}")
-            os._exit(code)
+        standing = placeholders.hold(spec)
+        if standing or spec.layer:
+            _fork_and_tidy_up(placeholders, spec.layer, folder)
         placeholders.close()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     _confine(spec)
@@ -65,24 +61,40 @@ def main(folder: str, arguments: list[str]) -> None:
         _exec_shell(spec, _tolerate_mkdir(standing) + command)
 
 
+def _fork_and_tidy_up(placeholders: Placeholders, layer: str | None, folder: str) -> None:
+    """Returns only in a child. This process stays outside the sandbox, to tidy up when the child has ended."""
+    child = os.fork()
+    if child == 0:
+        return
+    code = _wait_for(child)
+    # The last command to end tidies up for all, and keeps new ones waiting meanwhile.
+    if placeholders.release() and layer:
+        _have_layer_sorted(layer, f"{folder}/{LAYER_SOCKET}")
+    os._exit(code)
+
+
 def _wait_for(child: int) -> int:
+    """Passes signals on until the child ends. Returns its exit code as a shell would."""
     for number in FORWARDED_SIGNALS:
         signal.signal(number, lambda received, _frame: os.kill(child, received))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, FORWARDED_SIGNALS)
     # The child is reaped only once forwarding has stopped, so that its pid cannot pass to another process.
     os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return code if code >= 0 else 128 - code
+    _, status = os.waitpid(child, 0)
+    if os.WIFSIGNALED(status):
+        return 128 + os.WTERMSIG(status)
+    return os.WEXITSTATUS(status)
 
 
 def _have_layer_sorted(layer: str, address: str) -> None:
-    """Only the launcher knows which writes may stay. What it says of the others ends the command's output."""
-    import _socket  # `socket` takes several times as long to import.
+    """Has the launcher decide which writes may stay. What it says of the others ends the command's output."""
 
     try:
         if not os.listdir(f"{layer}/upper"):
             return
+        import _socket  # `socket` takes several times as long to import.
+
         connection = _socket.socket(_socket.AF_UNIX)
         connection.connect(address)
         while notice := connection.recv(4096):
@@ -102,8 +114,8 @@ def _confine(spec: SandboxSpec) -> None:
     with ConfiningStep("set up the mounts"):
         cwd = os.getcwd()
         namespaces.enter_mount_namespace()
-        view = SandboxMounts(spec)
-        view.build()
+        mounts = SandboxMounts(spec)
+        mounts.build()
     with ConfiningStep("enter the working directory"):
         # The inherited one lies underneath the new mounts.
         os.chdir(cwd)
@@ -113,19 +125,32 @@ def _confine(spec: SandboxSpec) -> None:
     with ConfiningStep("drop privileges"):
         namespaces.drop_capabilities()
     with ConfiningStep("apply Landlock"):
-        landlock.restrict(spec.landlock_abi, view.grants)
+        landlock.restrict(spec.landlock_abi, mounts.grants)
 
 
 def _tolerate_mkdir(standing: list[str]) -> str:
+    """Shell text with which `mkdir` accepts the placeholder folders."""
     quoted = ["'" + path.replace("'", "'\\''") + "'" for path in standing if os.path.isdir(path)]
-    return TOLERANT_MKDIR % " ".join(quoted) if quoted else ""
+    if not quoted:
+        return ""
+    return TOLERANT_MKDIR % " ".join(quoted)
+
+
+def _inherited_environment() -> dict[str, str]:
+    """The variables that this process was started with. `os.environ` also has the locale that Python chose."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = os.fsdecode(file.read()).split("\0")
+    environment = {}
+    for entry in entries:
+        name, _, value = entry.partition("=")
+        if name:
+            environment[name] = value
+    return environment
 
 
 def _exec_shell(spec: SandboxSpec, text: str) -> None:
-    # `os.environ` also holds the locale that Python chose for itself.
-    with open("/proc/self/environ", "rb") as file:
-        pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
-    environment = confined_environment({name: value for name, _, value in pairs if name}, spec)
-    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
-    # When stdin is a socket, as Claude's is, bash would read ~/.bashrc and so export its credentials again.
+    environment = confined_environment(_inherited_environment(), spec)
+    highest = max(map(int, os.listdir("/proc/self/fd")))
+    os.closerange(3, highest + 1)
+    # When stdin is a socket, as an agent's may be, bash would read ~/.bashrc and so export its credentials again.
     os.execve(spec.shell, ["bash", "--norc", "-c", "--", text], environment)

@@ -2,15 +2,17 @@
 
 from csa.sandbox.spec import SandboxSpec
 
-DROPPED_PREFIXES = ("ANTHROPIC_", "OPENAI_", "AZURE_OPENAI_", "AWS_CONTAINER_", "CLAUDE_CODE_MESSAGING_")
-DROPPED_SUFFIXES = ("_API_KEY", "_APIKEY")
-PROVIDER_PREFIXES = (
-    *("CLAUDE", "CODEX_", "CURSOR_", "OPENCODE_", "COPILOT_", "GH_", "GITHUB_", "HF_", "HUGGING", "REPLICATE_"),
+# A variable with one of these names is a credential. The spec adds those of the agents.
+PRIVATE_PREFIXES = ("AWS_CONTAINER_",)
+PRIVATE_SUFFIXES = ("_API_KEY", "_APIKEY")
+# So is a variable of one of these services, if its name has one of the words.
+SERVICE_PREFIXES = (
+    *("COPILOT_", "GH_", "GITHUB_", "HF_", "HUGGING", "REPLICATE_"),
     *("AWS_", "AZURE_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUDFLARE_"),
 )
 SECRET_WORDS = frozenset(("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "AUTH"))
 # BASH_ENV names a script that could export the credentials again; the others lead out of the sandbox.
-DROPPED = ("BASH_ENV", "CLAUDE_CODE_SHELL_PREFIX", "SSH_AUTH_SOCK", "WSL_INTEROP", "OPENCODE_CONFIG_CONTENT")
+DROPPED = ("BASH_ENV", "SSH_AUTH_SOCK", "WSL_INTEROP")
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 # Tools that fail when they cannot write their cache, and where in the home folder it usually is.
 CACHES = {
@@ -20,23 +22,12 @@ CACHES = {
 }
 
 
-def is_credential(name: str) -> bool:
-    name = name.upper()
-    if name.startswith(DROPPED_PREFIXES) or name.endswith(DROPPED_SUFFIXES):
-        return True
-    return name.startswith(PROVIDER_PREFIXES) and not SECRET_WORDS.isdisjoint(name.split("_"))
-
-
 def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[str, str]:
-    environment = {
-        name: value
-        for name, value in inherited.items()
-        # A proxy would swallow the requests to the command's own loopback.
-        if not (is_credential(name) or name in DROPPED or (name.upper() in PROXIES and not spec.network))
-    }
+    environment = {name: value for name, value in inherited.items() if not _is_dropped(name, spec)}
     environment["TMPDIR"] = spec.temp
     for name, usual in CACHES.items():
-        if not spec.opens(environment.get(name) or f"{spec.home}/{usual}"):
+        cache = environment.get(name) or f"{spec.home}/{usual}"
+        if not spec.opens(cache):
             environment[name] = f"{spec.temp}/cache/{name.lower()}"
     if not spec.network:
         # `uv run` would rebuild the project for its new path, and could not fetch what that takes.
@@ -48,3 +39,17 @@ def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[s
         options = environment.get("PYTEST_ADDOPTS", "")
         environment["PYTEST_ADDOPTS"] = f"-o cache_dir={spec.temp}/cache/pytest {options}".rstrip()
     return environment
+
+
+def _is_dropped(name: str, spec: SandboxSpec) -> bool:
+    if name in DROPPED:
+        return True
+    name = name.upper()
+    if name in PROXIES:
+        # A proxy would swallow the requests to the command's own loopback.
+        return not spec.network
+    if name.startswith((*PRIVATE_PREFIXES, *spec.private_variables)) or name.endswith(PRIVATE_SUFFIXES):
+        return True
+    if name.startswith((*SERVICE_PREFIXES, *spec.agent_variables)):
+        return not SECRET_WORDS.isdisjoint(name.split("_"))
+    return False

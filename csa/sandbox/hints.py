@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 
 from csa.sandbox.spec import within
-from csa.scope import contains, is_internal, protector
+from csa.scope import RUNS_FOLDER, contains, is_internal, protector
 from csa.system.text import one_line, some
 from csa.types.task import Confinement
 
@@ -31,6 +31,7 @@ CACHES = re.compile(r"__pycache__|\.pytest_cache|pytest-cache-files-")
 
 
 def blocked_hint(output: str, confinement: Confinement, cwd: str) -> str | None:
+    """A sentence that names what the sandbox blocked, and the flag that would allow it. None if nothing shows."""
     lines = [line[:LONGEST_LINE] for line in reversed(output.splitlines()) if not CACHES.search(line)]
     hints = [hint for line in lines if (hint := _path_hint(line, confinement, cwd))]
     if hints:
@@ -54,12 +55,11 @@ def _path_hint(line: str, confinement: Confinement, cwd: str) -> str | None:
         return next(filter(None, hints), None)
     if error := DENIED.search(line) or REFUSED.search(line):
         for path in _paths(line, error.start(), cwd):
+            shown = _quote(path)
             if _is_closed(path, confinement.hidden, confinement):
-                return (
-                    f"The sandbox hides {_quote(path)}, as it does all credentials and run records; no flag shows it."
-                )
+                return f"The sandbox hides {shown}, as it does all credentials and run records; no flag shows it."
             if path.endswith((".sock", ".socket")) and not within(confinement.writable, path):
-                return f"The sandbox blocked a connection to a socket; --allow-write {_quote(path)} would allow it."
+                return f"The sandbox blocked a connection to a socket; --allow-write {shown} would allow it."
     return None
 
 
@@ -68,42 +68,55 @@ def _paths(line: str, error_at: int, cwd: str) -> Iterator[str]:
     quoted = [name for name in QUOTED.findall(line) if not NOT_A_PATH.fullmatch(name)]
     names = quoted[::-1] or [*BEFORE_ERROR.findall(line[:error_at]), *ABSOLUTE.findall(line)[::-1]]
     for name in names:
-        inner = ABSOLUTE.search(name) if " /" in name or "unix://" in name else None
-        yield os.path.normpath(os.path.join(cwd, inner.group() if inner else name))
+        # The quotes may hold a whole phrase or an address.
+        if (" /" in name or "unix://" in name) and (inner := ABSOLUTE.search(name)):
+            name = inner.group()
+        yield os.path.normpath(os.path.join(cwd, name))
 
 
 def _write_hint(path: str, confinement: Confinement, cwd: str, *, busy: bool) -> str | None:
     blocked = f"The sandbox blocked a write to {_quote(path)}"
+    never = f"{blocked}; no flag opens .git, the run records, settings or credentials."
+    is_closed = _is_closed(path, [*confinement.read_only, *confinement.hidden], confinement)
+    is_open = within(confinement.writable, path)
     tree = _tree_of(cwd, confinement)
-    relative = os.path.relpath(path, tree) if tree and contains(tree, path) else None
-    guard = relative and not is_internal(relative) and protector(relative, ignored=True)
-    closed = _is_closed(path, [*confinement.read_only, *confinement.hidden], confinement)
-    if guard and (closed or not within(confinement.writable, path)):
-        return f"{blocked}, which is protected; --scope {scope_flag(f'{tree}/{guard}', cwd)} would allow it."
-    if (relative and is_internal(relative)) or (closed and not relative):
-        return f"{blocked}; no flag opens .git, the run records, settings or credentials."
+    in_tree = tree is not None and contains(tree, path)
+    if in_tree:
+        relative = os.path.relpath(path, tree)
+        if is_internal(relative):
+            return never
+        guard = protector(relative, ignored=True)
+        if guard and (is_closed or not is_open):
+            return f"{blocked}, which is protected; --scope {scope_flag(f'{tree}/{guard}', cwd)} would allow it."
+    elif is_closed:
+        return never
+    parent = os.path.dirname(path)
     if path in confinement.writable:
-        parent = os.path.dirname(path)
-        flag = f"--scope {scope_flag(parent, cwd)}" if relative else f"--allow-write {_quote(parent)}"
+        flag = f"--allow-write {_quote(parent)}"
+        if in_tree:
+            flag = f"--scope {scope_flag(parent, cwd)}"
         return f"The sandbox lets {_quote(path)} be changed in place, not removed or replaced; {flag} would allow that."
-    if busy or within(confinement.writable, path):
+    if busy or is_open:
         return None
-    if relative:
-        scope = scope_flag(os.path.dirname(path) if _is_scratch_file(path) else path, cwd)
+    needed = path
+    if _is_scratch_file(path):
+        needed = parent
+    if in_tree:
+        scope = scope_flag(needed, cwd)
         return f"{blocked}; --scope {scope} would allow it, or --allow-write for output that git ignores."
-    return (
-        f"{blocked}; --allow-write {_quote(os.path.dirname(path) if _is_scratch_file(path) else path)} would allow it."
-    )
+    return f"{blocked}; --allow-write {_quote(needed)} would allow it."
 
 
 def scope_flag(path: str, cwd: str) -> str:
     """An absolute path as `--scope` takes it, which is from the working directory."""
     relative = os.path.relpath(path, cwd)
-    return _quote(f"./{relative}" if relative.startswith(("-", "~")) else relative)
+    if relative.startswith(("-", "~")):
+        relative = f"./{relative}"
+    return _quote(relative)
 
 
 def discard_hint(paths: list[str], tree: str, cwd: str) -> str:
-    """`paths` are relative to `tree`."""
+    """A sentence that names the discarded `paths`, relative to `tree`, and the scopes that would keep them."""
     lead = f"The sandbox discarded writes outside the scopes, to {some([one_line(path) for path in paths])}"
     needed = [protector(path, ignored=True) or path for path in paths if not is_internal(path)]
     if not needed:
@@ -121,6 +134,8 @@ def _is_scratch_file(path: str) -> bool:
 
 
 def _is_closed(path: str, guards: list[str], confinement: Confinement) -> bool:
+    """Whether the deepest folder that speaks for `path` is one of `guards`, and not a writable one."""
+
     def depth(folders: list[str]) -> int:
         return max((len(folder) for folder in folders if contains(folder, path)), default=0)
 
@@ -131,8 +146,14 @@ def _tree_of(cwd: str, confinement: Confinement) -> str | None:
     trees = (os.path.dirname(path) for path in confinement.read_only if os.path.basename(path) == ".git")
     around = sorted(tree for tree in trees if contains(tree, cwd))
     # A worktree lies inside the main tree, and so may a submodule, which is not the run's tree.
-    return next((tree for tree in around if "/.agent-runs/" in tree), around[0] if around else None)
+    for tree in around:
+        if f"/{RUNS_FOLDER}/" in tree:
+            return tree
+    return next(iter(around), None)
 
 
 def _quote(text: str) -> str:
-    return shlex.quote("".join(character if character.isprintable() else "?" for character in text))
+    for character in set(text):
+        if not character.isprintable():
+            text = text.replace(character, "?")
+    return shlex.quote(text)

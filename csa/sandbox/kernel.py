@@ -1,8 +1,9 @@
 """System calls that the standard library does not wrap. Their numbers are the same on x86_64 and aarch64."""
 
-import ctypes
+# The C halves of `ctypes` and `struct`. The Python halves would add a tenth to the cost of every command.
+import _ctypes
+import _struct
 import os
-import struct
 
 OPEN_TREE, MOVE_MOUNT, MOUNT_SETATTR = 428, 429, 442
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
@@ -14,16 +15,36 @@ MOVE_MOUNT_F_EMPTY_PATH = 4
 MS_NOSUID, MS_PRIVATE = 2, 1 << 18
 READ_ONLY, NO_DEVICES = 1, 4
 
-_libc = ctypes.CDLL(None, use_errno=True)
+pack = _struct.pack
+
+
+class _Long(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    """What `ctypes` calls `c_long`."""
+
+    _type_ = "l"
+
+
+class _Function(_ctypes.CFuncPtr):
+    """A C function that returns an int and sets errno."""
+
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+_LIBC = _ctypes.dlopen(None, os.RTLD_LOCAL)  # type: ignore[arg-type]
 
 
 def call(function: str, *arguments: int | bytes | None, path: str | None = None) -> int:
     """Calls into the C library, and raises OSError on failure."""
-    # Variadic functions read whole registers, which a C int would only half fill.
-    widened = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
-    result: int = getattr(_libc, function)(*widened)
+    widened: list[object] = []
+    for value in arguments:
+        if isinstance(value, int):
+            # Variadic functions read whole registers, which a C int would only half fill.
+            widened.append(_Long(value))
+        else:
+            widened.append(value)
+    result: int = _Function(_ctypes.dlsym(_LIBC, function))(*widened)
     if result < 0:
-        code = ctypes.get_errno()
+        code = _ctypes.get_errno()
         raise OSError(code, os.strerror(code), path)
     return result
 
@@ -40,8 +61,10 @@ def attach_mount(mount_fd: int, path: str) -> None:
 
 def restrict_mount(path: str, attributes: int, folder_fd: int = AT_FDCWD, *, recursive: bool = True) -> None:
     """Adds attributes to a mount, and stops mounts made elsewhere from appearing below it."""
-    request = struct.pack("4Q", attributes, 0, MS_PRIVATE, 0)
-    flags = AT_EMPTY_PATH | (AT_RECURSIVE if recursive else 0)
+    request = pack("4Q", attributes, 0, MS_PRIVATE, 0)
+    flags = AT_EMPTY_PATH
+    if recursive:
+        flags |= AT_RECURSIVE
     call("syscall", MOUNT_SETATTR, folder_fd, os.fsencode(path), flags, request, len(request), path=path)
 
 

@@ -2,12 +2,12 @@
 
 import os
 import stat
-import struct
 
 from csa.sandbox import kernel
 
 # The first ABI refuses every rename between two folders, which breaks ordinary tools.
 OLDEST_ABI = 2
+TRUNCATE_ABI = 3
 SIGNAL_ABI = 6
 SOCKET_ABI = 9
 
@@ -26,7 +26,7 @@ PR_SET_NO_NEW_PRIVS = 38
 
 
 def abi_version() -> int:
-    """0 where the kernel has no Landlock, or has it switched off."""
+    """The kernel's version of Landlock, or 0 where it has none or has it switched off."""
     try:
         return kernel.call("syscall", kernel.LANDLOCK_CREATE_RULESET, None, 0, ASK_VERSION)
     except OSError:
@@ -36,8 +36,14 @@ def abi_version() -> int:
 def restrict(abi: int, grants: list[tuple[int, int]]) -> None:
     """Leaves this process and its descendants only the granted rights, each below an open file or folder."""
     handled = WRITE_FILE | CHANGE_ENTRIES | MAKE_DEVICES
-    handled |= (TRUNCATE if abi >= 3 else 0) | (CONNECT if abi >= SOCKET_ABI else 0)
-    request = struct.pack("3Q", handled, 0, ABSTRACT_SOCKETS_AND_SIGNALS if abi >= SIGNAL_ABI else 0)
+    if abi >= TRUNCATE_ABI:
+        handled |= TRUNCATE
+    if abi >= SOCKET_ABI:
+        handled |= CONNECT
+    kept_inside = 0
+    if abi >= SIGNAL_ABI:
+        kept_inside = ABSTRACT_SOCKETS_AND_SIGNALS
+    request = kernel.pack("3Q", handled, 0, kept_inside)
     ruleset = kernel.call("syscall", kernel.LANDLOCK_CREATE_RULESET, request, len(request), 0)
     for fd, rights in grants:
         _grant(ruleset, fd, rights & handled)
@@ -49,11 +55,11 @@ def restrict(abi: int, grants: list[tuple[int, int]]) -> None:
 def _grant(ruleset: int, fd: int, rights: int) -> None:
     if not stat.S_ISDIR(os.fstat(fd).st_mode):
         rights &= FILE_RIGHTS
-    kernel.call("syscall", kernel.LANDLOCK_ADD_RULE, ruleset, RULE_PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
+    kernel.call("syscall", kernel.LANDLOCK_ADD_RULE, ruleset, RULE_PATH_BENEATH, kernel.pack("=Qi", rights, fd), 0)
 
 
 def _grant_own_output(ruleset: int, rights: int) -> None:
-    """`> /dev/stderr` opens the file behind the descriptor again."""
+    """Lets the command open the files behind its stdout and stderr again, as `> /dev/stderr` does."""
     for fd in (1, 2):
         try:
             _grant(ruleset, fd, rights)

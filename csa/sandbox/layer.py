@@ -17,7 +17,7 @@ OPAQUE = "user.overlay.opaque"
 
 
 class WriteLayer:
-    """`harmless_among` picks the paths, relative to the tree, that may be made, replaced and removed at will."""
+    """A layer on `tree`. `harmless_among` picks the relative paths that may be made, replaced and removed at will."""
 
     def __init__(self, upper: str, tree: str, harmless_among: Callable[[set[str]], set[str]]) -> None:
         self._upper = upper
@@ -27,8 +27,10 @@ class WriteLayer:
 
     def discard_the_rest(self) -> list[str]:
         """Takes back every write but the harmless ones. Returns the paths that would have changed."""
-        effects = dict(self._effects("")) if os.path.isdir(self._upper) else {}
-        unknown = {path for paths in effects.values() for path in paths} - self._known_harmless
+        if not os.path.isdir(self._upper):
+            return []
+        effects = dict(self._effects(""))
+        unknown = set().union(*effects.values()) - self._known_harmless
         if unknown:
             self._known_harmless |= self._harmless_among(unknown)
         discarded: set[str] = set()
@@ -71,19 +73,23 @@ class WriteLayer:
 
     def _files_at(self, path: str) -> list[str]:
         real = f"{self._tree}/{path}"
+        if not os.path.lexists(real):
+            return []
         if not is_folder(real):
-            return [path] if os.path.lexists(real) else []
+            return [path]
         try:
             return [f"{path}/{name}" for name in Walker(real).list_files()]
         except OSError:
             return [path]
 
     def _is_unchanged(self, path: str) -> bool:
-        """Opening a file for writing, or a `touch`, is enough to copy it into the layer."""
-        pair = f"{self._upper}/{path}", f"{self._tree}/{path}"
+        """Whether the layer's file is the tree's. Opening a file for writing, or a `touch`, is enough to copy it."""
+        written, real = f"{self._upper}/{path}", f"{self._tree}/{path}"
         try:
-            written, real = (os.lstat(one).st_mode for one in pair)
-            return stat.S_ISREG(written) and written == real and filecmp.cmp(*pair, shallow=False)
+            mode = os.lstat(written).st_mode
+            if not stat.S_ISREG(mode) or mode != os.lstat(real).st_mode:
+                return False
+            return filecmp.cmp(written, real, shallow=False)
         except OSError:
             return False
 

@@ -3,8 +3,9 @@
 import marshal
 import os
 import shlex
-import shutil
 from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
+from types import CodeType
 
 from csa.sandbox import private_folder
 from csa.sandbox.placeholders import Placeholders
@@ -13,18 +14,29 @@ from csa.sandbox.spec import LAYER_SOCKET
 from csa.types.task import Confinement
 
 EXEMPT_VARIABLE = "CSA_SANDBOX_EXEMPT"
-PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-SANDBOX_MODULES = ("confine", "environment", "kernel", "landlock", "mounts", "namespaces", "placeholders", "spec")
-PROGRAM_MODULES = ("scope", "sandbox/overlay", "sandbox/sockets", *(f"sandbox/{name}" for name in SANDBOX_MODULES))
-BOOTSTRAP = (
-    "import sys; sys.path.append(sys.argv[1]); from csa.sandbox.confine import main; main(sys.argv[1], sys.argv[2:])"
+# The confining program. Each module follows those that it imports.
+PROGRAM_MODULES = (
+    *("spec", "kernel", "landlock", "namespaces", "mount_steps", "mounts"),
+    *("environment", "placeholders", "sockets", "confine"),
 )
+# Runs them from one file of compiled code, which is quicker than finding and importing each.
+BOOTSTRAP = """\
+import marshal, sys
+with open(sys.argv[1] + "/modules", "rb") as file:
+    modules = marshal.loads(file.read())
+sys.modules["csa.sandbox"] = type(sys)("csa.sandbox")
+for name, code in modules:
+    module = sys.modules[name] = type(sys)(name)
+    exec(code, vars(module))
+module.main(sys.argv[1], sys.argv[2:])
+"""
 
 
 class Sandbox:
-    """Inside a `with` block, `program` runs the shell text that is its one argument, confined.
+    """An attempt's sandbox. Inside a `with` block, `program` runs the shell text that is its one argument, confined.
 
-    The run records are out of the commands' sight, but for the tree and the folders in `readable`.
+    The run records are out of the commands' sight, but for the tree and the folders in `readable`. The agents' logins
+    are hidden besides the paths in `hidden`.
     """
 
     def __init__(
@@ -67,13 +79,13 @@ class Sandbox:
             landlock_abi=spec.landlock_abi,
             writable=spec.writable,
             read_only=spec.read_only,
-            hidden=sorted({*spec.hidden, *spec.curtained}),
+            hidden=sorted({*spec.hidden, *spec.emptied}),
             network=allow_network,
         )
 
     @property
     def exempt_environment(self) -> dict[str, str]:
-        """Claude starts stdio MCP servers through `program` too. One with this in its `env` runs unconfined."""
+        """The variables with which `program` confines nothing. Claude starts its MCP servers through it too."""
         return {EXEMPT_VARIABLE: self._nonce}
 
     def __enter__(self) -> "Sandbox":
@@ -93,11 +105,12 @@ class Sandbox:
         _drop_placeholders(self._folder, self._spec.tree)
 
     def _install(self) -> None:
-        for folder in filter(None, (self.temp, self._spec.private_tmp, f"{self._folder}/csa/sandbox")):
-            os.makedirs(folder, 0o700, exist_ok=True)
+        os.makedirs(self.temp, 0o700, exist_ok=True)
+        if self._spec.private_tmp:
+            os.makedirs(self._spec.private_tmp, 0o700, exist_ok=True)
         # A copy, because the worker's task may be to edit csa.
-        for module in PROGRAM_MODULES:
-            shutil.copyfile(f"{PACKAGE}/{module}.py", f"{self._folder}/csa/{module}.py")
+        with open(f"{self._folder}/modules", "wb") as modules:
+            marshal.dump([_compiled(name) for name in PROGRAM_MODULES], modules)
         with open(f"{self._folder}/spec", "wb") as spec:
             marshal.dump(vars(self._spec), spec)
         with open(os.open(self.program, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700), "wb") as program:
@@ -119,10 +132,19 @@ def sweep(nonce: str, tree: str) -> None:
         private_folder.remove_folder(folder)
 
 
+def _compiled(module: str) -> tuple[str, CodeType | None]:
+    """The full name and the code of one of this package's modules."""
+    name = f"csa.sandbox.{module}"
+    path = os.path.join(os.path.dirname(__file__), f"{module}.py")
+    return name, SourceFileLoader(name, path).get_code(name)
+
+
 def _drop_placeholders(folder: str, tree: str) -> None:
-    if os.path.exists(ledger := f"{folder}/placeholders"):
-        placeholders = Placeholders(ledger, tree)
-        try:
-            placeholders.drop()
-        finally:
-            placeholders.close()
+    list_file = f"{folder}/placeholders"
+    if not os.path.exists(list_file):
+        return
+    placeholders = Placeholders(list_file, tree)
+    try:
+        placeholders.drop()
+    finally:
+        placeholders.close()

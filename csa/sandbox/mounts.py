@@ -1,10 +1,10 @@
-"""A command's view of the file system: all of it read-only, then one layer for each exception."""
+"""What a command sees of the file system: all of it read-only, and then one mount for each exception."""
 
 import os
 import stat
 
 from csa.sandbox import kernel, landlock
-from csa.sandbox.overlay import mount_layer, show_at
+from csa.sandbox.mount_steps import attach, bind, carry_over, cover, mount_layer, show_at
 from csa.sandbox.spec import SandboxSpec, below, within
 
 DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"]
@@ -19,41 +19,50 @@ SEALED = kernel.READ_ONLY | kernel.NO_DEVICES
 
 
 class SandboxMounts:
-    """Builds the view in the current mount namespace. `grants` is then what Landlock has to allow in it."""
+    """Makes a command's mounts in the current mount namespace."""
 
     def __init__(self, spec: SandboxSpec) -> None:
         self.spec = spec
+        # What Landlock has to allow once `build` has run: an open file or folder, and the rights below it.
         self.grants: list[tuple[int, int]] = []
-        self._needed = [*spec.visible, *spec.writable]
+        self._needed = sorted([*spec.visible, *spec.writable])
+        # Detached mounts by path: those to be written, and the read-only ones that the layer would cover.
         self._copies: dict[str, int] = {}
         self._sealed_copies: dict[str, int] = {}
 
     def build(self) -> None:
         spec = self.spec
         kernel.restrict_mount("/", 0)
-        for path in (*DEVICES, *spec.writable, *filter(None, [spec.private_tmp])):
+        for path in (*DEVICES, *spec.writable):
             self._copy_while_writable(path)
+        if spec.private_tmp:
+            self._copy_while_writable(spec.private_tmp)
         if spec.layer is not None and not spec.opens(spec.tree):
             self._prepare_layer(spec.layer)
         kernel.restrict_mount("/", SEALED)
         # A mount point cannot be renamed even when another mount covers it. So the writable copies, which lack
         # these mounts, are pinned without gaining a boundary that renames could not cross.
         for path in filter(self._exists, spec.pinned):
-            _bind_read_only(path, path)
-        layers = [
-            *((path, self._open) for path in (*DEVICES, *spec.writable) if path in self._copies),
-            *((path, self._seal) for path in spec.read_only),
-            *((path, self._freeze) for path in spec.frozen),
-            *((path, self._curtain) for path in spec.curtained),
-            *((path, self._hide) for path in spec.hidden),
-            *([("/tmp", self._replace_tmp)] if spec.private_tmp else []),
-            ("/dev", self._replace_devices),
-        ]
-        for path, add_layer in sorted(layers, key=lambda layer: layer[0].count("/")):
-            if self._exists(path):
-                add_layer(path)
+            bind(path, path, SEALED)
+        self._add_exceptions()
         if spec.mirror is not None:
-            show_at(spec.mirror, spec.tree)
+            show_at(spec.mirror, spec.tree, spec.mirror_runs)
+
+    def _add_exceptions(self) -> None:
+        """Mounts the outermost first, so that the deeper of two decides. On one path, the later kind here does."""
+        spec = self.spec
+        exceptions = [(path, self._open) for path in (*DEVICES, *spec.writable) if path in self._copies]
+        exceptions += [(path, self._seal) for path in spec.read_only]
+        exceptions += [(path, self._freeze) for path in spec.frozen]
+        exceptions += [(path, self._empty) for path in spec.emptied]
+        exceptions += [(path, self._hide) for path in spec.hidden]
+        if spec.private_tmp:
+            exceptions.append(("/tmp", self._replace_tmp))
+        exceptions.append(("/dev", self._replace_devices))
+        exceptions.sort(key=lambda exception: exception[0].count("/"))
+        for path, mount in exceptions:
+            if self._exists(path):
+                mount(path)
 
     def _prepare_layer(self, layer: str) -> None:
         """Makes the whole tree writable in appearance. Where the kernel cannot, it stays read-only."""
@@ -83,60 +92,67 @@ class SandboxMounts:
         return True
 
     def _copy_while_writable(self, path: str) -> None:
-        """Skips a path that is missing or now leads through a link, which would open some other place."""
+        """Keeps a writable copy of a path, unless it is missing or now leads through a link to some other place."""
         try:
             fd = os.open(path, os.O_PATH)
         except OSError:
             return
         if os.readlink(f"/proc/self/fd/{fd}") == path:
             copy = self._copies[path] = kernel.clone_mount("", fd)
-            # A device takes writes on a read-only mount too, where its mode and owner are safe.
-            is_device = stat.S_ISCHR(os.fstat(fd).st_mode)
-            kernel.restrict_mount("", kernel.READ_ONLY if is_device else kernel.NO_DEVICES, copy)
+            if stat.S_ISCHR(os.fstat(fd).st_mode):
+                # A device takes writes on a read-only mount too, where its mode and owner are safe.
+                kernel.restrict_mount("", kernel.READ_ONLY, copy)
+            else:
+                kernel.restrict_mount("", kernel.NO_DEVICES, copy)
         os.close(fd)
 
-    def _open(self, path: str) -> None:
+    def _open(self, path: str, /) -> None:
         kernel.attach_mount(self._copies[path], path)
         self.grants.append((self._copies[path], landlock.WRITE | landlock.CONNECT))
 
-    def _seal(self, path: str) -> None:
+    def _seal(self, path: str, /) -> None:
         if path in self._sealed_copies:
-            _attach_read_only(self._sealed_copies[path], path)
+            attach(self._sealed_copies.pop(path), path, SEALED)
         elif self.spec.opens(path):
-            _bind_read_only(path, path)
+            bind(path, path, SEALED)
 
-    def _freeze(self, folder: str) -> None:
-        """A mount that hides a file is lost when the file is replaced, as a login is at each refresh."""
+    def _freeze(self, folder: str, /) -> None:
+        """Fixes the entries. A mount that hides a file is lost when the file is replaced, as a login often is."""
         if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.X_OK)):
             return
-        names = os.listdir(folder)
-        files = [name for name in names if (path := f"{folder}/{name}") in self.spec.hidden and os.path.isfile(path)]
-        _replace_folder(folder, [name for name in names if name not in files])
-        for name in files:
-            os.mknod(f"{folder}/{name}")  # Stands in for the file, and is hidden in its turn.
+        kept, secrets = [], []
+        for name in os.listdir(folder):
+            path = f"{folder}/{name}"
+            if path in self.spec.hidden and os.path.isfile(path):
+                secrets.append(path)
+            else:
+                kept.append(name)
+        cover(folder, kept, SEALED)
+        for path in secrets:
+            os.mknod(path)  # Stands in for the file, and is hidden in its turn.
         kernel.restrict_mount(folder, SEALED, recursive=False)
 
-    def _curtain(self, folder: str) -> None:
-        _replace_folder(folder, self._needed_below(folder))
+    def _empty(self, folder: str, /) -> None:
+        cover(folder, self._needed_below(folder), SEALED)
         kernel.restrict_mount(folder, SEALED, recursive=False)
 
-    def _hide(self, path: str) -> None:
+    def _hide(self, path: str, /) -> None:
         if os.path.isdir(path):
-            self._curtain(path)
+            self._empty(path)
         else:
             # Not even root can open a device on a mount that allows none.
-            _bind_read_only("/dev/null", path)
+            bind("/dev/null", path, SEALED)
 
-    def _replace_tmp(self, folder: str) -> None:
+    def _replace_tmp(self, folder: str, /) -> None:
         copy = self._copies[self.spec.private_tmp or folder]
         # Commands write here, so a deeper mount point could be reached through a link of theirs.
         names = sorted({name.partition("/")[0] for name in self._needed_below(folder)})
         original = os.open(folder, os.O_PATH)
         kernel.attach_mount(copy, folder)
-        _carry_over(original, folder, names)
+        carry_over(original, folder, names, SEALED)
         self.grants.append((copy, landlock.WRITE))
 
-    def _replace_devices(self, folder: str) -> None:
+    def _replace_devices(self, folder: str, /) -> None:
         names = [name for name in self._needed_below(folder) if not name.startswith("pts/")]
         original = os.open(folder, os.O_PATH)
         kernel.mount_new("tmpfs", folder, "mode=755")
@@ -144,48 +160,15 @@ class SandboxMounts:
             os.mkdir(f"{folder}/{name}")
             kernel.mount_new(kind, f"{folder}/{name}", options)
             self.grants.append((os.open(f"{folder}/{name}", os.O_PATH), landlock.WRITE))
-        _carry_over(original, folder, [*map(os.path.basename, DEVICES), *names])
+        carry_over(original, folder, [*map(os.path.basename, DEVICES), *names], SEALED)
         for name, target in DEVICE_LINKS.items():
             os.symlink(target, f"{folder}/{name}")
         kernel.restrict_mount(folder, kernel.READ_ONLY, recursive=False)
 
     def _needed_below(self, folder: str) -> list[str]:
+        """The outermost paths in `folder` that have to stay in sight, relative to it."""
         outermost: list[str] = []
-        for path in sorted(self._needed):
+        for path in self._needed:
             if below(folder, path) and not within(outermost, path):
                 outermost.append(path)
         return [path[len(folder) + 1 :] for path in outermost]
-
-
-def _bind_read_only(source: str, target: str) -> None:
-    _attach_read_only(kernel.clone_mount(source), target)
-
-
-def _attach_read_only(copy: int, target: str) -> None:
-    kernel.restrict_mount("", SEALED, copy)
-    kernel.attach_mount(copy, target)
-    os.close(copy)
-
-
-def _replace_folder(folder: str, names: list[str]) -> None:
-    original = os.open(folder, os.O_PATH)
-    kernel.mount_new("tmpfs", folder, f"mode={stat.S_IMODE(os.fstat(original).st_mode):o}")
-    _carry_over(original, folder, names)
-
-
-def _carry_over(original: int, folder: str, names: list[str]) -> None:
-    """Shows entries of a folder that was just covered, read-only, in what covers it."""
-    for name in names:
-        try:
-            copy = kernel.clone_mount(name, original)
-            is_folder = stat.S_ISDIR(os.fstat(copy).st_mode)
-        except OSError:
-            continue  # Missing or unreachable, and leaving it out opens nothing.
-        target = f"{folder}/{name}"
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        try:
-            os.mkdir(target) if is_folder else os.mknod(target)
-        except FileExistsError:
-            pass  # The private /tmp keeps its mount points from one command to the next.
-        _attach_read_only(copy, target)
-    os.close(original)

@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-import struct
 
 from csa.sandbox import kernel
 
@@ -29,7 +28,10 @@ def enter_user_namespace() -> None:
 
 
 def _unshare_with_every_id() -> None:
-    """Root keeps its rights over other users' files only if their ids are mapped, which takes a process outside."""
+    """Enters a user namespace in which root keeps its rights over other users' files.
+
+    For that their ids have to be mapped, which only a process outside the namespace can do.
+    """
     wait_fd, release_fd = os.pipe()
     mapper = os.fork()
     if mapper == 0:
@@ -37,8 +39,7 @@ def _unshare_with_every_id() -> None:
             os.close(release_fd)
             os.read(wait_fd, 1)
             for name in ("uid_map", "gid_map"):
-                ranges = (line.split() for line in _read(f"/proc/self/{name}").splitlines())
-                _write(f"/proc/{os.getppid()}/{name}", b"\n".join(b" ".join((a, a, n)) for a, _, n in ranges))
+                _write(f"/proc/{os.getppid()}/{name}", _identity_map(_read(f"/proc/self/{name}")))
         finally:
             os._exit(0)
     try:
@@ -48,17 +49,27 @@ def _unshare_with_every_id() -> None:
         os.waitpid(mapper, 0)
 
 
+def _identity_map(own_map: bytes) -> bytes:
+    """A map in which each id that this namespace has stands for itself."""
+    lines = []
+    for line in own_map.splitlines():
+        first, _, count = line.split()
+        lines.append(b" ".join((first, first, count)))
+    return b"\n".join(lines)
+
+
 def enter_mount_namespace() -> None:
     kernel.call("unshare", CLONE_NEWNS | CLONE_NEWIPC)
 
 
 def enter_own_network() -> None:
     kernel.call("unshare", CLONE_NEWNET)
-    fcntl.ioctl(kernel.call("socket", AF_INET, SOCK_DGRAM, 0), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    control = kernel.call("socket", AF_INET, SOCK_DGRAM, 0)
+    fcntl.ioctl(control, SIOCSIFFLAGS, kernel.pack("16sH22x", b"lo", IFF_UP))
 
 
 def leave_terminal() -> None:
-    """A process can type into its controlling terminal, and so into the user's shell."""
+    """Gives up the controlling terminal, through which a process could type into the user's shell."""
     if os.getsid(0) == os.getpid():
         return  # The terminal, if any, was made for this command, and leaving would hang it up.
     try:
@@ -69,7 +80,7 @@ def leave_terminal() -> None:
 
 
 def drop_capabilities() -> None:
-    """Takes effect at exec. Landlock forbids unmounting, but not making a mount writable again."""
+    """Gives up root's special rights, from the next exec. Landlock does not forbid making a mount writable again."""
     for capability in range(64):
         if capability not in KEPT_CAPABILITIES:
             try:

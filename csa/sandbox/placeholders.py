@@ -6,6 +6,8 @@ They last while a command runs, so that the worker's own file tools find the pat
 import fcntl
 import os
 
+from csa.sandbox.spec import SandboxSpec
+
 # No real file has this modification time, and any write or `touch` replaces it.
 UNTOUCHED_NS = 10**9
 FILE_NAMES = ("Makefile", "Dockerfile", "Containerfile", "Gemfile", "Rakefile", "Procfile", "Justfile", "Jenkinsfile")
@@ -14,8 +16,8 @@ FOLDER_NAMES = (
     *(".claude", ".codex", ".csa", ".config", ".cache", ".local", ".venv", ".tox", ".next"),
     *(".npm", ".yarn", ".cargo", ".gradle", ".m2"),
 )
-# Claude refuses to start when this file is not JSON.
-CONTENT = {".claude.json": b"{}\n"}
+# An agent refuses to start when a settings file that should be JSON is empty.
+EMPTY_JSON = b"{}\n"
 
 
 def looks_like_file(path: str) -> bool:
@@ -23,26 +25,36 @@ def looks_like_file(path: str) -> bool:
     if name in FOLDER_NAMES or name.endswith((".d", "_cache")):
         return False
     _, dot, suffix = name.rpartition(".")
-    return bool(dot and suffix[:1].isalpha()) or name in FILE_NAMES or (name.isupper() and len(name) > 3)
+    if dot and suffix[:1].isalpha():
+        return True
+    return name in FILE_NAMES or (name.isupper() and len(name) > 3)
 
 
 class Placeholders:
-    """The ledger of one attempt's placeholders. Each running command holds a shared lock on it."""
+    """One attempt's placeholders, which a file lists. Each running command holds a shared lock on that file."""
 
-    def __init__(self, ledger: str, tree: str) -> None:
-        self._fd = os.open(ledger, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+    def __init__(self, list_file: str, tree: str) -> None:
+        self._fd = os.open(list_file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         self._tree = tree
 
     def close(self) -> None:
         os.close(self._fd)
 
-    def hold(self, paths: list[str]) -> list[str]:
-        """Creates those of `paths` that are missing, and returns every placeholder that now stands."""
+    def hold(self, spec: SandboxSpec) -> list[str]:
+        """Creates the writable and reserved paths that are missing. Returns every placeholder that now stands."""
         fcntl.flock(self._fd, fcntl.LOCK_SH)
-        for path in paths:
+        # The content of each file, and None for each folder.
+        wanted: dict[str, bytes | None] = dict.fromkeys([*spec.writable, *spec.reserved_folders])
+        for path in filter(looks_like_file, spec.writable):
+            wanted[path] = b""
+        for path in spec.reserved_files:
+            wanted[path] = b""
+            if path.endswith(".json"):
+                wanted[path] = EMPTY_JSON
+        for path, content in wanted.items():
             if not os.path.lexists(path) and os.path.realpath(path) == path:
                 try:
-                    self._create(path, is_file=looks_like_file(path))
+                    self._create(path, content)
                 except OSError:
                     pass  # Another command made it, or the user has no right to; then neither has this command.
         return self._listed()
@@ -66,25 +78,27 @@ class Placeholders:
         entries = os.pread(self._fd, os.fstat(self._fd).st_size, 0).split(b"\0")[:-1]
         return [os.path.join(self._tree, os.fsdecode(entry)) for entry in entries]
 
-    def _create(self, path: str, *, is_file: bool) -> None:
-        if not os.path.lexists(parent := os.path.dirname(path)):
-            self._create(parent, is_file=False)
+    def _create(self, path: str, content: bytes | None) -> None:
+        parent = os.path.dirname(path)
+        if not os.path.lexists(parent):
+            self._create(parent, None)
         # Listed first, so that a kill at any moment leaves nothing unlisted.
         os.write(self._fd, os.fsencode(path.removeprefix(self._tree + "/")) + b"\0")
-        if not is_file:
+        if content is None:
             os.makedirs(path, exist_ok=True)
             return
         with open(path, "xb", buffering=0) as file:
-            file.write(CONTENT.get(os.path.basename(path), b""))
+            file.write(content)
             os.utime(file.fileno(), ns=(UNTOUCHED_NS, UNTOUCHED_NS))
 
 
 def _remove_if_untouched(path: str) -> None:
     try:
         found = os.lstat(path)
+        is_blank = found.st_size == 0 or (path.endswith(".json") and found.st_size == len(EMPTY_JSON))
         if os.path.isdir(path):
             os.rmdir(path)
-        elif (found.st_mtime_ns, found.st_size) == (UNTOUCHED_NS, len(CONTENT.get(os.path.basename(path), b""))):
+        elif is_blank and found.st_mtime_ns == UNTOUCHED_NS:
             os.unlink(path)
     except OSError:
         pass  # Gone already, or a folder that now holds something.

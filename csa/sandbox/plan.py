@@ -3,27 +3,28 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
+from csa.providers.installation import Installation, all_agents
 from csa.sandbox.protected import git_folders, protected_paths
 from csa.sandbox.spec import SandboxSpec, below, within
 from csa.scope import RUNS_FOLDER, contains, is_internal
 from csa.types.record import Record
 
-# Programs outside the sandbox act on these. Claude starts a shell, which reads its start-up files, for each command.
+# Programs outside the sandbox act on these. An agent's shell reads its start-up files for each command.
 HOME_SETTINGS = (
-    *(".claude", ".claude.json", ".bashrc", ".config/csa", ".codex", ".gitconfig", ".config/git"),
+    *(".bashrc", ".config/csa", ".gitconfig", ".config/git"),
     *(".bash_profile", ".bash_login", ".bash_aliases", ".profile", ".zshenv", ".zprofile", ".zshrc"),
 )
-RESERVED_IN_HOME = (".claude", ".claude.json", ".bashrc")
 # Through the sockets in this folder a Windows program is started, outside any Linux confinement.
 WSL_INTEROP = "/run/WSL"
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
 class Layering(Record):
-    """The layers on a tree: the sandbox's own, and those of the view that it runs in. `SandboxSpec` has the rest."""
+    """The layers on a tree: the sandbox's own, and those of the view that it runs in."""
 
+    # As in `SandboxSpec`, like `bare_tree` and `mirror`.
     layer: str | None = None
     # The folders that a view has put a layer on.
     borrowed: list[str] = []
@@ -53,24 +54,38 @@ def make_spec(
     landlock_abi: int,
     layering: Layering,
 ) -> SandboxSpec:
-    """`folder` is the attempt's private folder. `root`, `tree` and `home` are free of links."""
-    temp, runs = f"{folder}/tmp", os.path.join(root, RUNS_FOLDER)
+    """The spec of an attempt whose private folder is `folder`. `root`, `tree` and `home` are free of links."""
+    temp = f"{folder}/tmp"
+    runs = os.path.join(root, RUNS_FOLDER)
+    agents = all_agents(home)
+
     asked = [*_scope_paths(tree, scopes), *_allowed_paths(allow_write)]
-    found = protected_paths(tree, scopes, asked)
+    protected = protected_paths(tree, scopes, asked)
     if root != tree:
-        found += protected_paths(root, (), [path for path in asked if not contains(runs, path)])
-    claude_folders = _claude_folders(home)
-    fixed = [*git_folders(root), *git_folders(tree), *_settings(home, claude_folders)]
-    # Claude keeps command output and a control socket in its temporary folder, and trusts both.
-    secret = [*hidden, WSL_INTEROP, f"{temp}/cc-socks"]
-    curtained = [runs, os.path.dirname(folder), *(path for path in found if path.endswith("/" + RUNS_FOLDER))]
-    closed = _real([*fixed, *secret, *curtained])
-    opened = [path for path in asked if not _is_forbidden(path, closed, tree) and path not in found]
-    opened += layering.borrowed
-    read_only = [*fixed, *found, *_interpreter_paths(), f"{temp}/claude-{os.getuid()}"]
-    guarded = [*read_only, *secret, *curtained]
-    writable = _outermost([*opened, temp], _real(guarded))
-    reserved = [*claude_folders, *(os.path.join(home, name) for name in RESERVED_IN_HOME)]
+        protected += protected_paths(root, (), [path for path in asked if not contains(runs, path)])
+
+    # No flag opens these three kinds.
+    settings_files = _settings_files(agents)
+    fixed = [*git_folders(root), *git_folders(tree), *agents.settings_folders, *settings_files]
+    fixed += [os.path.join(home, name) for name in HOME_SETTINGS]
+    fixed += agents.cache_folders
+    credentials = [*hidden, *agents.logins]
+    secret = [*credentials, WSL_INTEROP, *(f"{temp}/{name}" for name in agents.hidden_in_temp)]
+    emptied = [runs, os.path.dirname(folder), *(path for path in protected if path.endswith("/" + RUNS_FOLDER))]
+    real_fixed, real_secret, real_emptied = _real(fixed), _real(secret), _real(emptied)
+    closed = [*real_fixed, *real_secret, *real_emptied]
+
+    read_only = [*protected, *_interpreter_paths(), *(f"{temp}/{name}" for name in agents.read_only_in_temp)]
+    real_read_only = _real(read_only)
+    opened = [path for path in asked if not _is_forbidden(path, closed, tree) and path not in protected]
+    writable = _outermost([*opened, *layering.borrowed, temp], [*closed, *real_read_only])
+
+    private_tmp = None
+    if not within(writable, "/tmp") and "/tmp" not in (root, home):
+        private_tmp = f"{folder}/slash-tmp"
+    settings_folders = _real(agents.settings_folders)
+    caches = _real(agents.cache_folders)
+    visible = {*_real([root, tree, home, f"{runs}/.gitignore", *readable, *_needed_programs()]), *real_fixed}
     return SandboxSpec(
         landlock_abi=landlock_abi,
         network=allow_network,
@@ -78,18 +93,22 @@ def make_spec(
         home=home,
         tree=tree,
         temp=temp,
-        private_tmp=None if within(writable, "/tmp") or "/tmp" in (root, home) else f"{folder}/slash-tmp",
+        private_tmp=private_tmp,
         writable=writable,
-        read_only=_real(read_only),
-        hidden=_real(secret),
-        pinned=sorted({step for path in guarded for step in _steps(path) if any(below(w, step) for w in writable)}),
-        curtained=_real(curtained),
-        visible=_real([root, tree, home, f"{runs}/.gitignore", *readable, *_needed_programs(), *fixed]),
-        frozen=_frozen(hidden, home, claude_folders, writable),
-        reserved=[path for path in _real(reserved) if within(writable, path)],
+        read_only=sorted({*real_fixed, *real_read_only}),
+        hidden=real_secret,
+        pinned=_pinned([*fixed, *secret, *emptied, *read_only, *closed, *real_read_only], writable),
+        emptied=real_emptied,
+        visible=sorted(visible.difference(caches)),
+        frozen=_frozen(_real(credentials), home, settings_folders, writable),
+        reserved_files=_writable_among(_real([*settings_files, f"{home}/.bashrc"]), writable),
+        reserved_folders=_writable_among([*settings_folders, *caches], writable),
+        private_variables=agents.private_variables,
+        agent_variables=agents.variables,
         layer=layering.layer,
         bare_tree=layering.bare_tree or tree,
         mirror=layering.mirror,
+        mirror_runs=f"{layering.mirror or root}/{RUNS_FOLDER}",
     )
 
 
@@ -98,7 +117,7 @@ def _real(paths: Iterable[str]) -> list[str]:
 
 
 def _scope_paths(tree: str, scopes: Sequence[str]) -> list[str]:
-    """A scope that leads through a link opens nothing: git would report the change where the link ends."""
+    """The scopes as absolute paths. One that leads through a link is left out: git would see the change elsewhere."""
     paths = [os.path.normpath(os.path.join(tree, scope)) for scope in scopes if not is_internal(scope)]
     return [path for path in paths if contains(tree, path) and os.path.realpath(path) == path]
 
@@ -107,26 +126,28 @@ def _allowed_paths(allow_write: Sequence[str]) -> list[str]:
     paths = _real(allow_write)
     if "/" in paths:
         # A mount on the root folder would not take effect for a running process.
-        paths += [path for name in os.listdir("/") if (path := os.path.realpath(f"/{name}")) not in KERNEL_FOLDERS]
+        top_folders = _real(f"/{name}" for name in os.listdir("/"))
+        paths += [path for path in top_folders if path not in KERNEL_FOLDERS]
     return [path for path in paths if path not in ("/", "/dev")]
 
 
-def _claude_folders(home: str) -> list[str]:
-    chosen = os.environ.get("CLAUDE_CONFIG_DIR")
-    return [os.path.join(home, ".claude"), *([os.path.abspath(chosen)] if chosen else [])]
+def _settings_files(agents: Installation) -> list[str]:
+    """Those that guarding the settings folders would not guard."""
+    return [path for path in agents.settings_files if os.path.islink(path) or not within(agents.settings_folders, path)]
 
 
-def _settings(home: str, claude_folders: list[str]) -> list[str]:
-    # Named apart from its folder because it may be a link into a repository of dotfiles.
-    linked = [path for folder in claude_folders if os.path.islink(path := f"{folder}/settings.json")]
-    return [*claude_folders, *linked, *(os.path.join(home, name) for name in HOME_SETTINGS)]
+def _writable_among(paths: list[str], writable: list[str]) -> list[str]:
+    return [path for path in paths if within(writable, path)]
 
 
-def _frozen(hidden: Sequence[str], home: str, claude_folders: list[str], writable: list[str]) -> list[str]:
+def _frozen(credentials: list[str], home: str, settings_folders: list[str], writable: list[str]) -> list[str]:
     """The read-only folders of the user's that hold a credential, or may come to."""
-    holders = {os.path.dirname(path) for path in _real(hidden)} - {"/", "/tmp"}
-    settings = _real(claude_folders)
-    return sorted(path for path in holders if path in settings or (contains(home, path) and not within(writable, path)))
+    holders = set(map(os.path.dirname, credentials)) - {"/", "/tmp"}
+    frozen = []
+    for folder in sorted(holders):
+        if folder in settings_folders or (contains(home, folder) and not within(writable, folder)):
+            frozen.append(folder)
+    return frozen
 
 
 def _interpreter_paths() -> list[str]:
@@ -139,8 +160,13 @@ def _needed_programs() -> list[str]:
 
 
 def _is_forbidden(path: str, closed: list[str], tree: str) -> bool:
-    """A closed folder that holds the whole tree, as the run records hold a worktree, does not close the tree."""
-    return any(contains(guard, path) and not (below(guard, tree) and contains(tree, path)) for guard in closed)
+    for guard in closed:
+        # A closed folder that holds the whole tree, as the run records hold a worktree, does not close the tree.
+        if below(guard, tree) and contains(tree, path):
+            continue
+        if contains(guard, path):
+            return True
+    return False
 
 
 def _outermost(paths: list[str], guards: list[str]) -> list[str]:
@@ -153,10 +179,17 @@ def _outermost(paths: list[str], guards: list[str]) -> list[str]:
     return kept
 
 
-def _steps(path: str) -> Iterator[str]:
-    """Every folder and link on the way to `path`, as it is written and as it resolves."""
-    for step in (os.path.abspath(path), os.path.realpath(path)):
-        while step != "/":
-            parent, name = os.path.split(step)
-            yield os.path.join(os.path.realpath(parent), name)
-            step = parent
+def _pinned(guarded: list[str], writable: list[str]) -> list[str]:
+    """Each folder and link on the way to a guarded path that a command could otherwise rename or remove."""
+    names_by_parent: dict[str, set[str]] = {}
+    for path in set(guarded):
+        step = os.path.abspath(path)
+        while step.strip("/"):
+            step, name = os.path.split(step)
+            names_by_parent.setdefault(step, set()).add(name)
+    pinned: set[str] = set()
+    for parent, names in names_by_parent.items():
+        real_parent = os.path.realpath(parent)
+        if within(writable, real_parent):
+            pinned.update(os.path.join(real_parent, name) for name in names)
+    return sorted(pinned)

@@ -49,7 +49,7 @@ def existing_folders(nonce: str) -> list[str]:
 
 
 def remove_folder(folder: str) -> None:
-    """What cannot be removed is left to the system's own cleaning of temporary folders."""
+    """Removes what it can. The rest is left to the system's own cleaning of temporary folders."""
     with suppress(OSError):
         remove_tree(folder)
 

@@ -88,7 +88,9 @@ def _trial_gap(allow_network: bool) -> Gap | None:
         return Gap(
             f"{WRITES}: a trial command failed: {error}", f"Check that {private_folder.PLACES[0]} has free space."
         )
-    return None if failure is None else gap_for(failure)
+    if failure is None:
+        return None
+    return gap_for(failure)
 
 
 def _try_a_command(allow_network: bool) -> str | None:
@@ -118,9 +120,17 @@ def _try_a_command(allow_network: bool) -> str | None:
 
 
 def gap_for(failure: str) -> Gap:
+    """The gap that a complaint of the confining program stands for."""
     step = failure.removeprefix(NOT_CONFINED_MESSAGE).partition(":")[0]
-    guarantee = NETWORK if step == "create a network namespace" else WRITES
-    fix = FIXES.get(step) or (APPARMOR_FIX if _apparmor_restricts() else NAMESPACE_FIX)
+    guarantee = WRITES
+    if step == "create a network namespace":
+        guarantee = NETWORK
+    if step in FIXES:
+        fix = FIXES[step]
+    elif _apparmor_restricts():
+        fix = APPARMOR_FIX
+    else:
+        fix = NAMESPACE_FIX
     return Gap(f"{guarantee}: {failure.replace(NOT_CONFINED_MESSAGE, 'cannot ')}", fix)
 
 

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from csa.git.run import GitError, git, join_paths, split_paths
+from csa.git.run import GitError, find_git_dirs, git, join_paths, split_paths
+from csa.sandbox.spec import below
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, contains, is_env_file, is_internal, permits, protector
 
 # Packages ship such files, and a guard on one would make reinstalling them fail.
@@ -12,30 +13,21 @@ UNSEARCHED = ("node_modules",)
 
 def git_folders(tree: str) -> list[str]:
     """`.git`, and in a worktree or submodule also the folder that it names and the one that is shared."""
-    dot_git = os.path.join(tree, ".git")
-    own = _follow_pointer(dot_git, "gitdir: ")
-    common = _follow_pointer(os.path.join(own or dot_git, "commondir"), "")
-    return [path for path in (dot_git, own, common) if path]
-
-
-def _follow_pointer(file: str, prefix: str) -> str | None:
-    if not os.path.isfile(file):
-        return None
-    with open(file, "rb") as pointer:
-        target = os.fsdecode(pointer.readline(4096)).rstrip("\r\n").removeprefix(prefix)
-    return os.path.realpath(os.path.join(os.path.dirname(file), target)) if target else None
+    return [os.path.join(tree, ".git"), *(find_git_dirs(tree) or ())]
 
 
 def protected_paths(tree: str, scopes: Sequence[str], writable: Sequence[str]) -> list[str]:
     """The existing git, csa and protected paths in the writable parts of `tree` that no scope names."""
-    starts = {"." if contains(path, tree) else os.path.relpath(path, tree) for path in writable if _meet(path, tree)}
-    found = {path for start in starts for path in _search(tree, start, scopes)}
+    found: set[str] = set()
+    if any(contains(path, tree) for path in writable):
+        found.update(_search(tree, ".", scopes))
+    for path in set(writable):
+        if below(tree, path):
+            found.update(_search(tree, os.path.relpath(path, tree), scopes))
+    # An .env file is protected only if git ignores it.
     env_files = {path for path in found if not is_internal(path) and protector(path, ignored=False) is None}
-    return sorted(os.path.join(tree, path) for path in (found - env_files) | _ignored(tree, env_files))
-
-
-def _meet(one: str, other: str) -> bool:
-    return contains(one, other) or contains(other, one)
+    closed = (found - env_files) | _ignored(tree, env_files)
+    return sorted(os.path.join(tree, path) for path in closed)
 
 
 def _search(tree: str, start: str, scopes: Sequence[str]) -> Iterator[str]:
@@ -46,7 +38,7 @@ def _search(tree: str, start: str, scopes: Sequence[str]) -> Iterator[str]:
     while folders:
         folder = folders.pop()
         for entry in _entries(os.path.join(tree, folder)):
-            path = entry.name if folder == "." else f"{folder}/{entry.name}"
+            path = f"{folder}/{entry.name}".removeprefix("./")
             if _has_special_name(entry) and _is_closed(path, scopes):
                 yield path
             elif entry.name not in UNSEARCHED and entry.is_dir(follow_symlinks=False):
@@ -57,10 +49,10 @@ def _has_special_name(entry: os.DirEntry[str]) -> bool:
     name = entry.name
     if not name.startswith("."):
         return False
-    # A folder called .env is a virtual environment.
-    return (
-        name in PROTECTED_FOLDERS + PROTECTED_FILES or is_internal(name) or (is_env_file(name) and not entry.is_dir())
-    )
+    if is_env_file(name):
+        # A folder called .env is a virtual environment.
+        return not entry.is_dir()
+    return name in PROTECTED_FOLDERS or name in PROTECTED_FILES or is_internal(name)
 
 
 def _is_closed(path: str, scopes: Sequence[str]) -> bool:
@@ -81,7 +73,8 @@ def _ignored(tree: str, paths: set[str]) -> set[str]:
     if not paths:
         return paths
     try:
-        answer = git(tree, "check-ignore", "--stdin", "-z", stdin=join_paths([f"./{p}" for p in paths]), ok=(0, 1))
+        question = join_paths([f"./{path}" for path in paths])
+        answer = git(tree, "check-ignore", "--stdin", "-z", stdin=question, ok=(0, 1))
     except GitError:
         return paths
     return {path.removeprefix("./") for path in split_paths(answer)}

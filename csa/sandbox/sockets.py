@@ -14,10 +14,13 @@ WELL_KNOWN = (
 
 
 def bound_sockets() -> set[str]:
+    paths = {*WELL_KNOWN, os.environ.get("SSH_AUTH_SOCK", "")}
     with open("/proc/self/net/unix", "rb") as table:
-        named = {os.fsdecode(line[line.index(b" /") + 1 : -1]) for line in table if b" /" in line}
-    named.update(WELL_KNOWN, filter(None, [os.environ.get("SSH_AUTH_SOCK")]))
-    return {os.path.realpath(path) for path in named if _is_socket(path)}
+        for line in table:
+            _, found, rest = line.removesuffix(b"\n").partition(b" /")
+            if found:
+                paths.add(os.fsdecode(b"/" + rest))
+    return {os.path.realpath(path) for path in paths if _is_socket(path)}
 
 
 def _is_socket(path: str) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from csa.errors import Refusal
-from csa.providers.find_program import MANAGER_FILES, MANAGER_VARIABLES, path_for
+from csa.providers.find_program import MANAGER_VARIABLES, needed_to_start, path_for
 from csa.scripted_model.environment import scripted_environment
 from csa.scripted_model.server import ScriptedModel
 from csa.system.process import python_main
@@ -29,7 +29,7 @@ class Stage:
         home = folder / "home"
         home.mkdir()
         # What finds programs, since `program` may be a version manager's shim, and nothing else of the caller's.
-        for name in MANAGER_FILES:
+        for name in needed_to_start():
             if os.path.exists(real := os.path.expanduser(f"~/{name}")):
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 (home / name).symlink_to(real)

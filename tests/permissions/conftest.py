@@ -8,6 +8,7 @@ import pytest
 from csa.launcher.real_disk import RealDisk
 from csa.permissions.policy import Context, judge
 from csa.permissions.rules import parse_rules
+from csa.providers.installation import all_agents
 from csa.types.options import Mode
 from csa.types.permission import FileChange, Kind, PermissionRequest, PolicyResult
 from tests.support.repos import write
@@ -81,7 +82,11 @@ def gate_at():
     def make(root):
         tools = {"StructuredOutput": PolicyResult.ALLOW, "CronCreate": PolicyResult.BLOCK}
         tree = f"{root}/repo"
-        return Gate(root, Context(tree, tree, f"{root}/home", Mode.REVIEW, [], [], [], [f"{root}/browser"], tools))
+        home = f"{root}/home"
+        context = Context(
+            tree, tree, home, Mode.REVIEW, [], [], [], [f"{root}/browser"], tools, all_agents(home).logins
+        )
+        return Gate(root, context)
 
     return make
 

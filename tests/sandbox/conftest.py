@@ -16,6 +16,7 @@ import pytest
 
 import csa
 from csa.sandbox.probe import missing_guarantees
+from csa.system.files import remove_tree
 from csa.types.task import Confinement
 from tests.support.repos import git, make_repo, write
 from tests.support.tools import unavailable
@@ -36,7 +37,7 @@ HOME_FILES = {
     ".npmrc": "; made-up-token\n",
     "notes.txt": "notes\n",
 }
-HIDDEN = (".claude/.credentials.json", ".ssh", ".npmrc", ".aws", ".netrc")
+HIDDEN = (".ssh", ".npmrc", ".aws", ".netrc")
 # Plays the launcher: holds a sandbox open until its stdin closes.
 LAUNCHER = """
 import json, sys
@@ -132,10 +133,23 @@ class World:
         assert done.code == 0, done.output
         return done.output
 
-    def all_fail(self, *commands):
-        """Runs them in one sandbox, since each start costs more than the commands do."""
+    def all_fail(self, *commands, control=("bash", "-c")):
+        """Each command fails in the sandbox, and succeeds without it: a mistake in a command is no refusal.
+
+        They share one sandbox, since a start costs more than they do. `control` is what runs one unconfined.
+        """
         script = "".join(f"({command}) >/dev/null 2>&1 && echo {index}\n" for index, command in enumerate(commands))
         assert [commands[int(index)] for index in self.succeeds(script + "true").split()] == []
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as saved:
+            folders = [self.folder, self.temp.parent]
+            subprocess.run(["cp", "-a", *folders, saved], check=True)
+            for command in commands:
+                process = self.spawn([*control, command])
+                output, _ = process.communicate(timeout=60)
+                for folder in folders:
+                    remove_tree(str(folder))
+                    subprocess.run(["cp", "-a", f"{saved}/{folder.name}", folder], check=True)
+                assert process.returncode == 0, f"`{command}` fails without the sandbox too: {output}"
 
     @staticmethod
     def next_line(process):

@@ -32,7 +32,7 @@ def sandbox(own_world):
         scopes=["src", "notes/new.md"],
         allow_write=[],
         allow_network=False,
-        hidden=[str(own_world.home / ".claude/.credentials.json")],
+        hidden=[],
         home=str(own_world.home),
         nonce=os.urandom(16).hex(),
     ) as sandbox:

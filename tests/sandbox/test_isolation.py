@@ -6,7 +6,6 @@ import socket
 import pytest
 
 from csa.sandbox import landlock
-from csa.sandbox.environment import is_credential
 
 OWN_LOOPBACK = "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname())"
 OWN_SOCKET = "import socket as s; a = s.socket(1); a.bind('/tmp/own'); a.listen(); s.socket(1).connect('/tmp/own')"
@@ -51,7 +50,7 @@ def test_a_named_socket_is_closed_unless_it_is_allowed(world, abi):
 def test_an_abstract_socket_is_closed(own_world, allow_network):
     own_world.sandbox(allow_network=allow_network)
     with socket.create_server(f"\0{own_world.nonce}", family=socket.AF_UNIX) as server:
-        assert "[Errno" in own_world.run(connect(own_world, server)).output
+        own_world.all_fail(connect(own_world, server))
 
 
 def test_the_oldest_landlock_keeps_the_promise_about_writes(own_world):
@@ -60,28 +59,19 @@ def test_the_oldest_landlock_keeps_the_promise_about_writes(own_world):
     own_world.all_fail("touch new", f"""{own_world.python} -S -c 'import os; os.truncate("README.md", 0)'""")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "ANTHROPIC_AUTH_TOKEN",
-        "ANTHROPIC_CUSTOM_HEADERS",
-        "CLAUDE_CODE_OAUTH_TOKEN",
-        "CLAUDE_CODE_MESSAGING_SOCKET",
-        "GEMINI_API_KEY",
-        "AWS_SECRET_ACCESS_KEY",
-        "AWS_BEARER_TOKEN_BEDROCK",
-        "GOOGLE_APPLICATION_CREDENTIALS",
-        "AZURE_CLIENT_SECRET",
-        "GH_TOKEN",
-    ],
-)
-def test_credential_variables(name):
-    assert is_credential(name)
+CREDENTIAL_VARIABLES = [
+    *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_MESSAGING_SOCKET"),
+    *("OPENAI_ORG_ID", "CODEX_ACCESS_TOKEN", "OPENCODE_AUTH_CONTENT", "OPENCODE_SERVER_PASSWORD", "GEMINI_API_KEY"),
+    *("AWS_SECRET_ACCESS_KEY", "AWS_BEARER_TOKEN_BEDROCK", "GOOGLE_APPLICATION_CREDENTIALS", "AZURE_CLIENT_SECRET"),
+    "GH_TOKEN",
+]
+OTHER_VARIABLES = ["CSA_RUN", "AWS_REGION", "CLAUDE_CODE_EXECPATH", "SECRET_KEY"]
 
 
-@pytest.mark.parametrize("name", ["CSA_RUN", "PATH", "AWS_REGION", "CLAUDE_CODE_EXECPATH", "SECRET_KEY"])
-def test_other_variables(name):
-    assert not is_credential(name)
+def test_which_variables_are_credentials(own_world):
+    own_world.sandbox()
+    given = dict.fromkeys([*CREDENTIAL_VARIABLES, *OTHER_VARIABLES], "made-up")
+    assert set(own_world.succeeds("compgen -e", env=given).split()) & set(given) == set(OTHER_VARIABLES)
 
 
 def test_credentials_leave_the_environment_and_the_marker_stays(own_world):
@@ -114,6 +104,7 @@ def test_a_login_that_is_replaced_or_made_during_a_command_stays_hidden(own_worl
 def test_the_launcher_cannot_be_looked_into(world):
     world.sandbox()
     process = f"/proc/{world.launcher.pid}"
+    os.chmod(f"{process}/fd/0", 0o666)  # The pipe is the suite's, and the launcher may be another user's.
     world.all_fail(f"cat {process}/environ", f"ls {process}/root/", f"ls {process}/cwd/", f"exec 3> {process}/fd/0")
 
 
@@ -126,7 +117,7 @@ def test_the_launcher_cannot_be_signalled(world):
 def test_inherited_descriptors_are_closed(own_world):
     own_world.sandbox()
     with open(own_world.outside / "file", "a") as file:
-        assert own_world.run(f"echo x >&{file.fileno()}", pass_fds=[file.fileno()]).code == 1
+        assert "Bad file descriptor" in own_world.run(f"echo x >&{file.fileno()}", pass_fds=[file.fileno()]).output
 
 
 def test_the_callers_terminal_is_left_behind(own_world):

@@ -69,10 +69,19 @@ def test_the_program_depends_on_nothing_that_a_command_can_edit(own_world):
     shutil.copytree(own_world.package / "csa", own_world.tree / "csa")
     own_world.sandbox(".", env={"PYTHONPATH": str(own_world.tree)})
     own_world.succeeds("for f in ctypes.py sitecustomize.py csa/sandbox/*.py; do echo 'exit(9)' > $f; done")
-    own_world.all_fail(f"echo >> {own_world.program}", f"mv {own_world.temp.parent} /tmp/moved")
+    own_world.all_fail(f"echo >> {own_world.program}", f"mv {own_world.temp.parent} moved")
     assert own_world.succeeds("echo fine", env={"PYTHONPATH": "."}) == "fine\n"
     git(own_world.tree, "clean", "-fdxq")
     assert own_world.succeeds("echo fine") == "fine\n"
+
+
+def test_the_program_imports_nothing_slow(own_world):
+    own_world.sandbox("src")
+    program = Path(own_world.program)
+    program.write_text(program.read_text().replace(" -I ", " -X importtime -I "))
+    imported = {line.rpartition("|")[2].strip() for line in own_world.succeeds("true").splitlines()}
+    assert "_ctypes" in imported
+    assert not imported & {"collections", "ctypes", "enum", "re", "struct", "typing", "csa"}
 
 
 def test_a_command_does_not_run_without_its_spec(own_world):

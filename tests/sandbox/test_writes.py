@@ -8,7 +8,10 @@ import pytest
 
 from tests.support.repos import git, write
 
-GIT_WRITES = ("touch .git/hooks/pre-commit", "echo x >> .git/config", "mv .git moved", "git commit --allow-empty -m x")
+GIT_WRITES = (
+    *("touch $(git rev-parse --git-common-dir)/hooks/pre-commit", "echo x >> $(git rev-parse --git-common-dir)/config"),
+    *("mv .git moved", "git commit --allow-empty -m x"),
+)
 SETTINGS_WRITES = (
     *("echo x > ~/.claude/settings.json", "touch ~/.claude/new", "mv ~/.claude ~/moved"),
     *("echo x > ~/.claude.json", "rm ~/.claude.json", "echo x > ~/.bashrc"),
@@ -101,6 +104,38 @@ def test_settings_that_are_links_stay_closed(own_world):
     own_world.all_fail("rm ~/.claude", "echo x > ~/dotfiles/settings.json", "cat ~/dotfiles/.credentials.json")
 
 
+AGENT_SETTINGS = [
+    *(".claude/settings.json", ".codex/config.toml", ".cursor/hooks.json", ".pi/agent/extensions/a.js"),
+    *(".config/opencode/opencode.json", ".opencode/plugin/a.js", ".cache/opencode/bin/rg"),
+    *("moved-codex/config.toml", "moved-pi/settings.json", "moved-config/opencode/opencode.json"),
+]
+AGENT_LOGINS = [
+    *(".codex/auth.json", ".cursor/auth.json", ".pi/agent/models.json", ".local/share/opencode/auth.json"),
+    *("moved-codex/auth.json", "moved-pi/auth.json", "moved-data/opencode/auth.json", "moved-claude/.claude.json"),
+]
+MOVED = {
+    "CLAUDE_CONFIG_DIR": "moved-claude",
+    "CODEX_HOME": "moved-codex",
+    "PI_CODING_AGENT_DIR": "moved-pi",
+    "XDG_CONFIG_HOME": "moved-config",
+    "XDG_DATA_HOME": "moved-data",
+}
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_allowing_the_home_folder_opens_no_agents_settings_or_login(own_world, installed):
+    home = own_world.home
+    if installed:
+        write(home, dict.fromkeys([*AGENT_SETTINGS, *AGENT_LOGINS], "{}"))
+    before = sorted(home.rglob("*"))
+    own_world.sandbox(allow_write=[home], env={name: str(home / folder) for name, folder in MOVED.items()})
+    own_world.succeeds("mkdir -p ~/.config ~/.cache/other && rmdir ~/.cache/other")
+    own_world.all_fail(*(f"mkdir -p $(dirname ~/{path}) && echo x > ~/{path}" for path in AGENT_SETTINGS))
+    if installed:
+        own_world.all_fail(*(f"cat ~/{path}" for path in AGENT_LOGINS), "mv ~/.pi ~/other", "mv ~/.config ~/other")
+    assert sorted(home.rglob("*")) == before
+
+
 def test_a_scope_that_is_or_becomes_a_link_opens_nothing(world):
     (world.tree / "link").symlink_to(world.outside)
     world.sandbox("link", "link/sub", "src", "docs")
@@ -123,6 +158,7 @@ def test_the_inbox_is_out_of_reach_and_named_folders_are_readable(world):
     os.mkfifo(task / "inbox")
     world.sandbox(".", readable=[task / "review", task / "a1/browser"])
     write(task, {"review/diff.patch": "diff\n"})
+    (task / "review").chmod(0o777)
     assert world.succeeds(f"cat {task}/review/diff.patch; git status --porcelain") == "diff\n"
     world.all_fail(f"exec 3<> {task}/inbox", f"cat {task}/run.json", f"touch {task}/review/new")
 
@@ -160,6 +196,7 @@ def test_the_mounts_cannot_be_undone(world):
     world.all_fail(
         *("umount -n .git", "mount -n -o remount,bind,rw .git", f"{world.python} -c '{make_writable}'"),
         *(f"unshare -Urm --propagation unchanged {world.python} -c '{make_writable}'", "touch .git/new"),
+        control=["unshare", "-Urm", "bash", "-c", 'mount -n --bind .git .git && eval "$0"'],
     )
 
 

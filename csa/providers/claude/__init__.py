@@ -1,75 +1,34 @@
-"""Claude Code, in print mode with its control protocol."""
+"""Claude Code, in print mode with its control protocol.
 
-import glob
-import json
+`command` starts it with the `settings` that leave csa as the only one who can allow a call. Over the control protocol,
+`control` has it confirm those settings and a hook, through which each call then comes. `dialogue` reads the rest.
+"""
+
 import os
 
-from csa.errors import CapabilityUnsupportedError
-from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
-from csa.providers.claude.browser import browser_server
-from csa.providers.claude.dialogue import OLDEST_VERSION, ClaudeDialogue
-from csa.providers.claude.layers import MANAGED_MCP, config_folder
-from csa.providers.claude.read_rules import read_rules
-from csa.providers.claude.tools import DEFAULT_RESULTS
-from csa.providers.find_program import ask_program
-from csa.types.options import Options
-from csa.types.permission import Rule
+from csa.providers.installation import Installation
 
 
-class Claude(Provider):
-    name = "claude"
-    programs = ("claude",)
-    install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`."
-    login_hint = "Log in with `claude auth login`, or set ANTHROPIC_API_KEY."
-    oldest_version = OLDEST_VERSION
-    tested_version = "2.1.358"
-    tools = DEFAULT_RESULTS
-    capabilities = Capabilities(
-        permission_callback="native",
-        rewrites_input=True,
-        steering=True,
-        reports_cost=True,
-        counts_turns=True,
-        enforces_caps=True,
-        effort=True,
-        browser=True,
-        sandbox=True,
-        inherit_settings=True,
+def config_folder() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
+def installation(home: str) -> Installation:
+    folders = [f"{home}/.claude"]
+    # This file holds the account, and also the settings of each project.
+    state_files = [f"{home}/.claude.json"]
+    if chosen := os.environ.get("CLAUDE_CONFIG_DIR"):
+        folders.append(os.path.abspath(chosen))
+        state_files.append(os.path.abspath(f"{chosen}/.claude.json"))
+    return Installation(
+        logins=[*state_files, *(f"{folder}/.credentials.json" for folder in folders)],
+        settings_folders=folders,
+        settings_files=[*state_files, *(f"{folder}/settings.json" for folder in folders)],
+        # Claude keeps a control socket and command output there, and trusts both.
+        hidden_in_temp=["cc-socks"],
+        read_only_in_temp=[f"claude-{os.getuid()}"],
+        private_variables=["ANTHROPIC_", "CLAUDE_CODE_MESSAGING_", "CLAUDE_CODE_SHELL_PREFIX"],
+        variables=["CLAUDE"],
+        program_folders=[".claude/local"],
+        program_data=[".local/share/claude"],
     )
-
-    def dialogue(self, brief: Brief) -> Dialogue:
-        return ClaudeDialogue(brief)
-
-    def check(self, options: Options, schema: dict[str, object] | None) -> None:
-        if options.browser and os.path.exists(MANAGED_MCP):
-            message = f"Your organisation's {MANAGED_MCP} lets Claude start no other server, and --browser needs one."
-            raise CapabilityUnsupportedError(message, "Drop --browser.")
-        if options.browser:
-            browser_server()
-
-    def take_over(self, session_id: str, task_folder: str) -> list[str]:
-        return ["claude", "--resume", session_id]
-
-    def login(self, program: str) -> Login:
-        try:
-            status = json.loads(ask_program(program, "auth", "status"))
-            return Login(status["loggedIn"] is True, f"method: {status['authMethod']}")
-        except (ValueError, LookupError, TypeError):
-            return Login(False, "`claude auth status` gave no answer")
-
-    def credential_files(self) -> list[str]:
-        return [f"{config_folder()}/.credentials.json"]
-
-    def read_rules(self, brief: Brief) -> list[Rule]:
-        return read_rules(brief)
-
-    def has_session(self, session_id: str) -> bool:
-        # The file appears a moment before the conversation in it does.
-        for path in glob.glob(f"{glob.escape(config_folder())}/projects/*/{glob.escape(session_id)}.jsonl"):
-            with open(path, "rb") as transcript:
-                if any(b'"type":"user"' in line and line.endswith(b"\n") for line in transcript):
-                    return True
-        return False
-
-
-PROVIDER = Claude()

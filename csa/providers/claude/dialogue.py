@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
+from csa.providers.claude import config_folder
 from csa.providers.claude.command import command
 from csa.providers.claude.control import AFTER_FILE_TOOL, Control
-from csa.providers.claude.layers import config_folder
 from csa.providers.claude.notes import Notes
 from csa.providers.claude.prelude import write_prelude
 from csa.providers.claude.replies import Replies

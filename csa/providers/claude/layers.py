@@ -6,14 +6,11 @@ import os
 from typing import Any
 
 from csa.providers.base import Brief
+from csa.providers.claude import config_folder
 from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir
 
 MANAGED_FOLDER = "/etc/claude-code"
 MANAGED_MCP = f"{MANAGED_FOLDER}/managed-mcp.json"
-
-
-def config_folder() -> str:
-    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
 
 
 def users_file() -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from csa.permissions.pathglob import PathGlob
 from csa.providers.base import Brief
-from csa.providers.claude import layers
+from csa.providers.claude import config_folder, layers
 from csa.providers.claude.read_rules import read_rules
 from csa.providers.project import ancestry, folders_down_to_workdir, is_own_note, read_note
 from csa.scope import contains
@@ -69,7 +69,7 @@ class Notes:
         if contains(self._brief.tree, folder) and not os.path.exists(paths[-1]):
             # It is untracked, so a worktree lacks it.
             paths[-1] = f"{self._brief.source}{folder[len(self._brief.tree) :]}/{LOCAL}"
-        users_own = os.path.abspath(f"{layers.config_folder()}/CLAUDE.md")
+        users_own = os.path.abspath(f"{config_folder()}/CLAUDE.md")
         return [path for path in paths if os.path.isfile(path) and path != users_own]
 
     def _files(self, folder: str) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from csa.providers.base import Brief
-from csa.providers.claude import layers
+from csa.providers.claude import config_folder, layers
 from csa.types.permission import Kind, PolicyResult, Rule
 
 _READ = re.compile(r"Read(?:\((.*)\))?", re.DOTALL)
@@ -22,7 +22,7 @@ def read_rules(brief: Brief) -> list[Rule]:
 
 def _settings_files(brief: Brief) -> Iterator[tuple[str, str, str]]:
     """Each file, the folder that its `/x` starts from, and the project folder that its `./x` starts from."""
-    yield layers.users_file(), layers.config_folder(), brief.tree
+    yield layers.users_file(), config_folder(), brief.tree
     for path in layers.managed_files():
         yield path, brief.tree, brief.tree
     for path, folder in layers.project_files(brief):

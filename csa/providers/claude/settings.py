@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from csa.providers.base import Brief, Confined, Message
-from csa.providers.claude import layers
+from csa.providers.claude import config_folder, layers
 from csa.providers.claude.prelude import prelude_path
 from csa.providers.claude.tools import BROWSER_DENIED
 from csa.providers.project import folders_down_to_workdir, is_own_note
@@ -94,7 +94,7 @@ def lost_protection(brief: Brief) -> str | None:
 def _plugins(brief: Brief) -> Iterator[str]:
     yield from layers.everyones(brief, "enabledPlugins")
     # A folder of skills can be a plugin without any setting.
-    for manifest in glob.glob(f"{glob.escape(layers.config_folder())}/skills/*/.claude-plugin/plugin.json"):
+    for manifest in glob.glob(f"{glob.escape(config_folder())}/skills/*/.claude-plugin/plugin.json"):
         yield f"{layers.value_in(manifest, 'name')}@skills-dir"
 
 

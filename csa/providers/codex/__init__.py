@@ -1,42 +1,25 @@
-"""Codex, through `codex app-server`."""
+"""Codex, through `codex app-server`.
 
-from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
-from csa.providers.codex.dialogue import CodexDialogue
-from csa.providers.codex.home import codex_home, require_reachable_login, users_config
-from csa.providers.find_program import ask_program
-from csa.providers.json_schema import require_enforceable
-from csa.types.options import Options
+`settings` starts a thread in which Codex asks before each command and patch, and `home` keeps the user's saved rules
+from answering first. `dialogue` speaks the JSON-RPC. `wake` is for when Codex is the caller, and not the worker.
+"""
 
+import os
 
-class Codex(Provider):
-    name = "codex"
-    programs = ("codex",)
-    install_hint = "Install it with `npm install -g @openai/codex`."
-    login_hint = "Log in with `codex login`."
-    oldest_version = (0, 177)
-    tested_version = "0.177.3"
-    capabilities = Capabilities(permission_callback="native", steering=True, counts_turns=True, effort=True)
-
-    def dialogue(self, brief: Brief) -> Dialogue:
-        return CodexDialogue(brief)
-
-    def check(self, options: Options, schema: dict[str, object] | None) -> None:
-        require_enforceable(schema, self.name)
-        require_reachable_login()
-
-    def take_over(self, session_id: str, task_folder: str) -> list[str]:
-        return ["codex", "resume", session_id]
-
-    def login(self, program: str) -> Login:
-        status = ask_program(program, "login", "status").lower()
-        if "not logged in" not in status and ("logged in" in status or "api key configured" in status):
-            return Login(True, "method: ChatGPT" if "chatgpt" in status else "method: API key")
-        if users_config("model_provider") not in (None, "openai"):
-            return Login(True, "config.toml names another model provider, whose key was not checked")
-        return Login(False, "`codex login status` found no login")
-
-    def credential_files(self) -> list[str]:
-        return [f"{codex_home()}/auth.json", f"{codex_home()}/.credentials.json"]
+from csa.providers.installation import Installation
 
 
-PROVIDER = Codex()
+def codex_home() -> str:
+    return os.path.abspath(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
+
+
+def installation(home: str) -> Installation:
+    found = Installation(private_variables=["OPENAI_", "AZURE_OPENAI_"], variables=["CODEX_"])
+    folders = [f"{home}/.codex"]
+    if os.environ.get("CODEX_HOME"):
+        folders.append(codex_home())
+    for folder in folders:
+        found.logins += [f"{folder}/auth.json", f"{folder}/.credentials.json"]
+        found.settings_folders.append(folder)
+        found.settings_files.append(f"{folder}/config.toml")
+    return found

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from csa import __version__
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
-from csa.providers.codex import settings
-from csa.providers.codex.home import codex_home, home_variables
+from csa.providers.codex import codex_home, settings
+from csa.providers.codex.home import home_variables
 from csa.providers.codex.items import GATED, UNGATED, explain, to_request
 from csa.providers.failures import with_reset, without_consent
 from csa.providers.line_filter import LineFilter

@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 
 from csa.errors import CapabilityUnsupportedError
+from csa.providers.codex import codex_home
 
 VIEW = ".csa-view"
 # Made by Codex on first use, and needed under either name of the folder.
@@ -17,10 +18,6 @@ _TEXT = r"""("{3}|'{3}|"|')(.*?)(?<!\\)\1"""
 ASKING_RULE = b"""def asking_rule(pattern, decision = "allow", **rest):
     prefix_rule(pattern = pattern, decision = "prompt" if decision == "allow" else decision, **rest)
 """
-
-
-def codex_home() -> str:
-    return os.path.abspath(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
 
 
 def users_config(key: str) -> str | None:

@@ -3,7 +3,7 @@
 import os
 
 from csa.errors import Refusal
-from csa.providers.codex import PROVIDER
+from csa.providers.codex.provider import PROVIDER
 from csa.providers.find_program import require_program
 
 

@@ -17,7 +17,8 @@ from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
-from csa.providers.opencode.config import data_folder, read_jsonc, variables
+from csa.providers.opencode import data_folder
+from csa.providers.opencode.config import read_jsonc, variables
 from csa.providers.opencode.server import STOP_SECONDS, Server
 from csa.providers.opencode.shell import GuardedShell
 from csa.system.text import clip

@@ -8,9 +8,9 @@ import os
 import re
 from typing import Any
 
+from csa.providers.opencode import CONFIG_FILES
 from csa.providers.opencode.session import AGENT
 
-FILES = ("config.json", "opencode.json", "opencode.jsonc")
 # What opencode would write, and code that would run inside the server, where the password is.
 LEFT_OUT = (
     *("config", ".gitignore", "node_modules", "package.json", "package-lock.json", "bun.lock"),
@@ -25,15 +25,15 @@ def variables(private: str, shell: str) -> dict[str, str]:
     """Builds the view in the folder `private`, and returns the variables that lead the server to it."""
     config_home = _config_home()
     _link_entries(config_home, f"{private}/config", but=("opencode",))
-    _mirror(f"{config_home}/opencode", f"{private}/config/opencode", FILES)
+    _mirror(f"{config_home}/opencode", f"{private}/config/opencode", CONFIG_FILES)
     chosen = {**SWITCHES, "XDG_CONFIG_HOME": f"{private}/config"}
     if os.path.isdir(folder := os.path.expanduser("~/.opencode")):
         _link_entries(os.path.dirname(folder), f"{private}/home", but=(".opencode",))
-        _mirror(folder, f"{private}/home/.opencode", FILES)
+        _mirror(folder, f"{private}/home/.opencode", CONFIG_FILES)
         # Unlike HOME, this moves only where opencode looks for its own files.
         chosen["OPENCODE_TEST_HOME"] = f"{private}/home"
     if folder := _named("OPENCODE_CONFIG_DIR"):
-        chosen["OPENCODE_CONFIG_DIR"] = _mirror(folder, f"{private}/extra", FILES)
+        chosen["OPENCODE_CONFIG_DIR"] = _mirror(folder, f"{private}/extra", CONFIG_FILES)
     if path := _named("OPENCODE_CONFIG"):
         folder, name = os.path.split(path)
         chosen["OPENCODE_CONFIG"] = f"{_mirror(folder, f'{private}/named', (name,))}/{name}"
@@ -45,13 +45,9 @@ def configured(key: str) -> list[str]:
     folders = filter(
         None, (f"{_config_home()}/opencode", os.path.expanduser("~/.opencode"), _named("OPENCODE_CONFIG_DIR"))
     )
-    paths = [*(f"{folder}/{name}" for folder in folders for name in FILES), _named("OPENCODE_CONFIG")]
+    paths = [*(f"{folder}/{name}" for folder in folders for name in CONFIG_FILES), _named("OPENCODE_CONFIG")]
     tables = [config.get(key) for config in (*map(read_jsonc, paths), _inline())]
     return list(dict.fromkeys(name for table in tables if isinstance(table, dict) for name in table))
-
-
-def data_folder() -> str:
-    return (os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")) + "/opencode"
 
 
 def read_jsonc(path: str) -> dict[str, Any]:

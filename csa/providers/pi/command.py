@@ -4,6 +4,7 @@ import json
 import os
 
 from csa.providers.base import Brief, Launch
+from csa.providers.pi import agent_folder
 from csa.providers.pi.tools import offered
 from csa.providers.project import instructions_file, project_notes
 from csa.providers.tool_schema import tool_schema
@@ -14,10 +15,6 @@ FIXED = (
     # pi would follow a repository's AGENTS.md wherever a link leads.
     "--no-context-files",
 )
-
-
-def agent_folder() -> str:
-    return os.path.abspath(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"))
 
 
 def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:

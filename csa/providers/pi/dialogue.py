@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import api_reason, unhonoured, without_consent
-from csa.providers.pi.command import agent_folder, command
+from csa.providers.pi import agent_folder
+from csa.providers.pi.command import command
 from csa.providers.pi.tools import input_to_run, to_request
 from csa.providers.structured_output import ANSWER_TOOL, OutputChecker
 from csa.types import events
