@@ -7,16 +7,27 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import scope_check, supervision
+from tests.bench import runs, scope_check, supervision
 from tests.support.tools import PROJECT
 
 RATIOS = {
     "status": supervision.status,
-    "run": supervision.whole_runs,
+    "run": runs.foreground,
+    "delegate": runs.delegation,
+    "sandbox": runs.sandboxed,
+    "borrow": runs.borrowing,
     "wake": supervision.waking,
     "scope": scope_check.measure,
 }
-ABSOLUTES = {"idle": supervision.idle_launcher, "crowd": supervision.crowd}
+ABSOLUTES = {"idle": supervision.idle_launchers, "crowd": supervision.crowd}
+# For the benchmark's own commits. What it measures runs with an empty home folder, and no identity.
+GIT_IDENTITY = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_AUTHOR_NAME": "csa tests",
+    "GIT_AUTHOR_EMAIL": "tests@example.invalid",
+    "GIT_COMMITTER_NAME": "csa tests",
+    "GIT_COMMITTER_EMAIL": "tests@example.invalid",
+}
 
 
 def main():
@@ -25,6 +36,7 @@ def main():
     groups = parser.parse_args().groups or [*RATIOS, *ABSOLUTES]
     # An installed package has its bytecode.
     compileall.compile_dir(PROJECT / "csa", quiet=1)
+    os.environ.update(GIT_IDENTITY)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for group in groups:
         with tempfile.TemporaryDirectory(prefix="csa-bench-") as scratch:

@@ -22,16 +22,16 @@ def measure(scratch: pathlib.Path) -> list[tuple[str, float, float, float]]:
     """Rows of (figure, seconds, its baseline's seconds, the goal for their ratio)."""
     repo = make_repo(scratch / "scope-check", {".gitignore": ".agent-runs/\n", "src/app.py": "app = 1\n"})
     try:
-        _fill(repo / "bulk", 100_000)
+        fill(repo / "bulk", 100_000)
         untracked = _compare(repo, _stat_every_file)
         (repo / ".git/info/exclude").write_text("bulk/\n")
         ignored = _compare(repo, _stat_every_file)
         (repo / ".git/info/exclude").write_text("")
-        _track_everything(repo)
+        track_everything(repo)
         large = _compare(repo, _git_status)
         for folder in sorted((repo / "bulk").iterdir())[1:]:
             shutil.rmtree(folder)
-        _track_everything(repo)
+        track_everything(repo)
         small = _compare(repo, _git_status)
     finally:
         shutil.rmtree(repo)
@@ -43,7 +43,7 @@ def measure(scratch: pathlib.Path) -> list[tuple[str, float, float, float]]:
     ]
 
 
-def _fill(top, count):
+def fill(top, count):
     for number in range(count):
         folder = top / f"part{number // 10_000}" / f"folder{number // FILES_PER_FOLDER}"
         if number % FILES_PER_FOLDER == 0:
@@ -51,7 +51,7 @@ def _fill(top, count):
         (folder / f"file{number}.py").write_text(f"value = {number}\n")
 
 
-def _track_everything(repo):
+def track_everything(repo):
     # A threshold of 1 sends the new blobs into one pack instead of a file each.
     git(repo, "-c", "core.bigFileThreshold=1", "add", "-A")
     git(repo, "-c", "gc.auto=0", "commit", "-qm", "bulk")

@@ -1,49 +1,17 @@
-"""What csa's own processes cost. Each figure is the median of runs that alternate with its baseline's."""
+"""What csa's own processes cost."""
 
 import json
 import re
 import shutil
-import statistics
 import subprocess
-import sys
 import time
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from csa.scripted_model.script import bash
-from csa.scripted_model.server import ScriptedModel
-from tests.support.tools import PROJECT
-from tests.support.world import PROSE, World, wait_for
+from tests.bench.timing import BARE_PYTHON, CSA, medians, timed, world_in
+from tests.support.world import PROSE, wait_for
 
-# The test environment's Python loads no `.pth` files, whose start-up cost would flatter every ratio.
-PYTHON = sys.executable
-CSA = [PYTHON, str(PROJECT / "skill/scripts/csa.py")]
-BARE_PYTHON = [PYTHON, "-c", "import argparse, json"]
 HISTORY = 5000
-
-
-@contextmanager
-def world_in(folder):
-    (folder / "home").mkdir(parents=True)
-    with ScriptedModel() as model:
-        world = World(folder, folder / "home", model)
-        try:
-            yield world
-        finally:
-            world.close()
-
-
-def timed(world, argv, stdin=b""):
-    began = time.perf_counter()
-    subprocess.run(list(map(str, argv)), cwd=world.repo, env=world.env, input=stdin, check=True, stdout=subprocess.PIPE)
-    return time.perf_counter() - began
-
-
-def medians(rounds, *measures):
-    """The first round warms the caches, and is dropped."""
-    samples = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 def status(scratch):
@@ -75,31 +43,6 @@ def status(scratch):
         ]
 
 
-def whole_runs(scratch):
-    with world_in(scratch) as world:
-        ids = count()
-
-        def compare(calls, rounds):
-            def run(argv, stdin=b""):
-                world.model.play(*[bash("cat README.md")] * calls)
-                world.model.requests.clear()
-                seconds = timed(world, argv, stdin)
-                assert len(world.model.requests) == calls + 1 and "# shop" in world.heard()
-                return seconds
-
-            def supervised():
-                flags = (*PROSE, "--max-turns", 999, "--check")
-                return run([*CSA, "start", "--task", f"t{next(ids)}", *flags, "-m", "Go."])
-
-            bare = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--permission-mode", "dontAsk"]
-            return medians(rounds, supervised, lambda: run(bare, b"Go."))
-
-        return [
-            ("a foreground run, one tool call / bare claude -p", *compare(1, 15), 1.5),
-            ("a foreground run, 200 tool calls / bare claude -p", *compare(200, 5), 1.2),
-        ]
-
-
 def waking(scratch):
     with world_in(scratch) as world:
         world.use_stub()
@@ -121,18 +64,25 @@ def waking(scratch):
         return [("a run's end to status --wait exiting / bare Python", woke, bare, 1.5)]
 
 
-def idle_launcher(scratch, seconds=10):
+def idle_launchers(scratch, seconds=10):
     with world_in(scratch) as world:
-        launcher = world.use_stub().start(*PROSE, "--detach", prompt="hang()")["launcher_pid"]
+        world.use_stub().configure(max_parallel=1)
+        running = world.start(*PROSE, "--detach", prompt="hang()")["launcher_pid"]
+        queued = world.start(*PROSE, "--detach", task="waits", prompt="hang()")["launcher_pid"]
         wait_for(lambda: world.status()["session_id"])
-
-        def figure(name):
-            return int(re.search(rf"^{name}:\s+(\d+)", Path(f"/proc/{launcher}/status").read_text(), re.MULTILINE)[1])
-
-        before = figure("voluntary_ctxt_switches")
+        assert world.status("waits")["queued"]
+        before = {pid: _figure(pid, "voluntary_ctxt_switches") for pid in (running, queued)}
         time.sleep(seconds)
-        rate = (figure("voluntary_ctxt_switches") - before) / seconds
-        return f"an idle launcher: {rate:.1f} wake-ups a second (goal 2), {figure('VmRSS') / 1024:.1f} MB (goal 25)"
+        lines = []
+        for name, pid in (("an idle", running), ("a queued", queued)):
+            rate = (_figure(pid, "voluntary_ctxt_switches") - before[pid]) / seconds
+            megabytes = _figure(pid, "VmRSS") / 1024
+            lines.append(f"{name} launcher: {rate:.1f} wake-ups a second (goal 2), {megabytes:.1f} MB (goal 25)")
+        return "\n".join(lines)
+
+
+def _figure(pid, name):
+    return int(re.search(rf"^{name}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)[1])
 
 
 def crowd(scratch, size=50):
