@@ -1,6 +1,7 @@
 """Where the program starts. Any Python 3 can read this file."""
 
 import gc
+import os
 import sys
 
 
@@ -10,6 +11,9 @@ def run() -> int:
         return 1
     # A verb makes little garbage, and looking for it while importing and at exit would be a tenth of its time.
     gc.set_threshold(100000)
+    # Otherwise `python -m csa`, or a PYTHONPATH, would let a repository supply a module to csa and its launcher.
+    library = os.path.dirname(os.__file__)
+    sys.path[:] = [entry for entry in sys.path if entry == library or os.path.basename(entry) == "lib-dynload"]
     from csa.cli.main import main
 
     code = main()

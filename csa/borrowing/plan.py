@@ -25,11 +25,12 @@ _SEARCHING_RUNNER = re.compile(rb'"(jest|vitest)"|"[^"\n]*\b(jest|vitest) [^"\n]
 
 
 def arrange_environment(folder: TaskFolder, task: Task, program: str) -> View | None:
-    """Fills in the attempt's `environment` and warnings, and opens its view if it needs one. Raises `Refusal`."""
+    """Fills in the attempt's `environment` and warnings, and opens its view if it needs one. Raises `Refusal`.
+
+    It is for a worktree, and for any other task that runs commands.
+    """
     if task.place is Place.SHARED:
         return _hide_other_trees(folder, task, program)
-    if task.place is Place.SNAPSHOT and not task.runs_commands:
-        return None
     if task.place is Place.WORKTREE and _has_searching_runner(folder, task) and contains(folder.root, folder.own_tree):
         task.attempt.warnings.append(
             "jest and vitest search dot folders, so in your own tree they will also run this worktree's tests. "
@@ -171,7 +172,7 @@ class _Borrower:
 def _hide_other_trees(folder: TaskFolder, task: Task, program: str) -> View | None:
     """For a task in the user's own tree, where a test runner would find the tests of every worktree."""
     tree = folder.tree(task)
-    if not task.runs_commands or task.attempt.sandbox or tree != folder.root:
+    if task.attempt.sandbox or tree != folder.root:
         return None
     home = f"{runs_folder(folder.root)}/wt"
     has_others = os.path.isdir(home) and bool(os.listdir(home))

@@ -44,7 +44,9 @@ def choices_of(arguments: Namespace, verb: str) -> Choices:
     for entry in options_of(verb):
         for name in (entry.keyword, f"no_{entry.keyword}"):
             given[name] = getattr(arguments, name, None)
-    return choices_from(verb, given)
+    choices = choices_from(verb, given)
+    choices.may_fork = True
+    return choices
 
 
 def wait_and_print(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:

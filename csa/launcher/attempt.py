@@ -6,6 +6,7 @@ rounds share one baseline, one gate, one budget and one deadline, and the verdic
 
 import os
 import time
+from importlib import import_module
 
 from csa import prompts
 from csa.changes.baseline import Baseline, discard_baseline
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
 # A limit that is met again and again is not one that waiting cures.
 MAX_WAITS_FOR_RESET = 5
 SECONDS_PAST_RESET = 1
+# Loaded while the worker starts up, so that neither its start nor its first call waits for them.
+LOADED_LATE = ("csa.permissions.policy", "csa.launcher.written")
 
 
 class Launcher:
@@ -224,6 +227,8 @@ class Launcher:
             supervisor.stop,
             self._observe,
         )
+        for module in LOADED_LATE:
+            import_module(module)
         supervisor.run(worker)
         self._request = "\n\n".join((self._request, *worker.messages))
         self._tracker.note_exit(child, dialogue)

@@ -9,11 +9,14 @@ from functools import cache
 from csa.git.queries import stored_objects
 from csa.git.run import GitError
 from csa.launcher.real_disk import RealDisk
-from csa.permissions.access import Access
 from csa.permissions.context import Context
 from csa.providers.base import Brief, Provider
 from csa.providers.installation import all_agents
 from csa.system.files import parents
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.permissions.access import Access
 
 
 def with_forbidden_files(context: Context, brief: Brief, provider: Provider) -> Context:
@@ -61,5 +64,7 @@ def forbidden_in_git(context: Context, top: str) -> Mapping[str, frozenset[str]]
     return found
 
 
-def _access(context: Context) -> Access:
+def _access(context: Context) -> "Access":
+    from csa.permissions.access import Access
+
     return Access(context, RealDisk(is_ignored=lambda path: False))

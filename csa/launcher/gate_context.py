@@ -8,7 +8,8 @@ from csa.changes.baseline import Baseline
 from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import with_forbidden_files
 from csa.launcher.real_disk import RealDisk
-from csa.permissions.policy import Context, Judgement, judge
+from csa.permissions.context import Context
+from csa.permissions.judgement import Judgement
 from csa.providers.base import Brief, Provider
 from csa.providers.installation import all_agents
 from csa.types.permission import PermissionRequest
@@ -57,6 +58,8 @@ class GateContext:
         self._context = replace(context, tree=tree, workdir=workdir, read_roots=read_roots, stand_ins=stand_ins)
 
     def judge(self, request: PermissionRequest) -> Judgement:
+        from csa.permissions.policy import judge
+
         self._run_files.follow_move()
         return judge(request, self._context, self._disk)
 

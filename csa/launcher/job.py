@@ -1,31 +1,26 @@
-"""Handing an attempt to a new launcher process."""
-
-import os
-import subprocess
-from contextlib import suppress
+"""An attempt as it is handed to a launcher."""
 
 from csa.borrowing.view import View
 from csa.providers.base import Brief
 from csa.store.layout import TaskFolder
-from csa.system.files import json_bytes, write_all
-from csa.system.process import python_main
 from csa.types.record import Record
 from csa.types.task import Task
 
 
 class Job(Record):
-    """`prompt` is the caller's, and `opening` what the worker is sent. `lock` and `inbox` are open descriptors.
-
-    An `attached` attempt is stopped when the process that started it dies.
-    """
+    """All that a launcher is told."""
 
     root: str
     task: Task
+    # The provider's program.
     program: str
+    # What the caller wrote, and the first message that the worker is sent.
     prompt: str
     opening: str
+    # Open descriptors, of the task's lock and inbox.
     lock: int
     inbox: int
+    # Whether the attempt stops when the process that started it dies.
     attached: bool
     # On the monotonic clock, which all processes share. It is set before the task's tree is made.
     deadline: float = 0.0
@@ -33,7 +28,9 @@ class Job(Record):
 
     @property
     def descriptors(self) -> tuple[int, ...]:
-        return self.lock, self.inbox, *(self.view.descriptors if self.view else ())
+        if self.view is None:
+            return self.lock, self.inbox
+        return self.lock, self.inbox, *self.view.descriptors
 
 
 def brief_for(folder: TaskFolder, task: Task, number: int) -> Brief:
@@ -47,29 +44,3 @@ def brief_for(folder: TaskFolder, task: Task, number: int) -> Brief:
         task_folder=folder.path,
         attempt_folder=folder.attempt(number),
     )
-
-
-def start_launcher(folder: TaskFolder, job: Job) -> subprocess.Popen[bytes]:
-    """Returns once `--setup` or the worker has been spawned, or the attempt has ended without either."""
-    try:
-        with open(f"{folder.attempt(job.task.attempt.number)}/launcher.log", "ab") as log:
-            launcher = subprocess.Popen(
-                [*python_main("csa.tasks.launcher_main"), folder.id],
-                cwd="/",
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                pass_fds=job.descriptors,
-                start_new_session=True,
-            )
-    finally:
-        for descriptor in job.descriptors:
-            os.close(descriptor)
-    assert launcher.stdin is not None and launcher.stdout is not None
-    with suppress(BrokenPipeError):
-        write_all(launcher.stdin.fileno(), json_bytes(job.to_json()))
-    if not job.attached:
-        launcher.stdin.close()
-    with launcher.stdout:
-        launcher.stdout.read()
-    return launcher

@@ -11,7 +11,6 @@ from csa.changes.harmless import harmless_among
 from csa.changes.patch import write_changes
 from csa.changes.violations import check_scope
 from csa.git.run import GitError
-from csa.launcher.written import written_paths
 from csa.providers import load_provider
 from csa.scope import is_internal
 from csa.store.layout import TaskFolder
@@ -22,7 +21,10 @@ from csa.types.record import MalformedRecord
 from csa.types.status import Reason
 from csa.types.task import Place, Task
 from csa.verdict import Facts
-from csa.worktrees.work import Work, find_work
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.worktrees.work import Work
 
 PATHS_IN_RECORD = 20
 VERIFY_STEPS = "verify-steps.json"
@@ -126,7 +128,7 @@ class ScopeCheck:
                 borrow=attempt.borrow,
                 git_check=self._git_check,
                 leftovers=self._verify_steps,
-                written=written_paths(self._folder, self._task),
+                written=self._written(),
             )
             attempt.warnings += [warning for warning in outcome.warnings if warning not in attempt.warnings]
             self.steps = {change.path: change.step for change in outcome.changes.files}
@@ -151,7 +153,7 @@ class ScopeCheck:
         attempt = self._task.attempt
         if self._facts.verification is not None:
             with examining("examine the tree"):
-                written = written_paths(self._folder, self._task)
+                written = self._written()
                 files = Comparison(self.baseline, attempt.byproducts, (), attempt.borrow, written).changes.files
             now = {change.path: change.step for change in files}
             self._verify_steps = {path: step for path, step in now.items() if path not in self.steps}
@@ -159,11 +161,12 @@ class ScopeCheck:
             write_atomically(f"{self._path}/{VERIFY_STEPS}", json_bytes(self._verify_steps))
         attempt.checked = False
 
-    def work(self) -> Work:
+    def work(self) -> "Work":
         """All that the task has changed in its worktree, in this attempt or an earlier one."""
-        folder = self._folder
-        written = written_paths(folder, self._task)
-        return find_work(folder.own_tree, folder.path, self._leftovers, self._task.attempt.byproducts, written)
+        from csa.worktrees.work import find_work
+
+        folder, byproducts = self._folder, self._task.attempt.byproducts
+        return find_work(folder.own_tree, folder.path, self._leftovers, byproducts, self._written())
 
     def conclude_verify(self) -> None:
         """What `--verify` writes in the tree is let be. A hook or a config key would outlast the task, and counts."""
@@ -187,7 +190,7 @@ class ScopeCheck:
         from csa.worktrees.leftovers import leftovers_after, read_steps, work_digest
 
         folder, byproducts = self._folder, self._task.attempt.byproducts
-        written = written_paths(folder, self._task)
+        written = self._written()
         before = read_steps(folder.own_tree, folder.path, byproducts, written)
         yield
         after = read_steps(folder.own_tree, folder.path, byproducts, written)
@@ -206,6 +209,11 @@ class ScopeCheck:
 
         yield
         record_origin(self._folder.own_tree, self._folder.path)
+
+    def _written(self) -> set[str]:
+        from csa.launcher.written import written_paths
+
+        return written_paths(self._folder, self._task)
 
     def _has_work(self) -> bool:
         earlier = self._task.attempts[:-1]

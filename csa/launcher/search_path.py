@@ -7,13 +7,11 @@ as read-only are pinned ahead of it, and the agent, which no sandbox confines, h
 import os
 import re
 import shlex
-import shutil
 import subprocess
 
 from csa.changes.baseline import Baseline
 from csa.changes.byproducts import VENV_MARKER
 from csa.launcher.context import LaunchContext
-from csa.permissions.shell.judge import KNOWN_PROGRAMS
 from csa.providers.find_program import path_for
 from csa.providers.project import folders_down_to_workdir
 from csa.providers.shell import runner
@@ -91,6 +89,10 @@ class SearchPath:
         return None
 
     def _pinned(self, folders: list[str]) -> list[str]:
+        import shutil
+
+        from csa.permissions.shell.judge import KNOWN_PROGRAMS
+
         trusted = os.pathsep.join(folder for folder in folders if not self._is_changeable(folder))
         changeable = list(filter(self._is_changeable, folders))
         if self._context.job.view is not None:

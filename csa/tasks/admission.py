@@ -1,15 +1,13 @@
 """The steps that `start` and `resume` share, from the last checks to a running launcher."""
 
 import os
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from csa.borrowing.plan import arrange_environment
 from csa.errors import Refusal
 from csa.git.run import exclude_runs_folder, refusing, require_own_runs, require_repository
-from csa.launcher.job import Job, brief_for, start_launcher
+from csa.launcher.job import Job, brief_for
 from csa.providers import load_provider
 from csa.providers.base import Provider
 from csa.providers.find_program import require_program
@@ -20,6 +18,7 @@ from csa.store.records import save_task
 from csa.system.files import FULL_DISK, make_private_folder, remove_tree, write_atomically
 from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
+from csa.tasks.launcher_process import LauncherProcess, start_launcher
 from csa.tasks.listing import TaskListing
 from csa.tasks.trees import check_one_writer, overlap_warnings, prepare_tree
 from csa.types.findings import PRESET
@@ -33,7 +32,7 @@ class Launched(Record):
 
     folder: TaskFolder
     number: int
-    launcher: subprocess.Popen[bytes]
+    launcher: LauncherProcess
 
 
 def check_caller(root: str, tree: str) -> None:
@@ -122,11 +121,14 @@ def record_attempt(folder: TaskFolder, task: Task, prompt: str) -> tuple[int, in
         raise
 
 
-def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None]) -> Launched:
+def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None], *, may_fork: bool) -> Launched:
     job.deadline = time.monotonic() + job.task.attempt.caps.timeout_min * 60
     try:
         # With no tree by the deadline, the launcher has only to record that.
-        if prepare_tree(folder, job.task, job.deadline):
+        has_tree = prepare_tree(folder, job.task, job.deadline)
+        if has_tree and (job.task.place is Place.WORKTREE or job.task.runs_commands):
+            from csa.borrowing.plan import arrange_environment
+
             with refusing("git_failed", "look for the dependencies", "Run `git status`, and fix what it reports."):
                 job.view = arrange_environment(folder, job.task, job.program)
     except BaseException:
@@ -136,4 +138,4 @@ def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None]) -> Launc
             os.close(job.inbox)
             locks.release(job.lock)
         raise
-    return Launched(folder, job.task.attempt.number, start_launcher(folder, job))
+    return Launched(folder, job.task.attempt.number, start_launcher(folder, job, may_fork=may_fork))

@@ -25,6 +25,8 @@ class Choices(Record):
     has_handler: bool = False
     # The calling Codex thread, from a front end that is told it. A shell call has it in its environment.
     thread: str | None = None
+    # Whether the calling process is csa's own and has one thread, so that a launcher may be forked from it.
+    may_fork: bool = False
 
 
 def choices_from(verb: str, arguments: Mapping[str, object]) -> Choices:

@@ -19,7 +19,11 @@ from csa.types.task import Phase
 
 
 def main() -> None:
-    job = Job.from_json(json.loads(sys.stdin.buffer.readline()))
+    run_job(Job.from_json(json.loads(sys.stdin.buffer.readline())))
+
+
+def run_job(job: Job) -> None:
+    """Ends the process."""
     for descriptor in job.descriptors:
         os.set_inheritable(descriptor, False)
     try:
@@ -27,7 +31,8 @@ def main() -> None:
         # Tearing the interpreter down would only compete with the callers that have just been woken.
         os._exit(0)
     except Displaced:
-        sys.exit("The repository was deleted, or the task's id used again, so this attempt was stopped unrecorded.")
+        os.write(2, b"The repository was deleted, or the task's id used again, so this attempt ended unrecorded.\n")
+        os._exit(1)
 
 
 def _run(context: LaunchContext) -> None:

@@ -58,7 +58,8 @@ def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, att
             if now is None or now.task != before:
                 raise _still_running(task_id)
             lock, inbox_end = record_attempt(folder, task, prompt)
-        return launch(folder, Job(root, task, program, prompt, text, lock, inbox_end, attached), roll_back)
+        job = Job(root, task, program, prompt, text, lock, inbox_end, attached)
+        return launch(folder, job, roll_back, may_fork=choices.may_fork)
 
 
 def _warn_of_changed_target(folder: TaskFolder, task: Task) -> None:

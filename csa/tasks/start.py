@@ -38,6 +38,7 @@ class NewTask(Record):
     call: CallOptions
     # The provider's program.
     program: str
+    may_fork: bool
 
 
 def fresh_id(prefix: str) -> str:
@@ -66,7 +67,7 @@ def plan_task(location: Location, task_id: str, choices: Choices) -> NewTask:
     fit_to_place(task, choices)
     _check_unused(location, task)
     program = check_machine(TaskFolder(location.root, task.provider, task.task), task, plan.provider)
-    return NewTask(task, plan.call, program)
+    return NewTask(task, plan.call, program, choices.may_fork)
 
 
 def start(location: Location, task_id: str, choices: Choices, prompt: str, *, attached: bool) -> Launched:
@@ -101,7 +102,8 @@ def admit(
                 remove_tree(staging.path)
         # Made anew, now that the place of its tree can be read.
         folder = TaskFolder(location.root, task.provider, task.task)
-        return launch(folder, Job(location.root, task, program, prompt, prompt, lock, inbox, attached), roll_back)
+        job = Job(location.root, task, program, prompt, prompt, lock, inbox, attached)
+        return launch(folder, job, roll_back, may_fork=new.may_fork)
 
 
 def remove_task_folder(folder: TaskFolder) -> None:
