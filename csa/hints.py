@@ -42,27 +42,31 @@ BY_REASON = {
     Reason.WORKER_DIED: f"Run `{_RETRY}`",
 }
 MAX_GRANTS_NAMED = 5
+MAX_GRANT_LENGTH = 120
+_MAY_BE_ANOTHERS = "In a shared tree or git folder csa cannot tell who made a change, so it may not be the worker's."
 
 
 def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None, advice: str | None) -> str:
-    """`advice` replaces the reason's usual hint, where the fault knew better."""
+    """The record's `hint`. `advice` replaces the reason's usual hint, where the fault knew better."""
     attempt = task.attempt
     resume = f"csa resume --task {task.task}"
     parts = [_denials(task, answer, resume), sandbox_hint]
     if attempt.out_of_scope_total:
         parts.insert(0, _violation(task, resume))
     if attempt.reason is not None:
-        caps = attempt.caps
-        doubled = {
-            "turns": caps.max_turns,
-            "budget": caps.budget_usd,
-            "timeout": caps.timeout_min,
-            "idle": caps.idle_min,
-        }
-        names = {"resume": resume, "task": task.task, "provider": task.provider, "login": login_hint}
-        parts.append(
-            (advice or BY_REASON[attempt.reason]).format(**names, **{key: 2 * cap for key, cap in doubled.items()})
+        template = advice or BY_REASON[attempt.reason]
+        # Each hint suggests twice the cap that was reached.
+        hint = template.format(
+            resume=resume,
+            task=task.task,
+            provider=task.provider,
+            login=login_hint,
+            turns=2 * attempt.caps.max_turns,
+            budget=2 * attempt.caps.budget_usd,
+            timeout=2 * attempt.caps.timeout_min,
+            idle=2 * attempt.caps.idle_min,
         )
+        parts.append(hint)
     elif attempt.status is Status.COMPLETE:
         parts.append(_take_the_work(task))
     return " ".join(part for part in parts if part)
@@ -70,28 +74,34 @@ def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str |
 
 def _violation(task: Task, resume: str) -> str:
     attempt = task.attempt
-    shared = "In a shared tree or git folder csa cannot tell who made a change, so it may not be the worker's. "
-    # A worktree shares its hooks and config with the main tree.
-    is_shared = task.place is Place.SHARED or any(map(is_internal, attempt.out_of_scope))
-    remedies = [] if task.place is Place.SNAPSHOT else ["undo the changes"]
-    if remedies and not any(map(is_git_itself, attempt.out_of_scope)):
-        widen = "--scope PATH" if attempt.mode is Mode.WRITE else "--mode write --scope PATH"
-        remedies.append(f"allow them with `{resume} {widen} -m Continue.`")
+    remedies = []
+    if task.place is not Place.SNAPSHOT:
+        remedies.append("undo the changes")
+        if not any(map(is_git_itself, attempt.out_of_scope)):
+            widen = "--scope PATH" if attempt.mode is Mode.WRITE else "--mode write --scope PATH"
+            remedies.append(f"allow them with `{resume} {widen} -m Continue.`")
     remedies.append(f"waive them with `{resume} --accept-changes -m Continue.`")
-    return (
-        f"{shared if is_shared else ''}Nothing was reverted: see `csa diff --task {task.task}`. "
-        f"To go on, {', or '.join(remedies)}"
-    )
+    hint = f"Nothing was reverted: see `csa diff --task {task.task}`. To go on, {', or '.join(remedies)}"
+    # A worktree shares its hooks and config with the main tree.
+    if task.place is Place.SHARED or any(map(is_internal, attempt.out_of_scope)):
+        return f"{_MAY_BE_ANOTHERS} {hint}"
+    return hint
 
 
 def _denials(task: Task, answer: Answer, resume: str) -> str | None:
     if not task.attempt.denials:
         return None
     lead = f"csa denied {count(task.attempt.denials, 'tool call')}"
-    lead += " and nothing changed." if task.attempt.mode is Mode.WRITE and not task.attempt.changed_total else "."
-    grants = [shlex.join(denial.flags) for denial in answer.denial_details if denial.flags]
-    named = [flags for flags in dict.fromkeys(grants) if len(flags) < 120][:MAX_GRANTS_NAMED]
-    return f"{lead} To allow: `{resume} {' '.join(named)} -m Continue.`" if named else lead
+    if task.attempt.mode is Mode.WRITE and not task.attempt.changed_total:
+        lead += " and nothing changed"
+    grants = []
+    for denial in answer.denial_details:
+        flags = shlex.join(denial.flags)
+        if 0 < len(flags) < MAX_GRANT_LENGTH and flags not in grants:
+            grants.append(flags)
+    if not grants:
+        return f"{lead}."
+    return f"{lead}. To allow: `{resume} {' '.join(grants[:MAX_GRANTS_NAMED])} -m Continue.`"
 
 
 def _take_the_work(task: Task) -> str:

@@ -22,22 +22,25 @@ _DEADLY = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class Facts(Record):
-    """`stop` is why csa ended the attempt, and `dismissed` that it signalled a worker which hung after its result.
+    """All that the verdict rests on."""
 
-    `git_changes` explains those of `out_of_scope` that are not files of the tree, and that no diff can show.
-    """
-
+    # Why csa ended the attempt.
     stop: Fault | None = None
     report: Report | None = None
     launcher_lost: bool = False
+    # Whether the worker finished its handshake.
     ready: bool = False
     exit_code: int | None = None
+    # Whether csa signalled a worker that hung after its result.
     dismissed: bool = False
     stderr: str = ""
+    # The processes that could not be stopped.
     survivors: list[int] = []
     wants_schema: bool = False
+    # Why some of the changes are not known.
     unexamined: Fault | None = None
     out_of_scope: list[str] = []
+    # Explains those of `out_of_scope` that are not files of the tree, and that no diff can show.
     git_changes: dict[str, str] = {}
     wants_verify: bool = False
     verification: Verification | None = None
@@ -55,33 +58,29 @@ class Facts(Record):
 
 
 class Verdict(Record):
+    """How an attempt ended."""
+
     status: Status
     reason: Reason | None = None
     error: str | None = None
 
 
 def decide(facts: Facts) -> Verdict:
-    faults = [fault for fault in (_worker_fault(facts), *_evidence_faults(facts)) if fault]
-    if not faults and not facts.out_of_scope:
-        shortfall = _outcome_fault(facts) or _verify_fault(facts) or _review_fault(facts)
-        if shortfall is not None:
-            faults.append(shortfall)
-    if facts.launcher_lost and faults:
-        faults.insert(0, Fault(Reason.LAUNCHER_LOST, "The launcher was killed, or the machine went down."))
-    reason = faults[0].reason if faults else None
+    faults = _faults(facts)
     causes = [fault.error for fault in faults]
     if faults and facts.misread:
         causes.append(facts.misread)
-    if facts.out_of_scope and not facts.launcher_lost:
-        status = Status.SCOPE_VIOLATION
-    elif facts.out_of_scope:
-        status, reason = Status.INTERRUPTED, Reason.LAUNCHER_LOST
-    else:
-        status = Status.COMPLETE if reason is None else STATUS_OF.get(reason, Status.FAILED)
     if facts.out_of_scope:
-        named = [f"{p} ({facts.git_changes[p]})" if p in facts.git_changes else p for p in facts.out_of_scope]
-        causes.insert(0, f"{count(len(named), 'change')} out of scope: {some(named)}.")
-    return Verdict(status, reason, " ".join(dict.fromkeys(causes)) or None)
+        causes.insert(0, _violations(facts))
+    error = " ".join(dict.fromkeys(causes)) or None
+    reason = faults[0].reason if faults else None
+    if facts.out_of_scope and facts.launcher_lost:
+        return Verdict(Status.INTERRUPTED, Reason.LAUNCHER_LOST, error)
+    if facts.out_of_scope:
+        return Verdict(Status.SCOPE_VIOLATION, reason, error)
+    if reason is not None:
+        return Verdict(STATUS_OF.get(reason, Status.FAILED), reason, error)
+    return Verdict(Status.COMPLETE)
 
 
 def is_ready_for_verify(facts: Facts) -> bool:
@@ -94,6 +93,38 @@ def is_ready_for_review(facts: Facts) -> bool:
 
 def _is_complete(facts: Facts) -> bool:
     return decide(facts).status is Status.COMPLETE
+
+
+def _faults(facts: Facts) -> list[Fault]:
+    """All that went wrong, apart from violations. The first gives the reason."""
+    faults = []
+    if fault := _worker_fault(facts):
+        faults.append(fault)
+    if facts.disk_full:
+        faults.append(DISK_FULL)
+    if facts.survivors:
+        faults.append(
+            Fault(Reason.WORKER_ERROR, f"The worker's processes {facts.survivors[:10]} could not be stopped.")
+        )
+    if facts.unexamined is not None:
+        faults.append(facts.unexamined)
+    if not faults and not facts.out_of_scope:
+        shortfall = _outcome_fault(facts) or _verify_fault(facts) or _review_fault(facts)
+        if shortfall is not None:
+            faults.append(shortfall)
+    if facts.launcher_lost and faults:
+        faults.insert(0, Fault(Reason.LAUNCHER_LOST, "The launcher was killed, or the machine went down."))
+    return faults
+
+
+def _violations(facts: Facts) -> str:
+    named = []
+    for path in facts.out_of_scope:
+        if path in facts.git_changes:
+            named.append(f"{path} ({facts.git_changes[path]})")
+        else:
+            named.append(path)
+    return f"{count(len(named), 'change')} out of scope: {some(named)}."
 
 
 def _worker_fault(facts: Facts) -> Fault | None:
@@ -123,24 +154,21 @@ def _silent_ending(facts: Facts) -> Fault:
         reason = Reason.WORKER_DIED
     elif code == 0:
         reason = Reason.NO_RESULT
+    elif facts.ready:
+        reason = Reason.WORKER_ERROR
     else:
-        reason = Reason.WORKER_ERROR if facts.ready else Reason.SPAWN_FAILED
+        reason = Reason.SPAWN_FAILED
     return Fault(reason, f"The worker gave no result, and {_exit(facts)}")
 
 
 def _exit(facts: Facts) -> str:
     code = facts.exit_code or 0
-    how = f"was killed by signal {-code}." if code < 0 else f"exited with code {code}."
-    return f"{how} Its stderr ends: {facts.stderr.strip()[-600:]}" if facts.stderr.strip() else how
-
-
-def _evidence_faults(facts: Facts) -> list[Fault | None]:
-    survivors = f"The worker's processes {facts.survivors[:10]} could not be stopped."
-    return [
-        DISK_FULL if facts.disk_full else None,
-        Fault(Reason.WORKER_ERROR, survivors) if facts.survivors else None,
-        facts.unexamined,
-    ]
+    how = f"exited with code {code}."
+    if code < 0:
+        how = f"was killed by signal {-code}."
+    if stderr := facts.stderr.strip():
+        how += f" Its stderr ends: {stderr[-600:]}"
+    return how
 
 
 def _outcome_fault(facts: Facts) -> Fault | None:
@@ -162,7 +190,9 @@ def _review_fault(facts: Facts) -> Fault | None:
         return Fault(Reason.REVIEW_REJECTED, "The review did not finish.")
     titles = [str(finding.get("title")) for finding in serious_findings(facts.review) or findings_of(facts.review)]
     error = f"The reviewer's verdict is {verdict_of(facts.review)}"
-    return Fault(Reason.REVIEW_REJECTED, f"{error}, with these findings: {some(titles)}." if titles else f"{error}.")
+    if titles:
+        error += f", with these findings: {some(titles)}"
+    return Fault(Reason.REVIEW_REJECTED, f"{error}.")
 
 
 def _verify_fault(facts: Facts) -> Fault | None:

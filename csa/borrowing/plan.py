@@ -64,7 +64,10 @@ def put_layers_away(folder: TaskFolder, task: Task) -> list[str]:
 
 
 class _Borrower:
-    """The source is always the repository's main tree, since another task's tree holds only borrowed dependencies."""
+    """Finds what one task can borrow, and opens its view.
+
+    The source is always the repository's main tree, since another task's tree holds only borrowed dependencies.
+    """
 
     def __init__(self, folder: TaskFolder, task: Task, program: str) -> None:
         self._folder = folder

@@ -15,7 +15,7 @@ class NoView(Exception):
 
 
 class View(Record):
-    """The numbers are open descriptors."""
+    """An open view. The numbers are descriptors."""
 
     user_namespace: int
     mount_namespace: int

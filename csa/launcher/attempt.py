@@ -26,6 +26,7 @@ from csa.permissions.judgement import Judgement
 from csa.providers.base import RESTART_MARK, Brief, Confined
 from csa.sandbox import private_folder
 from csa.scope import contains
+from csa.store.layout import STREAM
 from csa.store.records import request_of
 from csa.system.process import identify
 from csa.types.events import Fault, Readable, Restarted, ToolFinished, WorkerEvent
@@ -46,7 +47,10 @@ LOADED_LATE = ("csa.permissions.policy", "csa.launcher.written")
 
 
 class Launcher:
-    """`run` puts the verdict in the task. The caller then closes the run files, which stores it."""
+    """The steps of one attempt.
+
+    `run` puts the verdict in the task. The caller then closes the run files, which stores it.
+    """
 
     _baseline: Baseline
     _policy: GateContext
@@ -66,8 +70,10 @@ class Launcher:
         self._open_commands: set[str] = set()
         # The work and the request that the last review saw.
         self._reviewed: tuple[dict[str, str], str] | None = None
-        # Read before any worker can touch the files that hold it.
-        self._request = request_of(context.folder, context.task) if self._attempt.reviewer else ""
+        # What the reviewer is told was asked. It is read before any worker can touch the files that hold it.
+        self._request = ""
+        if self._attempt.reviewer is not None:
+            self._request = request_of(context.folder, context.task)
         context.run_files.on_move = self._follow_move
 
     def run(self) -> None:
@@ -161,7 +167,9 @@ class Launcher:
             return []
         if self._supervisor.held_messages:
             return [found or ""]
-        return [found] if found and has_progressed else []
+        if found and has_progressed:
+            return [found]
+        return []
 
     def _has_caps_left(self) -> bool:
         caps, tracker = self._attempt.caps, self._tracker
@@ -186,8 +194,9 @@ class Launcher:
             self._wait_for_reset((resets_at or 0) + SECONDS_PAST_RESET)
             if not self._has_caps_left():
                 return
-            # A message that met the limit may not have been kept in the session.
-            texts = [*texts, prompts.CONTINUE] if waits == 0 else texts
+            if waits == 0:
+                # The message that met the limit may not have been kept in the session, so it is sent again.
+                texts = [*texts, prompts.CONTINUE]
 
     def _wait_for_reset(self, moment: float) -> None:
         self._supervisor.withdraw_stop()
@@ -200,7 +209,7 @@ class Launcher:
         context, attempt, supervisor, gate = self._context, self._attempt, self._supervisor, self._gate
         assert gate is not None
         if attempt.prompted:
-            self._run_files.append("stream.jsonl", RESTART_MARK)
+            self._run_files.append(STREAM, RESTART_MARK)
             self._tracker.add(Restarted())
         opening = "\n\n".join(filter(None, (*texts, *supervisor.held_messages)))
         self._request = "\n\n".join((self._request, *supervisor.held_messages))
@@ -299,10 +308,12 @@ class Launcher:
         folder, brief = self._context.folder, self._context.brief
 
         def moved(path: str) -> str:
-            return folder.root + path.removeprefix(old_root) if contains(old_root, path) else path
+            if contains(old_root, path):
+                return folder.root + path.removeprefix(old_root)
+            return path
 
-        brief.source, brief.tree, brief.workdir = moved(brief.source), moved(brief.tree), moved(brief.workdir)
-        brief.task_folder, brief.attempt_folder = moved(brief.task_folder), moved(brief.attempt_folder)
+        for name in ("source", "tree", "workdir", "task_folder", "attempt_folder"):
+            setattr(brief, name, moved(getattr(brief, name)))
         if "PATH" in brief.shell_variables:
             brief.shell_variables["PATH"] = os.pathsep.join(map(moved, brief.shell_variables["PATH"].split(os.pathsep)))
         self._scope_check.follow_move()

@@ -16,7 +16,7 @@ CHUNK_BYTES = 1 << 16
 
 
 class Child:
-    """No pipe ever blocks the launcher: input is queued, and output goes to a callback as it comes.
+    """A process with pipes that never block the launcher: input is queued, and output goes to a callback.
 
     Set `on_output` and `on_errors` before the loop next turns.
     """
@@ -44,7 +44,9 @@ class Child:
         os.set_blocking(own_end, False)
         self._input: int | None = own_end
         stdout = self._pipe_to(lambda chunk: self.on_output(chunk))
-        stderr = stdout if merge_errors else self._pipe_to(lambda chunk: self.on_errors(chunk))
+        stderr = stdout
+        if not merge_errors:
+            stderr = self._pipe_to(lambda chunk: self.on_errors(chunk))
         try:
             self._process = loop.spawn(argv, cwd, environment, (stdin, stdout, stderr), join=join)
         finally:
@@ -77,7 +79,9 @@ class Child:
             self.signalled = True
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, self._ladder.pop(0)[1])
-        return self._ladder[0][0] if self._ladder else math.inf
+        if not self._ladder:
+            return math.inf
+        return self._ladder[0][0]
 
     def drain(self) -> None:
         """Takes what is left in the pipes. The bound is for a writer that could not be stopped."""

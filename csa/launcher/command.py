@@ -14,7 +14,7 @@ OUTPUT_KEPT = 4000
 
 
 class Command(Supervised):
-    """`kind` is `setup` or `verify`, and names both the activity and the log."""
+    """A running command. `kind` is `setup` or `verify`, and names both the activity and the log."""
 
     def __init__(
         self,

@@ -24,7 +24,7 @@ TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
 
 class LaunchContext:
-    """`cleanup` undoes what the steps have set up."""
+    """The job, with the task's folder, files and provider opened."""
 
     def __init__(self, job: Job) -> None:
         adopt_orphans()
@@ -36,6 +36,7 @@ class LaunchContext:
         self.run_files = RunFiles(self.folder, self.task, job.prompt, job.lock, job.inbox)
         self.provider = load_provider(self.task.provider)
         self.brief = brief_for(self.folder, self.task, self.task.attempt.number)
+        # Undoes what the steps have set up.
         self.cleanup = ExitStack()
         # Put before an absolute path, this gives the file that the task's programs find there.
         self.window = job.view.window if job.view else ""
@@ -49,7 +50,9 @@ class LaunchContext:
             raise
         except Exception as error:
             sys.excepthook(type(error), error, error.__traceback__)
-            cause = f"{error} {error.hint}" if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+            cause = f"{type(error).__name__}: {error}"
+            if isinstance(error, Refusal):
+                cause = f"{error} {error.hint}"
             if self.task.attempt.worker is None:
                 return Fault(Reason.SPAWN_FAILED, f"The worker could not be started: {cause}")
             return Fault(Reason.WORKER_ERROR, f"csa failed while supervising: {cause}")

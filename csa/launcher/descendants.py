@@ -66,26 +66,39 @@ def end_descendants(reap: Callable[[], None]) -> list[int]:
 
 def sweep(nonce: str, worker: Process | None, variable: str = "") -> list[int]:
     """For a run whose launcher is gone: ends what carries its marker, in any variable or the named one."""
+    if len(nonce) < 16:
+        # From a damaged record, and so short that a stranger's environment could hold it.
+        return []
     marker = f"{variable}={nonce}\0".encode()
     known: Found = {}
 
     def find() -> Found:
         table = _table()
-        roots = [pid for pid, (_, start) in table.items() if known.get(pid) == start or marker in environment_of(pid)]
-        found = _families(table, [*roots, *([worker.pid] if worker and is_alive(worker) else [])])
+        roots = []
+        for pid, (_, start) in table.items():
+            if known.get(pid) == start or marker in environment_of(pid):
+                roots.append(pid)
+        if worker is not None and is_alive(worker):
+            roots.append(worker.pid)
+        found = _families(table, roots)
         found.pop(os.getpid(), None)
         known.update(found)
         return found
 
-    return _end_all(find) if len(nonce) >= 16 else []
+    return _end_all(find)
 
 
 def _table() -> dict[int, tuple[int, int]]:
-    entries = ((int(name), parent_and_start(int(name))) for name in os.listdir("/proc") if name.isdigit())
-    return {pid: entry for pid, entry in entries if entry}
+    """The parent and the start time of every live process."""
+    table = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        if entry := parent_and_start(pid):
+            table[pid] = entry
+    return table
 
 
 def _families(table: dict[int, tuple[int, int]], roots: Iterable[int]) -> Found:
+    """The roots and all their descendants."""
     children: dict[int, list[int]] = {}
     for pid, (parent, _) in table.items():
         children.setdefault(parent, []).append(pid)
@@ -99,7 +112,9 @@ def _families(table: dict[int, tuple[int, int]], roots: Iterable[int]) -> Found:
 
 
 def _end_all(find: Callable[[], Found]) -> list[int]:
-    began, warned = time.monotonic(), set()
+    """Asks each process to end, and then kills it. Returns those that are left."""
+    began = time.monotonic()
+    warned = set()
     while (found := find()) and (waited := time.monotonic() - began) < GIVE_UP_SECONDS:
         for pid, started in found.items():
             if waited >= TERM_GRACE_SECONDS:

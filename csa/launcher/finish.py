@@ -9,17 +9,17 @@ from csa.git.run import require_own_runs
 from csa.hints import ending_hint
 from csa.launcher.descendants import sweep
 from csa.launcher.gate import MAX_DENIALS_KEPT, UNANSWERED
-from csa.launcher.job import brief_for
 from csa.launcher.progress import Tracker
+from csa.launcher.replay import Replay
 from csa.launcher.scope_check import ScopeCheck
 from csa.providers import load_provider
 from csa.store import inbox
-from csa.store.layout import TaskFolder
+from csa.store.layout import PERMISSIONS_LOG, TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
 from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove_tree
 from csa.system.text import clip, clip_all, some
-from csa.types.events import Fault, WorkerEvent
+from csa.types.events import Fault
 from csa.types.findings import mark_located
 from csa.types.permission import PermissionRequest
 from csa.types.record import MalformedRecord
@@ -35,8 +35,9 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
     path = folder.attempt(attempt.number)
     answer = Answer(tracker.last_said, None, denials, facts.verification, tracker.last_review)
     if facts.report is not None:
-        answer.result = tracker.last_said if facts.report.text is None else facts.report.text
         answer.structured_output = facts.report.structured_output
+        if facts.report.text is not None:
+            answer.result = facts.report.text
     if task.place is Place.SNAPSHOT:
         from csa.worktrees.review_snapshot import remove_snapshot
 
@@ -53,10 +54,14 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
             raise
         facts.disk_full = True
     verdict = decide(facts)
-    attempt.status, attempt.reason = verdict.status, verdict.reason
+    attempt.status = verdict.status
+    attempt.reason = verdict.reason
     attempt.error = verdict.error and clip(verdict.error, MAX_ERROR_LENGTH)
-    attempt.exit_code, attempt.launcher_lost = facts.exit_code, facts.launcher_lost
-    attempt.finished_at, attempt.activity, attempt.pending = time.time(), None, []
+    attempt.exit_code = facts.exit_code
+    attempt.launcher_lost = facts.launcher_lost
+    attempt.finished_at = time.time()
+    attempt.activity = None
+    attempt.pending = []
     advice = facts.stop.hint if facts.stop else None
     attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint, advice)
 
@@ -72,17 +77,18 @@ def _end_borrowing(folder: TaskFolder, task: Task) -> None:
 
 
 def finish_lost(folder: TaskFolder, task: Task) -> None:
-    """Call with the task's folder locked."""
+    """Ends an attempt whose launcher has died, from its saved logs. Call with the task's folder locked."""
     require_own_runs(folder.root)
     attempt = task.attempt
     path = folder.attempt(attempt.number)
     remove_tree(f"{path}/reserve")
     tracker = Tracker(task)
     facts = tracker.facts
-    facts.launcher_lost, facts.survivors = True, sweep(attempt.nonce, attempt.worker)
+    facts.launcher_lost = True
+    facts.survivors = sweep(attempt.nonce, attempt.worker)
     if attempt.reason is not None:
         facts.stop = Fault(attempt.reason, attempt.error or "")
-    for event in _replay(folder, task):
+    for event in Replay(folder, task, attempt.number).events():
         tracker.add(event)
     from csa.sandbox.lifecycle import sweep as sweep_private_folders
 
@@ -101,28 +107,21 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
         discard_baseline(path)
 
 
-def _replay(folder: TaskFolder, task: Task) -> Iterator[WorkerEvent]:
-    dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, task.attempt.number))
-    for chunk in Tail(f"{folder.attempt(task.attempt.number)}/stream.jsonl").chunks():
-        yield from dialogue.feed(chunk)
-        dialogue.outbox.clear()
-
-
 def _resolve_pending(path: str) -> None:
     """Every request in the log gets its resolution, even when nobody was left to give one."""
     waiting = {}
-    for entry in Tail(f"{path}/permissions.jsonl").entries():
+    for entry in Tail(f"{path}/{PERMISSIONS_LOG}").entries():
         request = entry.get("request")
         if isinstance(request, dict):
             waiting[request.get("id")] = entry if entry.get("event") == "permission.requested" else None
     outcome = {"event": "permission.resolved", "behavior": "deny", "by": "stop", "message": UNANSWERED}
     for asked in filter(None, waiting.values()):
-        with open(f"{path}/permissions.jsonl", "ab") as log:
+        with open(f"{path}/{PERMISSIONS_LOG}", "ab") as log:
             log.write(json_bytes({**asked, **outcome}))
 
 
 def _logged_denials(path: str) -> Iterator[Denial]:
-    for entry in Tail(f"{path}/permissions.jsonl").entries():
+    for entry in Tail(f"{path}/{PERMISSIONS_LOG}").entries():
         if entry.get("behavior") == "deny":
             with suppress(MalformedRecord):
                 request = PermissionRequest.from_json(entry.get("request"))

@@ -11,6 +11,7 @@ from csa.permissions import advice
 from csa.permissions.judgement import NO_RULE, Judgement
 from csa.permissions.modes import settle
 from csa.providers.base import Dialogue
+from csa.store.layout import PERMISSIONS_LOG
 from csa.system.files import json_bytes
 from csa.system.text import clip, clip_all
 from csa.types.events import ProviderDecided, Requested
@@ -24,8 +25,9 @@ UNANSWERED = "The run ended before anyone answered."
 
 
 class GatedCall(Record):
-    """`request.id` is csa's own short id; the provider knows the call as `native_id`."""
+    """A tool call at the gate."""
 
+    # The provider's id for it. `request.id` is csa's own, which is short.
     native_id: str
     request: PermissionRequest
     judgement: Judgement
@@ -73,10 +75,14 @@ class Gate:
 
     def record(self, event: ProviderDecided) -> None:
         call = self._call(event.request)
-        self._resolve(call, "allow" if event.allowed else "deny", "provider", event.message or None)
-        if not event.allowed:
-            allowed_here = call.judgement.result is PolicyResult.ALLOW
-            self._count_denial(call, event.message if allowed_here else call.judgement.why, call.judgement.flags)
+        if event.allowed:
+            self._resolve(call, "allow", "provider", event.message or None)
+            return
+        self._resolve(call, "deny", "provider", event.message or None)
+        why = call.judgement.why
+        if call.judgement.result is PolicyResult.ALLOW:
+            why = event.message
+        self._count_denial(call, why, call.judgement.flags)
 
     def answer(self, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:
         """Settles a pending request. A refusal leaves it pending."""
@@ -89,7 +95,10 @@ class Gate:
             return {"request": request_id, "behavior": "deny"}
         # Judged again even if it is unchanged, because a link may have moved while it waited.
         rewritten = response.updated_input or None
-        judgement = self._judge(self._dialogue.rewrite(call.request, rewritten) if rewritten else call.request)
+        request = call.request
+        if rewritten is not None:
+            request = self._dialogue.rewrite(request, rewritten)
+        judgement = self._judge(request)
         if judgement.result is PolicyResult.BLOCK:
             call.judgement = judgement
             self._deny(call, "policy", judgement.why, rewritten)
@@ -198,17 +207,18 @@ class Gate:
 
     def _count_denial(self, call: GatedCall, why: str, flags: tuple[str, ...]) -> None:
         self._task.attempt.denials += 1
-        if len(self.denials) < MAX_DENIALS_KEPT:
-            # A snapshot is thrown away, so `resume` will not let it be written.
-            refused = self._task.place is Place.SNAPSHOT and "--scope" in flags
-            usable = list(flags) if sum(map(len, flags)) <= MAX_TEXT_SHOWN and not refused else []
-            grant = f" To allow it: `csa resume --task {self._task.task} {shlex.join(usable)} -m Continue.`"
-            hint = clip(why, 400).rstrip(".") + "."
-            if usable:
-                hint += grant
-            elif _needs_full_auto(call):
-                hint += " No prefix suits it. `--permission-mode full-auto` runs such commands; add `--sandbox`."
-            self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, usable))
+        if len(self.denials) >= MAX_DENIALS_KEPT:
+            return
+        # A snapshot is thrown away, so `resume` will not let it be written.
+        is_refused = self._task.place is Place.SNAPSHOT and "--scope" in flags
+        if is_refused or sum(map(len, flags)) > MAX_TEXT_SHOWN:
+            flags = ()
+        hint = clip(why, 400).rstrip(".") + "."
+        if flags:
+            hint += f" To allow it: `csa resume --task {self._task.task} {shlex.join(flags)} -m Continue.`"
+        elif _needs_full_auto(call):
+            hint += " No prefix suits it. `--permission-mode full-auto` runs such commands; add `--sandbox`."
+        self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, list(flags)))
 
     def _resolve(
         self,
@@ -227,14 +237,14 @@ class Gate:
                 self._handler.drop(call.request.id)
 
     def _log(self, event: str, call: GatedCall, outcome: Mapping[str, object]) -> None:
-        judged = {"policy": call.judgement.result, "rule": call.judgement.rule}
         entry = {
             "event": event,
             "request": call.request.to_json(),
-            **judged,
+            "policy": call.judgement.result,
+            "rule": call.judgement.rule,
             "mode": self._task.attempt.permission_mode,
         }
-        self._run_files.append("permissions.jsonl", json_bytes({**entry, **outcome, "at": round(time.time(), 3)}))
+        self._run_files.append(PERMISSIONS_LOG, json_bytes({**entry, **outcome, "at": round(time.time(), 3)}))
 
     def _publish_pending(self) -> None:
         self._task.attempt.pending = [Pending(_shortened(c.request), c.why) for c in self.waiting.values()]

@@ -16,6 +16,8 @@ from csa.types.permission import PermissionRequest
 
 
 class GateContext:
+    """The policy, set up for one agent in one tree."""
+
     def __init__(
         self,
         context: LaunchContext,

@@ -12,6 +12,8 @@ ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Loop:
+    """An event loop that also starts and reaps the launcher's children."""
+
     def __init__(self) -> None:
         self.signalled: int | None = None
         self._poll = select.poll()

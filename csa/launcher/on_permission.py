@@ -19,6 +19,8 @@ MAX_REPLY_BYTES = 8 << 20
 
 
 class PermissionCommand:
+    """The caller's command, and those runs of it that have yet to answer."""
+
     def __init__(self, loop: Loop, command: str, cwd: str, nonce: str) -> None:
         self._loop = loop
         self._command = command
@@ -34,13 +36,15 @@ class PermissionCommand:
         os.lseek(stdin, 0, os.SEEK_SET)
 
         def exited() -> None:
-            process, reply = self._running.pop(request_id, None), os.pread(stdout, MAX_REPLY_BYTES, 0)
+            process = self._running.pop(request_id, None)
+            reply = os.pread(stdout, MAX_REPLY_BYTES, 0)
             os.close(stdout)
             if process is not None and (response := _response(process.returncode, reply)):
                 answer(response)
 
         try:
-            argv, streams = ["/bin/sh", "-c", self._command], (stdin, stdout, sys.stderr.fileno())
+            argv = ["/bin/sh", "-c", self._command]
+            streams = (stdin, stdout, sys.stderr.fileno())
             self._running[request_id] = self._loop.spawn(argv, self._cwd, self._environment, streams, exited)
         except OSError as error:
             os.close(stdout)
@@ -59,7 +63,9 @@ def _response(exit_code: int, reply: bytes) -> PermissionResponse | None:
         return _failure(f"exited with code {exit_code}")
     try:
         data = json.loads(reply)
-        return None if isinstance(data, dict) and data.get("behavior") == "ask" else response_from_json(data)
+        if isinstance(data, dict) and data.get("behavior") == "ask":
+            return None
+        return response_from_json(data)
     except (ValueError, RecursionError, Refusal) as error:
         return _failure(f"gave a bad reply: {error}")
 

@@ -34,10 +34,16 @@ class Tracker:
         self.open_calls: dict[str, Activity] = {}
         self.turns = 0
         self._task = task
-        self._spent_before = next((a.cost_usd for a in reversed(task.attempts[:-1]) if a.cost_usd is not None), 0.0)
+        # The session's cost and tokens so far, which the last attempt to report them has.
+        self._spent_before = 0.0
+        self._tokens: dict[str, int] = {}
+        for earlier in task.attempts[:-1]:
+            if earlier.cost_usd is not None:
+                self._spent_before = earlier.cost_usd
+            if earlier.usage is not None:
+                self._tokens = earlier.usage
         # The session's cost when the worker's program was last started.
         self._spent_at_start = self._spent_before
-        self._tokens = next((a.usage for a in reversed(task.attempts[:-1]) if a.usage is not None), {})
         self._commands: set[str] = set()
         self._command_succeeded = False
 
@@ -101,8 +107,9 @@ class Tracker:
     def _restart(self) -> None:
         """Nothing that was known of the last round may count for the next."""
         facts = self.facts
-        facts.ready, facts.report, facts.exit_code, facts.dismissed, facts.stderr = False, None, None, False, ""
-        facts.verification, facts.review = None, None
+        facts.ready = facts.dismissed = False
+        facts.report = facts.exit_code = facts.verification = facts.review = None
+        facts.stderr = ""
         self.open_calls.clear()
         self._spent_at_start = self._task.attempt.cost_usd or self._spent_before
 

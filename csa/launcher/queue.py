@@ -13,6 +13,8 @@ from csa.system.files import is_same_file, make_private_folder, remove_tree
 
 
 class Ticket:
+    """One launcher's place in the queue."""
+
     def __init__(self, folder: TaskFolder, nonce: str) -> None:
         self._task_folder = folder
         make_private_folder(self.queue)

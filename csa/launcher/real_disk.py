@@ -12,7 +12,7 @@ _OWN_PROCESS = ("/proc/self", "/proc/thread-self")
 
 
 class RealDisk:
-    """`window` goes before every path, so that the gate judges the files that the worker would find."""
+    """The real file system. `window` goes before every path, so the gate judges what the worker would find."""
 
     def __init__(self, is_ignored: Callable[[str], bool], window: str = "") -> None:
         self._is_ignored = is_ignored

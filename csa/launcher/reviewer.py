@@ -63,25 +63,28 @@ class _ReviewFiles:
 
 
 class _ReviewWorker(Worker):
+    """The reviewer's running agent."""
+
     def receive(self, message: InboxMessage) -> dict[str, object]:
         """A message or an answer is for the task's worker, and never for its reviewer."""
         return Supervised.receive(self, message)
 
 
 class Reviewer:
+    """One review of a task's work."""
+
     def __init__(self, context: LaunchContext, supervisor: Supervisor, budget_usd: float) -> None:
         asked = context.task.attempt
         self._context = context
         self._supervisor = supervisor
         self._provider = load_provider(asked.reviewer or "")
         self._name = f"review-{asked.round}"
+        forbidding = [rule for rule in (*asked.rules, *asked.config_rules) if rule.result is not PolicyResult.ALLOW]
         self._attempt = Attempt(
             number=asked.number,
             permission_mode=PermissionMode.READ_ONLY,
             caps=Caps(budget_usd=budget_usd, idle_min=asked.caps.idle_min),
-            config_rules=[
-                rule for rule in (*asked.rules, *asked.config_rules) if rule.result is not PolicyResult.ALLOW
-            ],
+            config_rules=forbidding,
         )
         self._task = Task(0, context.task.task, self._provider.name, [self._attempt], Place.SNAPSHOT, schema=PRESET)
 

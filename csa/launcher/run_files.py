@@ -11,7 +11,7 @@ from typing import Protocol
 from csa.store import inbox, locks
 from csa.store.anchor import Anchor
 from csa.store.folders import make_runs_folder, shield_from_git_clean
-from csa.store.layout import TaskFolder, find_task, runs_folder
+from csa.store.layout import PERMISSIONS_LOG, PROMPT, STDERR_LOG, STREAM, WORK_FILES, TaskFolder, find_task, runs_folder
 from csa.store.records import DamagedRecord, load_task, task_bytes
 from csa.system.files import (
     FULL_DISK,
@@ -26,8 +26,6 @@ from csa.system.files import (
 from csa.types.task import Task
 
 RESERVE_BYTES = 1 << 17
-# The files of a task's folder that `diff` and `apply` need, and that nothing could make again.
-_HELD_FILES = ("origin.bin", "origin.seeded", "origin.applied", "leftovers.json", "worktree")
 
 
 class Displaced(Exception):
@@ -49,6 +47,8 @@ class Recorder(Protocol):
 
 
 class RunFiles:
+    """A running attempt's record, logs, lock and inbox, each of which it puts back if it is deleted."""
+
     def __init__(self, folder: TaskFolder, task: Task, prompt: str, lock: int, inbox_end: int) -> None:
         self.folder = folder
         self.task = task
@@ -63,7 +63,7 @@ class RunFiles:
         # Called with the repository's old path, once `folder` has the new one.
         self.on_move: Callable[[str], None] = lambda _: None
         with self.tolerating_full_disk():
-            for name in ("stream.jsonl", "stderr.log", "permissions.jsonl"):
+            for name in (STREAM, STDERR_LOG, PERMISSIONS_LOG):
                 self.append(name, b"")
             self._set_space_aside()
             self._hold_files()
@@ -163,16 +163,16 @@ class RunFiles:
             if not is_same_file(self.inbox, self.folder.inbox):
                 _move_onto(inbox.create(self.folder), self.inbox)
             write_atomically(self.folder.record, task_bytes(self.task))
-        write_atomically(f"{self.path}/prompt.md", self._prompt.encode(), durable=False)
+        write_atomically(f"{self.path}/{PROMPT}", self._prompt.encode(), durable=False)
         self._set_space_aside()
         for name, descriptor in self._logs.items():
             if not is_same_file(descriptor, f"{self.path}/{name}"):
                 self._restore_log(name, descriptor)
 
     def _hold_files(self) -> None:
-        """Keeps the latest form of each file open, and puts back from there any that has been deleted."""
+        """Keeps open the files that `diff` and `apply` need, and puts back from there any that has been deleted."""
         shield_from_git_clean(self.folder.path)
-        for name in _HELD_FILES:
+        for name in WORK_FILES:
             path = f"{self.folder.path}/{name}"
             held = self._held.get(name)
             if held is not None and not os.path.lexists(path):

@@ -24,7 +24,10 @@ LAYER_FOLDER = "layer"
 
 
 class Sandboxing:
-    """`harmless_among` picks the paths that a command may change outside the scopes. `pins` is a folder on PATH."""
+    """An attempt's sandbox, with its write layer and the hints for what it blocked.
+
+    `harmless_among` picks the paths that a command may change outside the scopes. `pins` is a folder on PATH.
+    """
 
     def __init__(self, context: LaunchContext, pins: str, harmless_among: Callable[[set[str]], set[str]]) -> None:
         attempt = self._attempt = context.task.attempt

@@ -13,13 +13,13 @@ from csa.changes.violations import check_scope
 from csa.git.run import GitError
 from csa.providers import load_provider
 from csa.scope import is_internal
-from csa.store.layout import TaskFolder
+from csa.store.layout import CHANGES, VERIFY_STEPS, TaskFolder
 from csa.store.records import ChangesFile, load_changes, load_leftovers, save_changes
 from csa.system.files import FULL_DISK, json_bytes, read_json, write_atomically
 from csa.types.events import Fault
 from csa.types.record import MalformedRecord
 from csa.types.status import Reason
-from csa.types.task import Place, Task
+from csa.types.task import Attempt, Place, Task
 from csa.verdict import Facts
 
 TYPE_CHECKING = False
@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from csa.worktrees.work import Work
 
 PATHS_IN_RECORD = 20
-VERIFY_STEPS = "verify-steps.json"
 
 
 class ScopeCheck:
-    """Reads what it needs of earlier attempts when it is made, before the worker can touch their files."""
+    """The scope check of one attempt, over all its rounds.
+
+    It reads what it needs of earlier attempts when it is made, before the worker can touch their files.
+    """
 
     def __init__(self, folder: TaskFolder, task: Task, facts: Facts) -> None:
         self.baseline: Baseline | None = None
@@ -47,7 +49,7 @@ class ScopeCheck:
         self._facts = facts
         self._changes: ChangesFile | None = None
         self._leftovers = load_leftovers(folder)
-        self._standing, facts.unexamined = _inheritance(folder, task)
+        self._standing, facts.unexamined = _earlier_violations(folder, task)
 
     @property
     def _path(self) -> str:
@@ -95,14 +97,17 @@ class ScopeCheck:
 
     def recover(self) -> None:
         """Stands in for a launcher that died."""
-        saved = load_changes(self._path) if self._task.attempt.checked else None
+        saved = None
+        if self._task.attempt.checked:
+            saved = load_changes(self._path)
         if saved is not None:
             # Checking again would blame the worker for what --verify wrote.
             self._facts.out_of_scope = saved.out_of_scope
             self._facts.has_work = bool(saved.changed)
         elif self._task.attempt.prompted:
             verify_steps = read_json(f"{self._path}/{VERIFY_STEPS}")
-            self._verify_steps = verify_steps if isinstance(verify_steps, dict) else {}
+            if isinstance(verify_steps, dict):
+                self._verify_steps = verify_steps
             try:
                 self.baseline = load_baseline(self._folder.tree(self._task), self._path)
                 self._watch_git(self.baseline, watched=self._is_kept_from_git())
@@ -178,7 +183,7 @@ class ScopeCheck:
         self._facts.git_changes = {name: f"{violation.why}, by --verify" for name, violation in found.items()}
         self._changes.out_of_scope = sorted(found)
         self._changes.standing = {name: violation.to_json() for name, violation in found.items()}
-        if found or not os.path.exists(f"{self._path}/changes.json"):
+        if found or not os.path.exists(f"{self._path}/{CHANGES}"):
             save_changes(self._path, self._changes)
 
     @contextmanager
@@ -234,7 +239,7 @@ class ScopeCheck:
         self._task.attempt.out_of_scope_total = len(out_of_scope)
 
 
-def _inheritance(folder: TaskFolder, task: Task) -> tuple[dict[str, Violation], Fault | None]:
+def _earlier_violations(folder: TaskFolder, task: Task) -> tuple[dict[str, Violation], Fault | None]:
     """The violations that earlier attempts left, and a fault if one of them left changes that nobody has seen."""
     standing: dict[str, Violation] = {}
     unexamined = None
@@ -243,7 +248,7 @@ def _inheritance(folder: TaskFolder, task: Task) -> tuple[dict[str, Violation], 
             standing, unexamined = {}, None
         if attempt is task.attempt or not attempt.prompted:
             continue
-        found = _standing_after(folder, attempt.number) if attempt.out_of_scope_total else {}
+        found = _standing_after(folder, attempt)
         if attempt.checked and found is not None:
             standing = found
         else:
@@ -251,10 +256,15 @@ def _inheritance(folder: TaskFolder, task: Task) -> tuple[dict[str, Violation], 
     return standing, unexamined
 
 
-def _standing_after(folder: TaskFolder, number: int) -> dict[str, Violation] | None:
-    changes = load_changes(folder.attempt(number))
+def _standing_after(folder: TaskFolder, attempt: Attempt) -> dict[str, Violation] | None:
+    """The violations that an attempt left. None if it had some, and they cannot be read."""
+    if not attempt.out_of_scope_total:
+        return {}
+    changes = load_changes(folder.attempt(attempt.number))
+    if changes is None or not changes.standing:
+        return None
     try:
-        return {path: Violation.from_json(data) for path, data in changes.standing.items()} or None if changes else None
+        return {path: Violation.from_json(data) for path, data in changes.standing.items()}
     except MalformedRecord:
         return None
 

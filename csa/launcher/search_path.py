@@ -24,6 +24,8 @@ USUAL_VENVS = (".venv", "venv")
 
 
 class SearchPath:
+    """Works out PATH for the agent, for `--setup` and for the task's commands."""
+
     def __init__(self, context: LaunchContext, program: str) -> None:
         self._context = context
         self._root = context.folder.root

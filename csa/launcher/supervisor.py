@@ -15,6 +15,7 @@ from csa.launcher.loop import Loop
 from csa.launcher.run_files import RunFiles
 from csa.store import inbox
 from csa.store.inbox import InboxMessage, Topic
+from csa.store.layout import MESSAGES
 from csa.store.logs import MAX_ENTRY_BYTES
 from csa.system.jsonlines import JsonLines
 from csa.types.events import Fault
@@ -26,7 +27,7 @@ TICK_SECONDS = 1.0
 
 
 class Supervised:
-    """The child of the moment, and how it differs from a plain command."""
+    """A child that the supervisor runs. The methods here suit a plain command, and the worker overrides them."""
 
     child: Child
 
@@ -46,6 +47,8 @@ class Supervised:
 
 
 class Supervisor:
+    """Runs one child at a time under the deadline, answers the inbox, and stops the attempt when it has to."""
+
     def __init__(self, loop: Loop, run_files: RunFiles, facts: Facts, *, deadline: float, attached: bool) -> None:
         self._loop = loop
         self._run_files = run_files
@@ -115,8 +118,9 @@ class Supervisor:
                 next_tick = now + TICK_SECONDS
             if fault := self._overrun(supervised, now):
                 self.stop(fault)
-            wanted = (next_tick, supervised.attend(now), supervised.child.signal_if_due(), self._deadline)
-            self._loop.turn(min(moment for moment in (*wanted, now + TICK_SECONDS) if moment > now) - now)
+            moments = (next_tick, supervised.attend(now), supervised.child.signal_if_due(), self._deadline)
+            wake_at = min(moment for moment in moments if moment > now)
+            self._loop.turn(wake_at - now)
 
     def _overrun(self, supervised: Supervised, now: float) -> Fault | None:
         if self._loop.signalled is not None:
@@ -174,6 +178,6 @@ class Supervisor:
             self._attempt.permission_mode = message.mode
             self._run_files.save()
         else:
-            self._run_files.append("messages.md", f"{message.text}\n\n".encode())
+            self._run_files.append(MESSAGES, f"{message.text}\n\n".encode())
             self.held_messages.append(message.text)
         return {}

@@ -14,6 +14,7 @@ from csa.launcher.run_files import Recorder
 from csa.launcher.supervisor import TICK_SECONDS, Supervised
 from csa.providers.base import Dialogue, Provider
 from csa.store.inbox import InboxMessage, Topic
+from csa.store.layout import MESSAGES, STDERR_LOG, STREAM
 from csa.system.files import json_bytes
 from csa.types import events
 from csa.types.status import Reason
@@ -24,6 +25,8 @@ CLOSED_BY = {Reason.CANCELLED: "cancel", Reason.DEADLINE: "timeout", Reason.STAL
 
 
 class Worker(Supervised):
+    """A running agent: its output becomes events, its calls go to the gate, and its silence is timed."""
+
     def __init__(
         self,
         child: Child,
@@ -78,7 +81,9 @@ class Worker(Supervised):
         if self._unsaved and now >= self._saved_at + SAVE_EVERY_SECONDS:
             self._run_files.save()
             self._saved_at, self._unsaved = now, False
-        return self._saved_at + SAVE_EVERY_SECONDS if self._unsaved else now + TICK_SECONDS
+        if self._unsaved:
+            return self._saved_at + SAVE_EVERY_SECONDS
+        return now + TICK_SECONDS
 
     def receive(self, message: InboxMessage) -> dict[str, object]:
         if self._idle or self._tracker.facts.stop is not None:
@@ -88,7 +93,7 @@ class Worker(Supervised):
         if message.topic is Topic.MODE and message.mode is not None:
             self._gate.set_mode(message.mode)
         elif message.topic is Topic.MESSAGE:
-            self._run_files.append("messages.md", f"{message.text}\n\n".encode())
+            self._run_files.append(MESSAGES, f"{message.text}\n\n".encode())
             self._unsent.append(message.text)
             self.messages.append(message.text)
             self._send_if_ready()
@@ -99,7 +104,7 @@ class Worker(Supervised):
     def _on_output(self, chunk: bytes) -> None:
         self._heard_at = time.monotonic()
         if kept := self._dialogue.worth_saving(chunk):
-            self._run_files.append("stream.jsonl", kept)
+            self._run_files.append(STREAM, kept)
         for event in self._dialogue.feed(chunk):
             self._tracker.add(event)
             self._observe(event)
@@ -112,7 +117,7 @@ class Worker(Supervised):
         if kept != chunk:
             self._heard_at = time.monotonic()
         if kept:
-            self._run_files.append("stderr.log", kept)
+            self._run_files.append(STDERR_LOG, kept)
         facts = self._tracker.facts
         facts.stderr = (facts.stderr + os.fsdecode(kept))[-STDERR_KEPT:]
 

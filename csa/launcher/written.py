@@ -10,7 +10,7 @@ from csa.permissions.shell.effects import Transfer, Write
 from csa.permissions.shell.syntax import Part, TooDeep, parse
 from csa.permissions.shell.wrappers import innermost, scripts_within
 from csa.permissions.shell.writers import WRITERS
-from csa.store.layout import TaskFolder
+from csa.store.layout import PERMISSIONS_LOG, TaskFolder
 from csa.store.logs import Tail
 from csa.types.permission import PermissionRequest
 from csa.types.record import MalformedRecord
@@ -21,7 +21,7 @@ def written_paths(folder: TaskFolder, task: Task) -> set[str]:
     """Files and folders, from the top of the task's tree, that its allowed edits, redirections and copies named."""
     paths = set()
     for attempt in task.attempts:
-        for entry in Tail(f"{folder.attempt(attempt.number)}/permissions.jsonl").entries():
+        for entry in Tail(f"{folder.attempt(attempt.number)}/{PERMISSIONS_LOG}").entries():
             if entry.get("behavior") != "allow":
                 continue
             with suppress(MalformedRecord, TooDeep):

@@ -13,7 +13,7 @@ from csa.providers.base import Provider
 from csa.providers.find_program import require_program
 from csa.store import inbox, index, locks
 from csa.store.folders import make_runs_folder
-from csa.store.layout import TaskFolder, runs_folder
+from csa.store.layout import PROMPT, TaskFolder, runs_folder
 from csa.store.records import save_task
 from csa.system.files import FULL_DISK, make_private_folder, remove_tree, write_atomically
 from csa.tasks.choices import Choices
@@ -28,7 +28,7 @@ from csa.types.task import Place, Task
 
 
 class Launched(Record):
-    """Keep `launcher` for as long as an attached attempt should run: the attempt stops when its stdin closes."""
+    """An attempt that has a launcher. An attached one stops when `launcher` is dropped."""
 
     folder: TaskFolder
     number: int
@@ -57,11 +57,14 @@ def fit_to_place(task: Task, choices: Choices) -> None:
 
 
 def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
-    """Returns the provider's program."""
+    """Refuses a task that this machine cannot run. Returns the provider's program."""
     provider.check(task.attempt, task.schema)
     # A tree that is yet to be made is judged by the one that it will be made from.
-    planned = task if os.path.isdir(folder.tree(task)) else task.copy(place=Place.SHARED)
-    provider.check_project(brief_for(folder, planned, task.attempt.number))
+    planned = task
+    if not os.path.isdir(folder.tree(task)):
+        planned = task.copy(place=Place.SHARED)
+    brief = brief_for(folder, planned, task.attempt.number)
+    provider.check_project(brief)
     if task.attempt.sandbox:
         from csa.sandbox.probe import require_support
 
@@ -73,7 +76,7 @@ def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
     if task.attempt.reviewer is not None:
         reviewer = load_provider(task.attempt.reviewer)
         reviewer.check(Options(), PRESET)
-        reviewer.check_project(brief_for(folder, planned, task.attempt.number).copy(options=Options()))
+        reviewer.check_project(brief.copy(options=Options()))
         require_program(reviewer)
     return require_program(provider)
 
@@ -105,12 +108,12 @@ def admitting(folder: TaskFolder, task: Task) -> Iterator[None]:
 
 
 def record_attempt(folder: TaskFolder, task: Task, prompt: str) -> tuple[int, int]:
-    """Returns the descriptors of the task's lock and inbox."""
+    """Stores the new attempt as running. Returns the descriptors of the task's lock and inbox."""
     path = folder.attempt(task.attempt.number)
     task.attempt.started_at = time.time()
     remove_tree(path)
     make_private_folder(path)
-    write_atomically(f"{path}/prompt.md", prompt.encode(), durable=False)
+    write_atomically(f"{path}/{PROMPT}", prompt.encode(), durable=False)
     inbox_end = inbox.create(folder)
     try:
         # The record comes first, or the last attempt's ending would show as running for a moment.

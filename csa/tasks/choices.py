@@ -13,7 +13,7 @@ from csa.types.record import MalformedRecord, Record, decode
 
 
 class Choices(Record):
-    """Options by name. One that is missing from `said` was not said, which differs from being said to be empty."""
+    """A caller's options, by name. One that is missing from `said` was not said, which differs from being empty."""
 
     verb: str
     said: dict[str, Any] = {}

@@ -21,9 +21,14 @@ KEYS[TRUSTED_PROJECTS.name] = TRUSTED_PROJECTS
 
 
 def user_config_path() -> str:
+    """The user's config file, or where it would go."""
     base = os.environ.get("XDG_CONFIG_HOME", "")
-    paths = [f"{folder}/csa/config.json" for folder in (base, os.path.expanduser("~/.config")) if os.path.isabs(folder)]
-    return next(filter(os.path.lexists, paths), paths[0] if paths else "")
+    folders = filter(os.path.isabs, (base, os.path.expanduser("~/.config")))
+    paths = [f"{folder}/csa/config.json" for folder in folders]
+    for path in paths:
+        if os.path.lexists(path):
+            return path
+    return paths[0] if paths else ""
 
 
 def parse_config(data: dict[str, object], source: str) -> Config:

@@ -48,13 +48,16 @@ def follow(
                 yield state
                 if not state.active:
                     return
-            watch.sleep([folder.path, *([state.attempt_folder] if logs and state else [])], also=also())
+            watched = [folder.path]
+            if logs and state is not None:
+                watched.append(state.attempt_folder)
+            watch.sleep(watched, also=also())
 
 
 def wait_for_news(state: TaskState, seconds: float) -> TaskState:
     """Returns when the attempt has ended or has a pending request, or after about `seconds`."""
     deadline = time.monotonic() + seconds
-    for now in follow(state.folder, state.task.attempt.number if state.task else None):
+    for now in follow(state.folder, state.number):
         state = now
         if (state.task is not None and state.task.attempt.pending) or time.monotonic() >= deadline:
             break
@@ -62,7 +65,7 @@ def wait_for_news(state: TaskState, seconds: float) -> TaskState:
 
 
 def _as_of(state: TaskState, number: int | None) -> TaskState:
-    """Somebody else may already have resumed the task."""
+    """The task as it was after that attempt, since somebody else may already have resumed it."""
     task = state.task
     if task is None or number is None or task.attempt.number <= number:
         return state
@@ -74,7 +77,7 @@ def cancel(root: str, task_id: str) -> TaskState:
     state = require(root, task_id, insist=not in_codex_sandbox())
     if not state.active:
         return state
-    number = state.task.attempt.number if state.task else None
+    number = state.number
     began, posted_at = time.monotonic(), 0.0
     try:
         for now in follow(state.folder, number):
@@ -95,10 +98,12 @@ def cancel(root: str, task_id: str) -> TaskState:
 
 
 def _force(state: TaskState, *, is_stuck: bool) -> None:
-    """For the two cases in which nobody reads the inbox."""
+    """Ends an attempt in the two cases in which nobody reads its inbox."""
     task = state.task
-    launcher = task.attempt.launcher if task else None
-    if task is not None and launcher is None and not task.tree_ready:
+    if task is None:
+        return
+    launcher = task.attempt.launcher
+    if launcher is None and not task.tree_ready:
         # Ending the checkout makes `start` refuse, and take the task back.
         sweep(task.attempt.nonce, None, HELPER_VARIABLE)
     elif is_stuck and launcher is not None and is_alive(launcher):
@@ -130,7 +135,7 @@ def require_callback(provider: str) -> None:
 
 def _ask(state: TaskState, request: InboxMessage) -> dict[str, object]:
     refuse_inside_run()
-    request.attempt = state.task.attempt.number if state.task else None
+    request.attempt = state.number
     for now in follow(state.folder, request.attempt):
         if now.active:
             with suppress(NobodyListens), _refusing_read_only():

@@ -17,7 +17,7 @@ _SAVE_AS_UTF8 = "Save it as UTF-8 (in PowerShell: `Set-Content -Encoding utf8`).
 
 
 def read_text(source: str, what: str, limit: int) -> str:
-    """`source` is a path, or `-` for stdin."""
+    """The text of a file, or of stdin if `source` is `-`. `what` names it in refusals."""
     try:
         if source == "-":
             data = sys.stdin.buffer.read(limit + 1) if sys.stdin else b""
@@ -85,7 +85,7 @@ def checked_schema(schema: dict[str, object]) -> dict[str, object]:
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    """A second `rules` key would otherwise drop the first one's rules in silence."""
+    """Refuses a repeated key, or a second `rules` would drop the first one's rules in silence."""
     data: dict[str, object] = {}
     for key, value in pairs:
         if key in data:

@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 
 from csa.launcher.job import Job
-from csa.store.layout import TaskFolder
+from csa.store.layout import LAUNCHER_LOG, TaskFolder
 from csa.system.files import json_bytes, write_all
 from csa.system.process import python_main
 
@@ -46,7 +46,7 @@ def start_launcher(folder: TaskFolder, job: Job, *, may_fork: bool) -> LauncherP
     ready, ready_writer = os.pipe()
     with open(ready, "rb") as readiness:
         try:
-            with open(f"{folder.attempt(job.task.attempt.number)}/launcher.log", "ab") as log:
+            with open(f"{folder.attempt(job.task.attempt.number)}/{LAUNCHER_LOG}", "ab") as log:
                 start = _fork if may_fork and job.attached else _spawn
                 launcher = start(job, ready_writer, log.fileno())
         finally:

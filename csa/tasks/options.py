@@ -32,27 +32,33 @@ FOR_WRITERS = ("verify", "rounds", "reviewer")
 
 
 class AttemptPlan(Record):
+    """An attempt with its options settled and checked."""
+
     attempt: Attempt
     call: CallOptions
     provider: Provider
 
 
 def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> AttemptPlan:
-    """`where` is the tree and folder that paths are relative to. `earlier` is the task that is being resumed."""
+    """Settles every option. Paths are relative to `where`, and `earlier` is the task that is being resumed."""
     warnings: list[str] = []
     said = dict(choices.said)
-    policy = read_config(said["policy"]) if "policy" in said else {}
+    policy = _policy_of(choices)
     has_handler = choices.has_handler or "on_permission" in said
     defaults = dict(choices.defaults)
     if has_handler:
         defaults["permission_mode"] = PermissionMode.ASK
     standing = standing_config(where.root, defaults, warnings)
     config_rules = standing.pop("rules", [])
-    inherited = _carried_over(earlier, standing) if earlier else standing
+    inherited = standing
+    if earlier is not None:
+        inherited = _carried_over(earlier, standing)
     if has_handler and inherited.get("permission_mode") in MODES_THAT_BYPASS_A_HANDLER:
         del inherited["permission_mode"]
-    configured = {**inherited, **policy} if earlier else _applicable(merged(policy, inherited), choices)
-    values = {**defaults, **configured}
+    if earlier is None:
+        values = {**defaults, **_applicable(merged(policy, inherited), choices)}
+    else:
+        values = {**defaults, **inherited, **policy}
     for name in choices.cleared:
         values.pop(name, None)
     if "scopes" in said and earlier is None:
@@ -60,10 +66,13 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Att
         values.pop("scopes", None)
     _resolve_paths(said, values, where, choices)
     for name, value in said.items():
-        # On a resume, what is added goes after what was there.
-        if isinstance(value, list) and name in values:
-            value = values[name] + value if earlier else value + values[name]
-        values[name] = value
+        if not isinstance(value, list) or name not in values:
+            values[name] = value
+        elif earlier is None:
+            values[name] = value + values[name]
+        else:
+            # What a resume adds goes after what was there.
+            values[name] = values[name] + value
     attempt = _new_attempt(values, earlier)
     attempt.config_rules, attempt.warnings = config_rules, warnings
     if attempt.wake:
@@ -83,9 +92,10 @@ def call_options(values: Config) -> CallOptions:
 
 def chosen_provider(choices: Choices, root: str) -> str:
     """The provider that a new task would get, for a front end whose defaults depend on it."""
-    policy = read_config(choices.said["policy"]) if "policy" in choices.said else {}
-    configured = {} if "provider" in choices.cleared else {**standing_config(root, {}, []), **policy}
-    return str({**configured, **choices.said}.get("provider", CallOptions.provider))
+    values = dict(choices.said)
+    if "provider" not in choices.cleared:
+        values = {**standing_config(root, {}, []), **_policy_of(choices), **values}
+    return str(values.get("provider", CallOptions.provider))
 
 
 def schema_of(call: CallOptions, otherwise: dict[str, object] | None) -> dict[str, object] | None:
@@ -100,13 +110,20 @@ def schema_of(call: CallOptions, otherwise: dict[str, object] | None) -> dict[st
     return checked_schema(read_object(os.fspath(call.schema), "schema"))
 
 
+def _policy_of(choices: Choices) -> Config:
+    if "policy" not in choices.said:
+        return {}
+    return read_config(choices.said["policy"])
+
+
 def _carried_over(earlier: Task, standing: Config) -> Config:
     last = earlier.attempt
     values = {field.name: getattr(last, field.name) for field in Options.fields}
     values.update(vars(last.caps), provider=earlier.provider)
     # A config can still confine a task that has begun.
     values["sandbox"] = last.sandbox or standing.get("sandbox", False)
-    return merged({key: value for key, value in standing.items() if key in TABLE and TABLE[key].reread}, values)
+    reread = {key: value for key, value in standing.items() if key in TABLE and TABLE[key].reread}
+    return merged(reread, values)
 
 
 def _applicable(config: Config, choices: Choices) -> Config:

@@ -12,24 +12,35 @@ from csa.types.task import Task
 
 
 class TaskState:
-    """`task` is None when the record is damaged. An ending that is not `final` has not been written down."""
+    """A task as it was just read: its record, and whether a launcher is at work on it."""
 
     def __init__(self, folder: TaskFolder, task: Task | None, *, active: bool, error: str | None = None) -> None:
         self.folder = folder
+        # None when the record is damaged.
         self.task = task
         self.active = active
         self.error = error
+        # Whether its ending has been written down.
         self.final = task is not None and not active
         # Another program made the folder, and csa leaves it alone.
         self.foreign = False
 
     @property
     def status(self) -> Status:
-        return self.task.attempt.status if self.task else Status.UNKNOWN
+        if self.task is None:
+            return Status.UNKNOWN
+        return self.task.attempt.status
 
     @property
     def attempt_folder(self) -> str:
-        return self.folder.attempt(self.task.attempt.number if self.task else 1)
+        return self.folder.attempt(self.number or 1)
+
+    @property
+    def number(self) -> int | None:
+        """That of the latest attempt."""
+        if self.task is None:
+            return None
+        return self.task.attempt.number
 
     def readable(self) -> Task:
         if self.task is None:
@@ -57,13 +68,15 @@ def observe(folder: TaskFolder, *, insist: bool = False) -> TaskState | None:
         # Whoever resumes or finishes a task holds this lock, so what is read under it is settled.
         with FolderLock(folder.path):
             state = read(folder)
-            return _finish(state, insist) if state and _is_lost(state) else state
+            if state is None or not _is_lost(state):
+                return state
+            return _finish(state, insist)
     except FileNotFoundError:
         return None
 
 
 def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = False) -> TaskState:
-    """`foreign` accepts a folder that another program made."""
+    """`observe`, for a task that has to exist. `foreign` accepts a folder that another program made."""
     folder = find_task(root, task_id)
     state = observe(folder, insist=insist) if folder else None
     if state is None:
@@ -93,9 +106,8 @@ def read(folder: TaskFolder) -> TaskState | None:
         # Whatever the file says: a worker's command could have written it.
         task.attempt.status = Status.RUNNING
     # The launcher outlives its lock when a command deletes the lock file.
-    return TaskState(
-        folder, task, active=held or (task.attempt.status is Status.RUNNING and is_alive(task.attempt.launcher))
-    )
+    is_at_work = task.attempt.status is Status.RUNNING and is_alive(task.attempt.launcher)
+    return TaskState(folder, task, active=held or is_at_work)
 
 
 def _is_lost(state: TaskState) -> bool:
@@ -123,7 +135,9 @@ def _finish(state: TaskState, insist: bool) -> TaskState:
                 folder, None, active=False, error=f"Its launcher is gone, and it cannot be finished: {error}"
             )
     attempt = task.attempt
-    attempt.status, attempt.reason, attempt.launcher_lost = Status.INTERRUPTED, Reason.LAUNCHER_LOST, True
+    attempt.status = Status.INTERRUPTED
+    attempt.reason = Reason.LAUNCHER_LOST
+    attempt.launcher_lost = True
     attempt.error = f"The launcher is gone. This status is provisional, because {obstacle}."
     attempt.hint = f"Run `csa status` where the task was started, or settle it with `csa cancel --task {folder.id}`."
     state.final = False

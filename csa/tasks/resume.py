@@ -33,7 +33,7 @@ from csa.types.task import Place, Task
 
 
 def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, attached: bool) -> Launched:
-    """With no prompt, the worker is told to continue."""
+    """Starts the next attempt. With no prompt, the worker is told to continue."""
     check_caller(root, root)
     state = require(root, task_id, insist=True)
     folder, before = state.folder, _ended(state)
@@ -92,10 +92,13 @@ def _ended(state: TaskState) -> Task:
 def _check_tree(folder: TaskFolder, task: Task) -> None:
     from csa.worktrees.lifecycle import is_worktree
 
-    needed = folder.workdir(task) if task.place is Place.SHARED else folder.source(task)
-    if task.place is Place.WORKTREE and task.tree_ready:
+    if task.place is Place.SHARED:
+        needed = folder.workdir(task)
+    elif task.place is Place.WORKTREE and task.tree_ready:
         needed = folder.own_tree
         follow_repository(folder)
+    else:
+        needed = folder.source(task)
     if not os.path.isdir(needed) or (needed == folder.own_tree and not is_worktree(needed)):
         hint = f"Start a new task. `csa clean --task {folder.id}` removes this one."
         raise Refusal("workdir_gone", f"The task's working folder {needed} is gone.", hint)
@@ -105,12 +108,14 @@ def _plan(folder: TaskFolder, before: Task, choices: Choices) -> AttemptPlan:
     if before.place is Place.SNAPSHOT and choices.said.get("mode") is Mode.WRITE:
         hint = "Start a task with `--mode write` to make the changes."
         raise Refusal("bad_option", "A review works on a snapshot, so its edits would be thrown away.", hint)
-    has_tree = before.place is Place.SHARED or (before.place is Place.WORKTREE and before.tree_ready)
-    tree = folder.tree(before) if has_tree else folder.source(before)
+    tree = folder.source(before)
+    if before.place is Place.WORKTREE and before.tree_ready:
+        tree = folder.own_tree
     return plan_attempt(choices, before, Location(folder.root, tree, os.path.normpath(f"{tree}/{before.subdir}")))
 
 
 def _extended(before: Task, plan: AttemptPlan) -> Task:
+    """The task with the new attempt added."""
     attempt = plan.attempt
     attempt.accepts_changes = plan.call.accept_changes
     grants = list(before.grants) if plan.call.grants else []
@@ -122,10 +127,15 @@ def _extended(before: Task, plan: AttemptPlan) -> Task:
 
 
 def opening(folder: TaskFolder, task: Task, prompt: str, provider: Provider, *, new_session: bool) -> str:
-    """Also clears the task's session if it has to start a new one, and notes either in the attempt's warnings."""
+    """The first message of the new attempt: what the worker may have missed, and then the prompt.
+
+    It also clears the task's session if a new one has to start.
+    """
     earlier = task.attempts[:-1]
+    # The last attempt in which the model replied.
     answered = max((attempt.number for attempt in earlier if attempt.answered), default=0)
-    if new_session or not (task.session_id and (answered or provider.has_session(task.session_id))):
+    has_session = task.session_id is not None and (answered or provider.has_session(task.session_id))
+    if new_session or not has_session:
         task.session_id = None
         why = "As asked," if new_session else "The last attempt ended before its session existed, so"
         task.attempt.warnings.append(f"{why} this attempt has a new session, which was sent the earlier prompts too.")

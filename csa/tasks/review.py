@@ -1,7 +1,6 @@
 """`review`: a review task whose subject, prompt and snapshot csa supplies."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,7 +18,7 @@ from csa.store.folders import make_runs_folder
 from csa.store.layout import Location, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
 from csa.store.records import load_answer, request_of
-from csa.system.files import CHUNK
+from csa.system.files import CHUNK, remove_tree
 from csa.system.text import count, first_line, some
 from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
@@ -104,7 +103,9 @@ def _review_of(state: TaskState) -> object:
         raise Refusal("task_running", f"The task {name} is still running.", f"`csa result --task {name} --wait 540`.")
     for attempt in reversed(state.readable().attempts):
         answer = load_answer(state.folder.attempt(attempt.number))
-        for output in (answer.structured_output, answer.review) if answer else ():
+        if answer is None:
+            continue
+        for output in (answer.structured_output, answer.review):
             if verdict_of(output):
                 return output
     raise Refusal("not_a_review", f"The task {name} has no review in its result.", "Name a review; see `csa list`.")
@@ -127,7 +128,7 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
             with FolderLock(runs_folder(folder.root)):
                 scratch = tempfile.mkdtemp(prefix=".review-", dir=runs_folder(folder.root))
                 in_use.enter_context(FolderLock(scratch))
-        in_use.callback(shutil.rmtree, scratch, ignore_errors=True)
+        in_use.callback(remove_tree, scratch)
         target = capture_target(
             tree,
             scratch,

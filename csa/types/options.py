@@ -12,6 +12,8 @@ DEFAULT_PROVIDER = PROVIDERS[0]
 
 
 class Mode(TextEnum):
+    """Whether a worker may change files."""
+
     REVIEW = "review"
     WRITE = "write"
 

@@ -40,7 +40,7 @@ class Phase(TextEnum):
 
 
 class Process(Record):
-    """Enough to tell a process from a later one with the same id."""
+    """A process, with enough to tell it from a later one with the same id."""
 
     pid: int
     started: int
@@ -49,12 +49,16 @@ class Process(Record):
 
 
 class Activity(Record):
+    """What a running attempt is waiting for, such as a tool call, and since when."""
+
     kind: str
     detail: str
     since: float
 
 
 class Pending(Record):
+    """A permission request that waits for an answer, and why the gate asks."""
+
     request: PermissionRequest
     why: str
 
@@ -138,13 +142,14 @@ class Subject(Record):
 
 
 class Task(Record):
-    """`source` is the tree that the task was started from, below the repository; `subdir` is `--cwd` below that."""
+    """A task and all its attempts, as `run.json` stores them."""
 
     version: int
     task: str
     provider: str
     attempts: list[Attempt]
     place: Place = Place.SHARED
+    # The tree that it was started from, relative to the repository, and `--cwd` relative to that.
     source: str = "."
     subdir: str = "."
     include_dirty: bool = False
@@ -182,15 +187,18 @@ class Task(Record):
 
 
 class Denial(Record):
-    """`flags` are the `resume` flags that would grant the call, if any can."""
+    """A tool call that was denied."""
 
     tool: str
     input: object
     hint: str
+    # The `resume` flags that would grant the call, if any can.
     flags: list[str] = []
 
 
 class Verification(Record):
+    """One run of `--verify`, with the end of its output."""
+
     command: str
     ok: bool
     exit_code: int | None

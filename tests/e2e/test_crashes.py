@@ -1,6 +1,7 @@
 """`kill -9` at each step, from admission to the last write."""
 
 import itertools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,27 +9,35 @@ from pathlib import Path
 import pytest
 
 from csa.system.process import python_main
+from tests.support import rounds
 from tests.support.repos import git
 from tests.support.world import WRITE_SRC, wait_for, workers_of
 
 SHARDS = 2
+# Three rounds have some hundreds of steps. CSA_CRASH_STRIDE=1 tries every one.
+STRIDE = int(os.environ.get("CSA_CRASH_STRIDE", "13"))
 CRASHING = Path(__file__).parents[1] / "support/crashing_python.py"
+
+
+def crash(stub, module, step, *arguments):
+    """Runs a verb, and kills the process of `module` at that step. Returns the file that gets the step's name."""
+    python, note = stub.folder / "crashing-python", stub.folder / "note"
+    python.write_text(f"#!{sys.executable} -IS\n{CRASHING.read_text()}")
+    python.chmod(0o755)
+    note.unlink(missing_ok=True)
+    environment = {**stub.env, "CRASH_AT": f"{module}:{step}", "CRASH_NOTE": str(note)}
+    argv = [python, *python_main("csa.cli.main")[1:], *arguments, "--detach"]
+    subprocess.run(argv, cwd=stub.repo, env=environment, capture_output=True)
+    return note
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize(("module", "flags"), [("csa.cli.main", ["--worktree"]), ("csa.tasks.launcher_main", [])])
 def test_a_crash_at_any_step_leaves_a_task_that_can_go_on(stub, module, flags, shard):
-    python, note = stub.folder / "crashing-python", stub.folder / "note"
-    python.write_text(f"#!{sys.executable} -IS\n{CRASHING.read_text()}")
-    python.chmod(0o755)
     for step in itertools.count(1 + shard, SHARDS):
         task, stray = f"t{step}", f"docs/t{step}"
-        note.unlink(missing_ok=True)
-        argv = [python, *python_main("csa.cli.main")[1:], "start", "--task", task, "--detach", *WRITE_SRC, *flags]
-        environment = {**stub.env, "CRASH_AT": f"{module}:{step}", "CRASH_NOTE": str(note)}
-        subprocess.run(
-            [*argv, "-m", f"sh('touch {stray}'); result()"], cwd=stub.repo, env=environment, capture_output=True
-        )
+        prompt = f"sh('touch {stray}'); result()"
+        note = crash(stub, module, step, "start", "--task", task, *WRITE_SRC, *flags, "-m", prompt)
         if (stub.runs / task).exists():
             crashed = stub.finished(task)
             wait_for(lambda: not workers_of(stub))
@@ -44,3 +53,27 @@ def test_a_crash_at_any_step_leaves_a_task_that_can_go_on(stub, module, flags, s
         if not note.exists():
             break
     assert step > 15
+
+
+def test_a_crash_in_any_round_lands_nothing_unearned_and_can_be_resumed(stub):
+    stub.env["STUB_SCRIPT"] = rounds.SCRIPT
+    landed, seen = stub.repo / "src/tries", set()
+    for step in itertools.count(STRIDE, STRIDE):
+        task = f"t{step}"
+        note = crash(stub, "csa.tasks.launcher_main", step, "delegate", "--task", task, *rounds.FLAGS, "-m", "Try.")
+        run = stub.finished(task)
+        wait_for(lambda: not workers_of(stub))
+        rounds.assert_earned(run)
+        seen.add(run["rounds"])
+        if run["status"] == "complete":
+            stub.csa("apply", "--task", task)
+        else:
+            assert (run["status"], run["out_of_scope"], landed.exists()) == ("interrupted", [], False), note.read_text()
+            run = stub.resume(task=task)
+            assert (run["status"], run["applied"]) == ("complete", True), (note.read_text(), run)
+            rounds.assert_earned(run)
+        assert landed.read_text() == Path(run["workdir"], "src/tries").read_text()
+        landed.unlink()
+        if not note.exists():
+            break
+    assert seen >= {1, 2, 3}

@@ -169,10 +169,10 @@ def test_doctor_fails_where_a_setting_would_fail_every_run(world):
 def test_a_run_in_which_no_command_could_be_confined_is_not_complete(world):
     needs_sandbox()
     # The confining program reads this file for each command.
-    world.use_program('#!/bin/sh\nrm "$(dirname "$CLAUDE_CODE_SHELL_PREFIX")/policy"\nexec claude "$@"\n')
+    world.use_program('#!/bin/sh\nrm "$(dirname "$CLAUDE_CODE_SHELL_PREFIX")/spec"\nexec claude "$@"\n')
     world.model.play(bash("ls"), bash("pwd"))
     run = world.start(*WRITE_SRC, "--sandbox")
-    assert ending(run) == ("failed", "spawn_failed") and "cannot read the policy" in run["error"]
+    assert ending(run) == ("failed", "spawn_failed") and "cannot read the spec" in run["error"]
 
 
 def test_the_oldest_claude_passes_a_run_and_an_older_one_is_named(world):

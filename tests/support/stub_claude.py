@@ -1,4 +1,7 @@
-"""Stands in for `claude`: completes the handshake, then runs the prompt's last paragraph as Python."""
+"""Stands in for `claude`: completes the handshake, then runs the prompt's last paragraph as Python.
+
+Where csa writes the prompts, as in later rounds and for a reviewer, STUB_SCRIPT is run instead, and can read `prompt`.
+"""
 
 import json
 import os
@@ -43,7 +46,8 @@ def serve():
         elif message["type"] == "user":
             emit(type="system", subtype="init", session_id=flags.get("--resume", "stub-session"), model="stub")
             emit(type="assistant", message={"content": [{"type": "text", "text": "working"}]})
-            exec(message["message"]["content"].rpartition("\n\n")[2], globals())
+            prompt = message["message"]["content"]
+            exec(os.environ.get("STUB_SCRIPT") or prompt.rpartition("\n\n")[2], {**globals(), "prompt": prompt})
 
 
 serve()
