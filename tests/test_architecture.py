@@ -51,6 +51,15 @@ def test_imports_point_down():
     assert wrong == []
 
 
+def test_the_map_names_every_part_in_order_and_only_files_that_exist():
+    page = (PROJECT / "docs/architecture.md").read_text()
+    mapped = re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)
+    assert set(mapped) == set(map(part_of, SOURCES)) - LAYERS[0]
+    assert mapped == sorted(mapped, key=DEPTH.get)
+    for path in re.findall(r"`([a-z_/]+/(?:[a-z_]+\.\w+)?)`", page):
+        assert (PROJECT / "csa" / path).exists() or (PROJECT / path).exists(), path
+
+
 def test_only_the_standard_library_is_used():
     used = {name.partition(".")[0] for path in SOURCES for name in imports_of(path)}
     # The one other import is seen only by type checkers.

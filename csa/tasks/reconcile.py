@@ -94,6 +94,9 @@ def read(folder: TaskFolder) -> TaskState | None:
         if held != (task.attempt.status is Status.RUNNING):
             task = load_task(folder)
             held = is_held(folder.lock)
+        if not held and task.attempt.apply and not task.applied:
+            # With --apply the ending is stored twice, and what was read before the lock came free may be the first.
+            task = load_task(folder)
     except DamagedRecord as error:
         if not os.path.isdir(folder.path):
             return None
