@@ -1,13 +1,14 @@
 """Finding the folders of a source tree that hold its dependencies."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 
 from csa.changes.byproducts import DEPENDENCY_NAMES, VENV_MARKER, byproduct_test, pattern_test
 from csa.changes.uncommitted import mirror
 from csa.git.run import split_paths
 from csa.scope import RUNS_FOLDER, contains, is_internal
-from csa.system.files import is_folder
+from csa.system.files import is_folder, parents
 
 # How far to look into a folder of which git tracks nothing, since it may be a data set or a build.
 MAX_DEPTH = 3
@@ -29,7 +30,7 @@ def dependency_folders(source: str, globs: Sequence[str], program: str) -> list[
             full = f"{source}/{path}"
             if is_internal(path) or not os.path.isdir(full):
                 continue
-            if is_environment(full) or os.path.basename(path) == "node_modules" or contains(full, program):
+            if _is_dependency(full) or contains(full, program):
                 found.append(path)
             elif is_named(path) or _is_vendored(path):
                 if_ignored.append(path)
@@ -38,6 +39,33 @@ def dependency_folders(source: str, globs: Sequence[str], program: str) -> list[
         if if_ignored:
             found += private.ignored_among(if_ignored)
     return sorted(found)
+
+
+def missed_files(source: str, tree: str, output: str) -> list[str]:
+    """The ignored files and folders of `source` that `tree` lacks, and whose names a failed command printed.
+
+    They are usually generated sources, built extensions or settings, which are never borrowed.
+    """
+    with mirror(source) as private:
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        listing = private.run("ls-files", *options, "--", f":(exclude){RUNS_FOLDER}")
+    is_cache = byproduct_test(())
+    words = set(re.findall(r"[\w-]+", output))
+    missed = []
+    for entry in split_paths(listing):
+        path = entry.removesuffix("/")
+        stem = os.path.basename(path).lstrip(".").partition(".")[0]
+        if stem in words and not is_cache(path) and not os.path.lexists(f"{tree}/{path}"):
+            missed.append(path)
+    return [path for path in missed if not any(map(_is_dependency, _with_parents(source, path)))]
+
+
+def _with_parents(source: str, path: str) -> list[str]:
+    return [f"{source}/{name}" for name in (*parents(path), path)]
+
+
+def _is_dependency(folder: str) -> bool:
+    return is_environment(folder) or os.path.basename(folder) == "node_modules"
 
 
 def is_environment(folder: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from csa.changes.baseline import discard_baseline
-from csa.git.run import require_own_runs
+from csa.git.run import GitError, require_own_runs
 from csa.hints import ending_hint
 from csa.launcher.descendants import sweep
 from csa.launcher.gate import MAX_DENIALS_KEPT, UNANSWERED
@@ -23,6 +23,7 @@ from csa.types.events import Fault
 from csa.types.findings import mark_located
 from csa.types.permission import PermissionRequest
 from csa.types.record import MalformedRecord
+from csa.types.status import Reason
 from csa.types.task import Answer, Denial, Place, Task
 from csa.verdict import decide
 
@@ -54,6 +55,8 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
             raise
         facts.disk_full = True
     verdict = decide(facts)
+    if verdict.reason is Reason.VERIFY_FAILED and task.place is Place.WORKTREE and answer.verify is not None:
+        _name_missed_files(folder, task, answer.verify.output)
     attempt.status = verdict.status
     attempt.reason = verdict.reason
     attempt.error = verdict.error and clip(verdict.error, MAX_ERROR_LENGTH)
@@ -64,6 +67,17 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
     attempt.pending = []
     advice = facts.stop.hint if facts.stop else None
     attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint, advice)
+
+
+def _name_missed_files(folder: TaskFolder, task: Task, output: str) -> None:
+    from csa.borrowing.folders import missed_files
+
+    with suppress(GitError, OSError):
+        if missed := missed_files(folder.root, folder.own_tree, output):
+            task.attempt.warnings.append(
+                f"--verify may need {some(missed)}, which git ignores and the worktree therefore lacks. "
+                "If so, add that to .worktreeinclude and start a new task."
+            )
 
 
 def _end_borrowing(folder: TaskFolder, task: Task) -> None:

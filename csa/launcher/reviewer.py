@@ -4,6 +4,7 @@ It runs in the task's worktree, under the task's deadline and what is left of it
 which is never stored, and its logs go to a folder inside the attempt's.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -36,6 +37,7 @@ from csa.worktrees.review_snapshot import DIFF_NAME
 from csa.worktrees.work import Work
 
 MAX_SUMMARY_BYTES = 8000
+NOTES_FILES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "CONTEXT.md")
 
 
 class _ReviewFiles:
@@ -93,6 +95,7 @@ class Reviewer:
         context, provider = self._context, self._provider
         brief = self._brief()
         provider.check_project(brief)
+        self._disown_changed_notes(brief, work)
         prompt = self._write_prompt(brief, work, request)
         program = require_program(provider)
         dialogue = provider.dialogue(brief)
@@ -134,6 +137,15 @@ class Reviewer:
         # The diff's paths start at the top of the tree, so the reviewer does too.
         brief = Brief(options, PRESET, None, worker.source, worker.tree, worker.tree, folder, folder)
         return brief.copy(shell_variables=worker.shell_variables)
+
+    def _disown_changed_notes(self, brief: Brief, work: Work) -> None:
+        """An agent loads the tree's notes as instructions, so a worker that edits them could steer its reviewer."""
+        changed = [change.path for change in work.files if os.path.basename(change.path) in NOTES_FILES]
+        if changed:
+            brief.notices.append(prompts.CHANGED_NOTES)
+            self._context.warn(
+                f"The task changed {some(changed)}, which its reviewer loads. Read that change yourself."
+            )
 
     def _write_prompt(self, brief: Brief, work: Work, request: str) -> str:
         tests = [forbidden_test(brief, provider) for provider in (self._provider, self._context.provider)]

@@ -190,6 +190,16 @@ def test_the_deadline_covers_set_up(stub, slow):
     assert stub.resume("--timeout-min", 5, prompt="result()")["status"] == "complete"
 
 
+def test_a_failed_verify_names_the_ignored_file_that_it_missed(stub):
+    commit(stub.repo, {".gitignore": "_version.py\n*.log\n"})
+    write(stub.repo, {"src/_version.py": "", "src/other.log": ""})
+    flags = (*IN_WORKTREE, "--verify", "cat src/_version.py")
+    [warning] = stub.start(*flags, prompt="result()")["warnings"]
+    assert warning.startswith("--verify may need src/_version.py, which") and ".worktreeinclude" in warning
+    commit(stub.repo, {".worktreeinclude": "src/_version.py\n"})
+    assert stub.start(*flags, task="again", prompt="result()")["status"] == "complete"
+
+
 def test_a_pass_goes_stale_when_the_worktree_changes(stub):
     run = stub.start(*IN_WORKTREE, "--verify", "touch junk", prompt="sh('touch src/a'); result()")
     (tree(stub) / "junk").unlink()
