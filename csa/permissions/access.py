@@ -33,17 +33,22 @@ class Reach(Enum):
 
 
 class Access:
-    """Made anew for each request, so that nothing it remembers goes stale. Paths are absolute."""
+    """The judge of paths for one request. It is made anew each time, so that nothing it remembers goes stale.
+
+    Paths are absolute.
+    """
 
     def __init__(self, context: Context, disk: Disk, *, providers_tool: bool = False) -> None:
-        """`providers_tool` is true of a file tool, whose searches the provider holds to its own rules."""
+        """With `providers_tool`, the request is a file tool's, whose searches the provider holds to its own rules."""
         self.context = context
         self.disk = disk
         self._entries_left = MAX_ENTRIES
         self._is_ignored = cache(disk.is_ignored)
         self._rules = self._globs(context.rules)
         provider_rules = self._globs(context.provider_rules)
-        self._kept_by_provider = provider_rules if providers_tool else []
+        self._kept_by_provider = []
+        if providers_tool:
+            self._kept_by_provider = provider_rules
         self._rules += provider_rules
         if context.source and context.source != context.tree:
             for rule, glob in self._forbidding():
@@ -52,7 +57,7 @@ class Access:
     def read(
         self, path: str, reach: Reach = Reach.ITSELF, skips: Callable[[str], bool] | None = None
     ) -> Iterator[Finding]:
-        """`skips` tells which files a search passes over, by their paths from the folder that it searches.
+        """The findings on a read. `skips` tells which files a search passes over, by their paths from its folder.
 
         Raises `Unclear`, after what it has found, if a folder is too large to look through.
         """
@@ -86,7 +91,7 @@ class Access:
         return self.context.scratch is not None and scope.contains(self.context.scratch, real)
 
     def change(self, path: str, real: str | None) -> list[Finding]:
-        """`real` is what would change when the worker names `path`."""
+        """The findings on a change. `real` is what would change when the worker names `path`."""
         if real is None:
             return [unresolvable(path)]
         return combine(self._default_change(real), self._matched(Kind.FILE_EDIT, path, real))
@@ -100,11 +105,13 @@ class Access:
         return real and posixpath.join(real, name)
 
     def entries(self, folder: str) -> dict[str, EntryKind]:
-        found = self.disk.entries(folder) if self._entries_left >= 0 else {}
-        self._entries_left -= len(found) + 1
-        if self._entries_left < 0:
-            raise Unclear(f"it reaches more than {MAX_ENTRIES} files, too many to check")
-        return found
+        """A folder's contents. Raises `Unclear` once the request has had too many listed."""
+        if self._entries_left >= 0:
+            found = self.disk.entries(folder)
+            self._entries_left -= len(found) + 1
+            if self._entries_left >= 0:
+                return found
+        raise Unclear(f"it reaches more than {MAX_ENTRIES} files, too many to check")
 
     def walk(self, top: str, enter: Callable[[str], bool] = lambda folder: True) -> Iterator[tuple[str, EntryKind]]:
         """All that lies below `top`, shallowest first and without following links."""
@@ -121,33 +128,36 @@ class Access:
         return f"{path}/".startswith(self._credential_prefixes) or bool(_ENVIRONMENT.fullmatch(path))
 
     def show(self, path: str) -> str:
-        inside = path != self.context.workdir and scope.contains(self.context.workdir, path)
-        return quoted(relative(path, self.context.workdir) if inside else path)
+        """A path as a message names it."""
+        workdir = self.context.workdir
+        if path != workdir and scope.contains(workdir, path):
+            path = relative(path, workdir)
+        return quoted(path)
 
     def _globs(self, rules: Sequence[Rule]) -> list[tuple[Rule, PathGlob]]:
-        about_files = [rule for rule in rules if rule.kind in (Kind.FILE_READ, Kind.FILE_EDIT)]
-        pairs = [(rule, glob) for rule in about_files for glob in globs_of(rule, self.context, self.disk)]
+        pairs = []
+        for rule in rules:
+            if rule.kind in (Kind.FILE_READ, Kind.FILE_EDIT):
+                pairs += [(rule, glob) for glob in globs_of(rule, self.context, self.disk)]
         for rule, glob in list(pairs):
-            if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW:
+            if _forbids_reading(rule):
                 pairs += [(rule, copy) for copy in glob.in_worktrees(self.context.tree)]
         return pairs
 
     def _forbidding(self) -> list[tuple[Rule, PathGlob]]:
-        return [
-            (rule, glob)
-            for rule, glob in self._rules
-            if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW
-        ]
+        return [(rule, glob) for rule, glob in self._rules if _forbids_reading(rule)]
 
     @cached_property
     def _credential_prefixes(self) -> tuple[str, ...]:
         home = self.context.home
         paths = {*credential_paths(home), *self.context.credentials}
-        real = {self.disk.resolve(path.removeprefix(f"{home}/"), home) or path for path in paths}
+        for path in list(paths):
+            paths.add(self.disk.resolve(path.removeprefix(f"{home}/"), home) or path)
         if source := self.context.source:
-            real |= {self.context.tree + path[len(source) :] for path in paths | real if scope.contains(source, path)}
+            paths |= {self.context.tree + path[len(source) :] for path in paths if scope.contains(source, path)}
         # A credential file is sometimes switched off by linking it to /dev/null.
-        return tuple(f"{path}/" for path in sorted(paths | real) if path != "/dev/null")
+        paths.discard("/dev/null")
+        return tuple(f"{path}/" for path in sorted(paths))
 
     def _default_read(self, path: str, real: str) -> Finding:
         if self.is_credential(real) or self.is_credential(posixpath.normpath(path)):
@@ -169,10 +179,13 @@ class Access:
             if (rule, glob) in self._kept_by_provider or not glob.may_match_below(folder):
                 continue
             for path, entry in self.walk(folder, glob.may_match_below):
-                if glob.matches(path) and not (skips and (entry is EntryKind.FOLDER or skips(relative(path, folder)))):
-                    finding = finding_of(rule, f"Searching a folder that holds {self.show(path)}", read=folder)
-                    yield replace(finding, advice=_NARROWER)
-                    break
+                if not glob.matches(path):
+                    continue
+                if skips and (entry is EntryKind.FOLDER or skips(relative(path, folder))):
+                    continue
+                finding = finding_of(rule, f"Searching a folder that holds {self.show(path)}", read=folder)
+                yield replace(finding, advice=_NARROWER)
+                break
 
     def _default_change(self, real: str) -> Finding:
         if self.is_scratch(real):
@@ -196,16 +209,20 @@ class Access:
         return blocked("edit outside the scopes", f"{self.show(real)} is outside the scopes.", path)
 
     def _matched(self, kind: Kind, path: str, real: str) -> list[Finding]:
-        """A rule that allows goes by the real path alone; any other also by the name that was used."""
-        verb, read = ("Reading", real) if kind is Kind.FILE_READ else ("Changing", None)
-        return [
-            finding_of(rule, f"{verb} {self.show(real)}", read)
-            for rule, glob in self._rules
-            if rule.kind is kind
-            and (
-                glob.matches(real) or (rule.result is not PolicyResult.ALLOW and glob.matches(posixpath.normpath(path)))
-            )
-        ]
+        """The findings of the user's rules on a path."""
+        findings = []
+        for rule, glob in self._rules:
+            if rule.kind is not kind:
+                continue
+            # A rule that allows goes by the real path alone; any other also by the name that was used.
+            by_name = rule.result is not PolicyResult.ALLOW and glob.matches(posixpath.normpath(path))
+            if not by_name and not glob.matches(real):
+                continue
+            if kind is Kind.FILE_READ:
+                findings.append(finding_of(rule, f"Reading {self.show(real)}", real))
+            else:
+                findings.append(finding_of(rule, f"Changing {self.show(real)}"))
+        return findings
 
 
 def relative(path: str, folder: str) -> str:
@@ -219,3 +236,7 @@ def credential_block(path: str) -> Finding:
 
 def unresolvable(path: str) -> Finding:
     return blocked("unresolvable path", f"csa cannot tell where {quoted(path)} leads.")
+
+
+def _forbids_reading(rule: Rule) -> bool:
+    return rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW

@@ -5,7 +5,7 @@ A command is read as launchers (`uv run`), then a runner (`pytest`) or a script 
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 # Whether a path, as the command would take it, is inside the working directory.
@@ -71,7 +71,7 @@ _LAUNCHERS = {
 _LAUNCHER_FLAG = re.compile(
     r"-q|-y|--(quiet|yes|no|no-install|frozen|locked|offline|no-sync|active|dev|all-extras|all-groups|all-packages)|--"
 )
-_LAUNCHER_SELECTORS = ("--extra", "--group", "--package", "--project", "--directory")
+_LAUNCHER_SELECTORS = {"uv run": ("--extra", "--group", "--package", "--project", "--directory")}
 _VARIABLE = re.compile(r"(PYTHONPATH|CGO_ENABLED|RAILS_ENV|MIX_ENV)=([\w./-]*)")
 _LOCAL_BIN = re.compile(r"((?:.*/)?)(?:\.?venv/bin|node_modules/\.bin|vendor/bin)/([^/]+)")
 _PYTHON = re.compile(r"python3(\.\d+)?")
@@ -123,9 +123,8 @@ def _without_launchers(words: Sequence[str], is_inside: IsInside) -> tuple[list[
             runners = _LAUNCHERS[launcher]
             command = command[len(launcher.split()) :]
             if launcher.partition(" ")[0] in ("uv", "npx", "bunx", "npm"):
-                command = _without_options(
-                    command, _LAUNCHER_FLAG, _LAUNCHER_SELECTORS * (launcher == "uv run"), is_inside
-                )
+                selectors = _LAUNCHER_SELECTORS.get(launcher, ())
+                command = _without_options(command, _LAUNCHER_FLAG, selectors, is_inside)
             if launcher == "uv run" and command[:1] == ["-m"]:
                 command = ["python", *command]
         else:
@@ -141,9 +140,8 @@ def _program(word: str, is_inside: IsInside) -> str:
     return word
 
 
-def _name_among(
-    command: Sequence[str], names: Sequence[str] | dict[str, str] | dict[str, dict[str, str]]
-) -> str | None:
+def _name_among(command: Sequence[str], names: Iterable[str]) -> str | None:
+    """The first of the names, each of one or more words, that the command starts with."""
     for name in names:
         if list(command[: len(name.split())]) == name.split():
             return name
@@ -241,7 +239,10 @@ def _without_disabled_plugins(arguments: list[str]) -> list[str]:
 
 
 def _after_looking_option(arguments: list[str], runner: str) -> list[str] | None:
-    """Any other option before it could take it for its value, and after `--` it would be a file."""
+    """What follows the option that makes a formatter only look. None if there is none that surely does.
+
+    Any other option before it could take it for its value, and after `--` it would be a file.
+    """
     harmless = ["-q", "--quiet", "--all", "--no-cache"]
     if runner == "cargo fmt":
         harmless.append("--")

@@ -16,7 +16,7 @@ class EntryKind(Enum):
 
 
 class Disk(Protocol):
-    """Paths are absolute unless stated. No method raises."""
+    """Policy's view of the file system. Paths are absolute unless stated. No method raises."""
 
     def resolve(self, path: str, start: str = "/") -> str | None:
         """Where the kernel would take `path` from the real folder `start`; the end of it need not exist.
@@ -39,21 +39,21 @@ class Disk(Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    """Paths are real and absolute, but for `scopes`, which are relative to `tree`.
-
-    `read_roots` are folders that may be read besides `workdir`. `tools` gives a tool's default result by its name.
-    `credentials` adds to the well-known credential paths, for a login that the environment has moved.
-    """
+    """What a run has been given. Paths are real and absolute unless stated."""
 
     tree: str
     workdir: str
     home: str
     mode: Mode
+    # Relative to `tree`.
     scopes: Sequence[str]
     allow_bash: Sequence[str]
     rules: Sequence[Rule]
+    # Folders that may be read besides `workdir`.
     read_roots: Sequence[str]
+    # A tool's default result, by its name.
     tools: Mapping[str, PolicyResult]
+    # The agents' logins, which add to the well-known credential paths. They may lead through links.
     credentials: Sequence[str] = ()
     allow_runners: bool = False
     # A private folder outside the tree, which the worker may read and write.

@@ -16,20 +16,22 @@ class Unclear(Exception):
 
 @dataclass(frozen=True)
 class Finding:
-    """`read` is the real path, if this is about a read. `scope` or `prefix` is what would have allowed it.
-
-    `advice` tells the worker what would work instead.
-    """
+    """Policy's result for one thing that a request does."""
 
     result: PolicyResult
     rule: str
     why: str = ""
+    # Whether `full-auto` may run it, though it is denied.
     coverable: bool = False
+    # Whether the classifier takes the command for a well-known runner.
     safe: bool = False
     by_user_rule: bool = False
+    # The real path, if this is about a read.
     read: str | None = None
+    # The scope or the --allow-bash prefix that would have allowed it.
     scope: str | None = None
     prefix: str | None = None
+    # Tells the worker what would work instead.
     advice: str = ""
 
     @property
@@ -40,26 +42,25 @@ class Finding:
 
 @dataclass(frozen=True)
 class Judgement:
-    """Policy's result for one request, and the facts that the mode table needs to settle it.
-
-    `flags` are the arguments to `csa resume` that would make the result `allow`. `grants` is what an answer for
-    the session remembers. `unapproved_reads` are the real paths whose reading is all that stands in the way.
-    `runs_command` is true of a command or tool whose effects csa does not know. `safe` is the classifier's opinion.
-    `by_user_rule` is true if one of the user's rules is among what stands in the way. `advice` follows `why` in what a
-    denied worker is told.
-    """
+    """Policy's result for one request, and the facts that the mode table needs to settle it."""
 
     result: PolicyResult
     rule: str
     why: str = ""
+    # The arguments to `csa resume` that would make the result `allow`.
     flags: tuple[str, ...] = ()
+    # What an answer for the session remembers.
     grants: tuple[Grant, ...] = ()
+    # The real paths whose reading is all that stands in the way.
     unapproved_reads: tuple[str, ...] = ()
     changes_files: bool = False
+    # True of a command or tool whose effects csa does not know.
     runs_command: bool = False
+    # As in `Finding`: whether every denial is coverable, every obstacle is safe, and any obstacle is a user's rule.
     coverable: bool = False
     safe: bool = False
     by_user_rule: bool = False
+    # Follows `why` in what a denied worker is told.
     advice: str = ""
 
     @property
@@ -86,5 +87,14 @@ def strictest(findings: Iterable[Finding]) -> Finding:
 
 def quoted(text: str) -> str:
     """The worker's text, made short and printable for a message."""
-    shown = "".join(char if char.isprintable() else "?" for char in text[:_QUOTED_CHARACTERS])
-    return f"`{shown}...`" if len(text) > _QUOTED_CHARACTERS else f"`{shown}`"
+    shown = printable(text[:_QUOTED_CHARACTERS])
+    if len(text) > _QUOTED_CHARACTERS:
+        shown += "..."
+    return f"`{shown}`"
+
+
+def printable(text: str) -> str:
+    for character in set(text):
+        if not character.isprintable():
+            text = text.replace(character, "?")
+    return text

@@ -60,10 +60,11 @@ _TIGHTER = {
 
 
 class Settlement(Record):
-    """`why` is a sentence for a call that is denied or has to wait, also where policy alone would allow it."""
+    """What becomes of a call, and what decided that."""
 
     action: Literal["allow", "deny", "pending"]
     by: Literal["policy", "mode", "classifier", "grant"]
+    # A sentence for a call that is denied or has to wait, also where policy alone would allow it.
     why: str = ""
 
 
@@ -81,26 +82,42 @@ def is_no_looser(mode: PermissionMode, than: PermissionMode) -> bool:
 
 
 def settle(judgement: Judgement, mode: PermissionMode, grants: Sequence[Grant]) -> Settlement:
-    settlement = _read_cell(_TABLE[mode.value][_COLUMNS.index(judgement.result)], judgement)
+    cell = _TABLE[mode.value][_COLUMNS.index(judgement.result)]
+    settlement = _read_cell(cell, judgement)
     if settlement.action != "allow" and _is_grantable(judgement, mode) and _is_granted(judgement, grants):
         return Settlement("allow", "grant")
     return settlement
 
 
 def _read_cell(cell: _Cell, judgement: Judgement) -> Settlement:
-    forbidden = judgement.result in (PolicyResult.DENY, PolicyResult.BLOCK)
-    run = Settlement("allow", "policy" if judgement.result is PolicyResult.ALLOW else "mode")
-    pend = Settlement("pending", "mode", judgement.why or "Changes to files need approval in this permission mode.")
-    deny = Settlement("deny", "policy" if forbidden else "mode", judgement.why or "The permission mode is read-only.")
-    return {
-        _Cell.RUN: run,
-        _Cell.PEND: pend,
-        _Cell.DENY: deny,
-        _Cell.RUN_READS_ELSE_DENY: run if judgement.only_reads else deny,
-        _Cell.PEND_EDITS_ELSE_RUN: pend if judgement.changes_files else run,
-        _Cell.RUN_SAFE_ELSE_PEND: Settlement("allow", "classifier") if judgement.safe else pend,
-        _Cell.RUN_COVERABLE_ELSE_DENY: run if judgement.coverable else deny,
-    }[cell]
+    match cell:
+        case _Cell.RUN:
+            return _run(judgement)
+        case _Cell.RUN_READS_ELSE_DENY if judgement.only_reads:
+            return _run(judgement)
+        case _Cell.PEND_EDITS_ELSE_RUN if not judgement.changes_files:
+            return _run(judgement)
+        case _Cell.RUN_COVERABLE_ELSE_DENY if judgement.coverable:
+            return _run(judgement)
+        case _Cell.RUN_SAFE_ELSE_PEND if judgement.safe:
+            return Settlement("allow", "classifier")
+        case _Cell.PEND | _Cell.PEND_EDITS_ELSE_RUN | _Cell.RUN_SAFE_ELSE_PEND:
+            why = judgement.why or "Changes to files need approval in this permission mode."
+            return Settlement("pending", "mode", why)
+    return _deny(judgement)
+
+
+def _run(judgement: Judgement) -> Settlement:
+    if judgement.result is PolicyResult.ALLOW:
+        return Settlement("allow", "policy")
+    return Settlement("allow", "mode")
+
+
+def _deny(judgement: Judgement) -> Settlement:
+    why = judgement.why or "The permission mode is read-only."
+    if judgement.result in (PolicyResult.DENY, PolicyResult.BLOCK):
+        return Settlement("deny", "policy", why)
+    return Settlement("deny", "mode", why)
 
 
 def _is_grantable(judgement: Judgement, mode: PermissionMode) -> bool:

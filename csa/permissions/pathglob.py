@@ -3,16 +3,20 @@
 import posixpath
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from csa import scope
 from csa.permissions.context import Context, Disk
 from csa.types.permission import PolicyResult, Rule
 
+_WILDCARDS = frozenset("*?[")
+
 
 @dataclass(frozen=True)
 class PathGlob:
-    """`names` are matched below the literal path `anchor`. A glob that matches a folder matches all that it holds."""
+    """A rule's glob. One that matches a folder matches all that it holds."""
 
+    # The literal path that it starts with, and the patterns for the names below that.
     anchor: str
     names: tuple[str, ...]
 
@@ -59,16 +63,23 @@ class PathGlob:
 
 def globs_of(rule: Rule, context: Context, disk: Disk) -> set[PathGlob]:
     """The rule's glob as written, and again with the links in its literal start resolved."""
-    text = "/" if rule.match is None else rule.match
-    start, text = (context.home, text[2:]) if text.partition("/")[0] == "~" else (context.tree, text)
+    text = rule.match
+    if text is None:
+        text = "/"
+    start = context.tree
+    if text.partition("/")[0] == "~":
+        start, text = context.home, text[2:]
+    if text.startswith("/"):
+        start = "/"
     names = text.split("/")
-    literal = next((count for count, name in enumerate(names) if set(name) & set("*?[")), len(names))
-    anchor = posixpath.normpath(posixpath.join("/" if text.startswith("/") else start, *names[:literal]))
+    literal = list(takewhile(_WILDCARDS.isdisjoint, names))
+    patterns = tuple(filter(None, names[len(literal) :]))
+    anchor = posixpath.normpath(posixpath.join(start, *literal))
     anchors = {anchor}
     # A repository's links must not widen what a rule allows.
     if rule.result is not PolicyResult.ALLOW or not scope.contains(context.tree, anchor):
         anchors.add(disk.resolve(anchor) or anchor)
-    return {PathGlob(anchor, tuple(filter(None, names[literal:]))) for anchor in anchors}
+    return {PathGlob(anchor, patterns) for anchor in anchors}
 
 
 def _fits(name: str, pattern: str) -> bool:

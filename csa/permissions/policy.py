@@ -9,10 +9,10 @@ from csa.permissions.access import Access, Reach, unresolvable
 from csa.permissions.context import Context, Disk
 from csa.permissions.judgement import Finding, Judgement, Unclear, allowed, blocked, quoted, strictest, unapproved
 from csa.permissions.rules import combine, finding_of, matches_tool
-from csa.permissions.shell.judge import inspect
+from csa.permissions.shell.judge import judge_command
 from csa.permissions.shell.syntax import is_sound_text
 from csa.types.options import Mode
-from csa.types.permission import Grant, Kind, PermissionRequest, PolicyResult
+from csa.types.permission import FileChange, Grant, Kind, PermissionRequest, PolicyResult
 
 __all__ = ["Context", "Judgement", "judge"]
 
@@ -22,6 +22,8 @@ _MAX_SUGGESTED_COMMAND = 2000
 
 @dataclass
 class _Assessment:
+    """What a request would do, before the strictest finding is chosen."""
+
     findings: list[Finding]
     grants: list[Grant] = field(default_factory=list)
     changes_files: bool = False
@@ -34,30 +36,49 @@ class _Assessment:
 
 def judge(request: PermissionRequest, context: Context, disk: Disk) -> Judgement:
     assessment = _assess(request, context, disk)
-    decisive, obstacles = strictest(assessment.findings), assessment.obstacles
-    only_reads = not (assessment.changes_files or assessment.runs_command)
-    reads = [finding.read for finding in obstacles if finding.read]
+    decisive = strictest(assessment.findings)
+    obstacles = assessment.obstacles
+    if not obstacles:
+        return Judgement(
+            result=decisive.result,
+            rule=decisive.rule,
+            grants=tuple(assessment.grants),
+            changes_files=assessment.changes_files,
+            runs_command=assessment.runs_command,
+        )
+    grants = assessment.grants
+    if decisive.result is PolicyResult.BLOCK:
+        grants = []
     denials = [finding for finding in obstacles if finding.result is PolicyResult.DENY]
     return Judgement(
         result=decisive.result,
         rule=decisive.rule,
-        why=decisive.why if obstacles else "",
+        why=decisive.why,
         flags=_flags(request, context, disk, obstacles),
-        grants=() if decisive.result is PolicyResult.BLOCK else tuple(assessment.grants),
-        unapproved_reads=tuple(dict.fromkeys(reads)) if only_reads and len(reads) == len(obstacles) else (),
+        grants=tuple(grants),
+        unapproved_reads=_unapproved_reads(assessment),
         changes_files=assessment.changes_files,
         runs_command=assessment.runs_command,
         coverable=decisive.result is PolicyResult.DENY and all(finding.coverable for finding in denials),
-        safe=bool(obstacles) and all(finding.safe for finding in obstacles),
+        safe=all(finding.safe for finding in obstacles),
         by_user_rule=any(finding.by_user_rule for finding in obstacles),
         advice=_advice(request, context, obstacles),
     )
 
 
+def _unapproved_reads(assessment: _Assessment) -> tuple[str, ...]:
+    """The paths whose reading stands in the way, if nothing else does."""
+    reads = [finding.read for finding in assessment.obstacles if finding.read]
+    if assessment.changes_files or assessment.runs_command or len(reads) < len(assessment.obstacles):
+        return ()
+    return tuple(dict.fromkeys(reads))
+
+
 def _advice(request: PermissionRequest, context: Context, obstacles: list[Finding]) -> str:
-    """What is forbidden stays so by any route. What csa merely could not approve may be done in a way that it can."""
-    if not obstacles:
-        return ""
+    """What a denied worker should do.
+
+    What is forbidden stays so by any route. What csa merely could not approve may be done in a way that it can.
+    """
     closed = [finding for finding in obstacles if not finding.is_open]
     if closed:
         return strictest(closed).advice or advice.FINAL
@@ -86,7 +107,7 @@ def _assess(request: PermissionRequest, context: Context, disk: Disk) -> _Assess
 def _assess_command(request: PermissionRequest, cwd: str, access: Access) -> _Assessment:
     if not isinstance(request.command, str) or not request.command.strip():
         return _Assessment([])
-    seen = inspect(request.command, cwd, access)
+    seen = judge_command(request.command, cwd, access)
     return _Assessment(seen.findings, [Grant(Kind.SHELL, request.command)], seen.changes_files, seen.runs_command)
 
 
@@ -113,17 +134,27 @@ def _assess_edit(request: PermissionRequest, cwd: str, access: Access) -> _Asses
         if not _is_path(change.path):
             return _Assessment([unresolvable(str(change.path))], changes_files=True)
         for path in _readings(change.path, cwd, access.context.home):
-            real = access.locate(path) if change.action == "delete" else access.disk.resolve(path)
+            real = _changed_place(path, change, access)
             findings += access.change(path, real)
             files.append(real)
-    return _Assessment(findings, [Grant(Kind.FILE_EDIT, real) for real in dict.fromkeys(files) if real], True)
+    grants = [Grant(Kind.FILE_EDIT, real) for real in dict.fromkeys(files) if real]
+    return _Assessment(findings, grants, changes_files=True)
+
+
+def _changed_place(path: str, change: FileChange, access: Access) -> str | None:
+    """A removal takes a link itself, and a write goes through it."""
+    if change.action == "delete":
+        return access.locate(path)
+    return access.disk.resolve(path)
 
 
 def _assess_tool(request: PermissionRequest, context: Context) -> _Assessment:
     default = _tool_default(request.tool, context)
     rules = [rule for rule in context.rules if rule.kind is request.kind and matches_tool(rule, request.tool)]
     findings = combine(default, [finding_of(rule, f"The tool {quoted(request.tool)}") for rule in rules])
-    grants = [Grant(request.kind, request.tool)] if request.tool else []
+    grants = []
+    if request.tool:
+        grants.append(Grant(request.kind, request.tool))
     return _Assessment(findings, grants, runs_command=default.result is not PolicyResult.ALLOW)
 
 
@@ -142,32 +173,42 @@ def _is_path(named: object) -> bool:
 
 def _readings(named: str, cwd: str, home: str) -> list[str]:
     """Each path that a tool might take `named` for: some trim it or drop `link/..` before the kernel sees it."""
-    spellings = [home + text[1:] if text.partition("/")[0] == "~" else text for text in (named, named.strip())]
-    paths = [posixpath.join(cwd, text) for text in spellings]
+    paths = []
+    for text in (named, named.strip()):
+        if text.partition("/")[0] == "~":
+            text = home + text[1:]
+        paths.append(posixpath.join(cwd, text))
     return list(dict.fromkeys([*paths, *map(posixpath.normpath, paths)]))
 
 
 def _flags(request: PermissionRequest, context: Context, disk: Disk, obstacles: list[Finding]) -> tuple[str, ...]:
-    """Each suggestion is tried before it is made, so that following it works."""
-    if not obstacles or not all(finding.scope or finding.is_open for finding in obstacles):
+    """The flags that would allow the request. They are tried before they are suggested, so that they work."""
+    if not all(finding.scope or finding.is_open for finding in obstacles):
         return ()
     scopes = _narrowest_scopes(obstacles)
-    places = [posixpath.normpath(posixpath.join(context.tree, path)) for path in scopes]
-    # `--scope` reads a backslash as a separator, and refuses what looks like a wildcard.
-    if any("\\" in place or "*" in place for place in scopes):
-        return ()
-    flags = ["--mode", "write"] if scopes and context.mode is Mode.REVIEW else []
-    for place in places:
-        name = posixpath.relpath(place, context.workdir)
-        flags += ["--scope", f"./{name}" if name.startswith(("-", "~")) else name]
-    widened = replace(context, mode=Mode.WRITE, scopes=[*context.scopes, *scopes]) if scopes else context
     prefixes = list(dict.fromkeys(finding.prefix for finding in obstacles if finding.prefix))
+    if not 0 < len(scopes) + len(prefixes) <= _MAX_SUGGESTIONS:
+        return ()
+    # `--scope` reads a backslash as a separator, and refuses what looks like a wildcard.
+    if any("\\" in path or "*" in path for path in scopes):
+        return ()
     if any(len(prefix) > _MAX_SUGGESTED_COMMAND or prefix.startswith("-") for prefix in prefixes):
         return ()
-    trial = replace(widened, allow_bash=[*context.allow_bash, *prefixes])
-    if not 0 < len(scopes) + len(prefixes) <= _MAX_SUGGESTIONS or _assess(request, trial, disk).obstacles:
+    trial = replace(context, scopes=[*context.scopes, *scopes], allow_bash=[*context.allow_bash, *prefixes])
+    flags = []
+    if scopes and context.mode is Mode.REVIEW:
+        trial = replace(trial, mode=Mode.WRITE)
+        flags += ["--mode", "write"]
+    if _assess(request, trial, disk).obstacles:
         return ()
-    return (*flags, *(word for prefix in prefixes for word in ("--allow-bash", prefix)))
+    for path in scopes:
+        name = posixpath.relpath(posixpath.join(context.tree, path), context.workdir)
+        if name.startswith(("-", "~")):
+            name = f"./{name}"
+        flags += ["--scope", name]
+    for prefix in prefixes:
+        flags += ["--allow-bash", prefix]
+    return tuple(flags)
 
 
 def _narrowest_scopes(obstacles: list[Finding]) -> list[str]:

@@ -23,7 +23,7 @@ _TAKES_NO_VALUE = ("--no-pager", "--")
 
 
 def parse_rules(data: object, source: str) -> list[Rule]:
-    """`data` is the value of the `rules` key, and `source` names the file that it came from."""
+    """The rules in `data`, which is the value of the `rules` key in the file that `source` names."""
     if not isinstance(data, list):
         raise _bad(source, '"rules" must be a list', f'For example: "rules": [{_EXAMPLE}]')
     return [_parse_rule(item, source, f"{source}: rule {number}") for number, item in enumerate(data, 1)]
@@ -42,14 +42,19 @@ def _parse_rule(data: object, source: str, where: str) -> Rule:
         raise _bad(where, f'"coverable" is {coverable!r}', "Use true or false.")
     if coverable and result is not PolicyResult.DENY:
         raise _bad(where, f'"coverable" is set on a rule whose result is {result}', "Only deny can be coverable.")
-    return Rule(result, kind, _parse_match(data["match"], kind, where) if "match" in data else None, coverable, source)
+    match = None
+    if "match" in data:
+        match = _parse_match(data["match"], kind, where)
+    return Rule(result, kind, match, coverable, source)
 
 
 def _choice(data: dict[object, object], key: str, choices: Sequence[str], where: str) -> str:
-    value = data.get(key)
+    hint = f'"{key}" is one of: {", ".join(choices)}.'
+    if key not in data:
+        raise _bad(where, f'"{key}" is missing', hint)
+    value = data[key]
     if not isinstance(value, str) or value not in choices:
-        problem = f"unknown {key} {value!r}" if key in data else f'"{key}" is missing'
-        raise _bad(where, problem, f'"{key}" is one of: {", ".join(choices)}.')
+        raise _bad(where, f"unknown {key} {value!r}", hint)
     return value
 
 
@@ -69,16 +74,18 @@ def _bad(where: str, problem: str, hint: str) -> Refusal:
 
 
 def finding_of(rule: Rule, subject: str, read: str | None = None) -> Finding:
-    """`subject` opens the sentence, as in "Reading `a.txt`"."""
+    """The finding of a user's rule that matched. `subject` opens its sentence, as in "Reading `a.txt`"."""
     name = f"{rule.result} {rule.kind}"
-    name += "" if rule.match is None else f" {json.dumps(rule.match)}"
-    name += f" in {rule.source}" if rule.source else ""
+    if rule.match is not None:
+        name += f" {json.dumps(rule.match)}"
+    if rule.source:
+        name += f" in {rule.source}"
     why = f"{subject} {_VERBS[rule.result]} by the rule {name}."
     return Finding(rule.result, name, why, rule.coverable, by_user_rule=True, read=read)
 
 
 def combine(default: Finding, matched: Sequence[Finding]) -> list[Finding]:
-    """What counts of a default and the user's rules on one subject. All stay, since each deny has its `coverable`."""
+    """The findings that count on one subject. Every rule's stays, since each denial has its own `coverable`."""
     if default.is_open and matched and strictest(matched).result is PolicyResult.ALLOW:
         return list(matched)
     return [*matched, default]
@@ -108,6 +115,7 @@ def _options(words: Iterable[str]) -> set[str]:
 
 def _leads(operands: Sequence[str], words: Sequence[str]) -> bool:
     """Whether `operands` come first in `words`, given that a word after an option may be that option's value."""
+    # Each number of the operands that the words so far can have matched.
     counts = {0}
     may_be_value = False
     for word in words:
@@ -116,6 +124,10 @@ def _leads(operands: Sequence[str], words: Sequence[str]) -> bool:
         if word.startswith(("-", "+")) and word not in operands:
             may_be_value = word.startswith("-") and "=" not in word and word not in _TAKES_NO_VALUE
             continue
-        counts = {count + 1 for count in counts if operands[count] == word} | (counts if may_be_value else set())
+        advanced = {count + 1 for count in counts if operands[count] == word}
+        if may_be_value:
+            counts |= advanced
+        else:
+            counts = advanced
         may_be_value = False
     return len(operands) in counts

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from csa.permissions.judgement import printable
 from csa.sandbox.spec import within
 from csa.scope import RUNS_FOLDER, contains, is_internal, protector
 from csa.system.text import one_line, some
@@ -153,7 +154,4 @@ def _tree_of(cwd: str, confinement: Confinement) -> str | None:
 
 
 def _quote(text: str) -> str:
-    for character in set(text):
-        if not character.isprintable():
-            text = text.replace(character, "?")
-    return shlex.quote(text)
+    return shlex.quote(printable(text))

@@ -18,15 +18,21 @@ def spell_out(pieces: list[Piece]) -> list[list[Piece]]:
         return [pieces]
     words = [list(word) for word in product(*choices)]
     # bash drops an empty word and zsh keeps it.
-    return words if all(any(piece.text for piece in word) for word in words) else [pieces]
+    if not all(any(piece.text for piece in word) for word in words):
+        return [pieces]
+    return words
 
 
 def _choices(piece: Piece) -> list[Piece]:
-    """Empty if the piece is not understood."""
-    if piece.quoted:
-        return [piece] if piece.known else []
+    """What a piece can stand for. Nothing, if it is not understood."""
+    if piece.quoted and piece.known:
+        return [piece]
     fields = _LIST.split(piece.text)
-    lists = [field.split(",") if place % 2 else [field] for place, field in enumerate(fields)]
-    if any("{" in field or "}" in field for field in fields) or math.prod(map(len, lists)) > _MAX_WORDS:
+    if piece.quoted or any("{" in field or "}" in field for field in fields):
+        return []
+    # Plain text and the insides of lists take turns.
+    lists = [[field] for field in fields]
+    lists[1::2] = [field.split(",") for field in fields[1::2]]
+    if math.prod(map(len, lists)) > _MAX_WORDS:
         return []
     return [Piece("".join(texts), quoted=False) for texts in product(*lists)]

@@ -23,7 +23,7 @@ class FoldersAfter(NamedTuple):
 
 
 class CwdTracker:
-    """Folders are named as the shell's $PWD names them, links and all."""
+    """The folders that the shell may be in, named as its $PWD names them, links and all."""
 
     def __init__(self, cwd: str) -> None:
         self._succeeded = {cwd}
@@ -32,12 +32,17 @@ class CwdTracker:
     def before(self, joiner: str) -> list[str]:
         """The folders in which the next pipeline may run. Those in which it is skipped are kept for later."""
         anywhere = self._succeeded | self._failed
-        running = {"&&": self._succeeded, "||": self._failed}.get(joiner, anywhere)
-        self._succeeded = self._succeeded if joiner == "||" else set()
-        self._failed = self._failed if joiner == "&&" else set()
+        if joiner == "&&":
+            running, self._succeeded = self._succeeded, set()
+        elif joiner == "||":
+            running, self._failed = self._failed, set()
+        else:
+            running, self._succeeded, self._failed = anywhere, set(), set()
         # A part that seems unreachable is judged all the same.
         folders = sorted(running or anywhere)
-        return folders if len(folders) <= _MAX_FOLDERS else [UNKNOWN]
+        if len(folders) > _MAX_FOLDERS:
+            return [UNKNOWN]
+        return folders
 
     def after(self, outcomes: Sequence[FoldersAfter]) -> None:
         self._succeeded |= {outcome.success for outcome in outcomes}
@@ -61,15 +66,20 @@ def is_cd(part: Part) -> bool:
 def is_traceable(script: Script) -> bool:
     """Whether every change of folder is a plain `cd`, outside pipes, subshells, loops and conditions."""
     flat = script.flat and not any(part.words and part.words[0].text in KEYWORDS for part in script.parts)
-    return all(
-        flat and len(pipeline) == 1 and is_cd(part)
-        for pipeline in pipelines(script)
-        for part in pipeline
-        if any(word.text in ("cd", "pushd", "popd") for word in innermost(part.words)[:1])
-    )
+    for pipeline in pipelines(script):
+        for part in filter(_changes_folder, pipeline):
+            if not flat or len(pipeline) > 1 or not is_cd(part):
+                return False
+    return True
+
+
+def _changes_folder(part: Part) -> bool:
+    words = innermost(part.words)
+    return bool(words) and words[0].text in ("cd", "pushd", "popd")
 
 
 def destination(arguments: Sequence[Word], cwd: str, disk: Disk) -> str:
+    """The folder that `cd` with these arguments leads to."""
     if len(arguments) != 1 or not arguments[0].text or arguments[0].text.startswith(("-", "+")):
         raise Unclear("it has to name exactly one folder")
     if arguments[0].pattern:

@@ -26,7 +26,9 @@ _PROCESS_ROOT = re.compile(r"^/proc/[^/]+/root(?=/)")
 def rule_findings(scripts: Sequence[Script], context: Context) -> Iterator[Finding]:
     """One finding for each ask, deny or block rule that any part resembles."""
     rules = [rule for rule in context.rules if rule.kind is Kind.SHELL and rule.result is not PolicyResult.ALLOW]
-    commands = [spelt_out(part.words) for script in scripts for part in script.parts] if rules else []
+    if not rules:
+        return
+    commands = [spelt_out(part.words) for part in _parts(scripts)]
     for rule in rules:
         if rule.match is None:
             yield finding_of(rule, "Every command")
@@ -37,15 +39,20 @@ def rule_findings(scripts: Sequence[Script], context: Context) -> Iterator[Findi
 def _first_resembling(prefix: Sequence[str], commands: Sequence[Sequence[str]]) -> Sequence[str] | None:
     for texts in commands:
         for start in command_starts(texts):
-            # The bound keeps a line of wrappers from costing the square of its length.
-            words = texts[start : start + _MAX_RULED_WORDS] if start else texts
+            words = texts
+            if start:
+                # The bound keeps a line of wrappers from costing the square of its length.
+                words = texts[start : start + _MAX_RULED_WORDS]
             if resembles(prefix, words):
                 return words
     return None
 
 
 def credential_findings(scripts: Sequence[Script], cwd: str, access: Access) -> Iterator[Finding]:
-    """Each word is tried as a path, whole and in pieces, from every folder that the command may enter."""
+    """A block, if the command names a credential.
+
+    Each word is tried as a path, whole and in pieces, from every folder that the command may enter.
+    """
     folders = _folders(scripts, cwd, access.context.home)
     for name in dict.fromkeys(_names(scripts, folders, access)):
         for path in {posixpath.join(folder, name) for folder in folders}:
@@ -56,11 +63,12 @@ def credential_findings(scripts: Sequence[Script], cwd: str, access: Access) -> 
 
 
 def forbidden_file_findings(scripts: Sequence[Script], cwd: str, access: Access) -> Iterator[Finding]:
-    """Each word is tried in the same way, as the name of an existing file that a rule denies or blocks."""
+    """The findings of the user's deny and block rules on each existing file that a word could name."""
     folders = _folders(scripts, cwd, access.context.home)
     # A document is mostly text for a file, and a file that is named to be left out is not read.
-    parts = [part for script in scripts for part in script.parts]
-    words = [word for part in parts for word in part.words if not word.text.startswith(_LEAVING_OUT)]
+    words = []
+    for part in _parts(scripts):
+        words += [word for word in part.words if not word.text.startswith(_LEAVING_OUT)]
     for name in dict.fromkeys(_names([Script([Part(words=words)])], folders, access)):
         for folder in folders:
             real = access.disk.resolve(posixpath.join(folder, name))
@@ -69,20 +77,32 @@ def forbidden_file_findings(scripts: Sequence[Script], cwd: str, access: Access)
                 yield from (one for one in objections if one.by_user_rule and one.result is not PolicyResult.ASK)
 
 
+def _parts(scripts: Sequence[Script]) -> Iterator[Part]:
+    for script in scripts:
+        yield from script.parts
+
+
 def _folders(scripts: Sequence[Script], cwd: str, home: str) -> list[str]:
+    """The folders that the command may enter."""
     folders = [cwd]
-    for part in (part for script in scripts for part in script.parts):
+    for part in _parts(scripts):
         texts = [word.text for word in innermost(part.words) if not word.text.startswith("-")]
         if texts and texts[0] in ("cd", "pushd") and len(folders) < _MAX_FOLDERS:
-            target = _with_home(texts[1], home) if texts[1:] else home
-            folders += {posixpath.join(folder, target) for folder in (cwd, folders[-1])} - set(folders)
+            target = home
+            if len(texts) > 1:
+                target = _with_home(texts[1], home)
+            folders += {posixpath.join(cwd, target), posixpath.join(folders[-1], target)} - set(folders)
     return folders
 
 
 def _names(scripts: Sequence[Script], folders: Sequence[str], access: Access) -> Iterator[str]:
+    """Every text in the command that could be a path."""
     home = access.context.home
     for script in scripts:
-        words = [word for part in script.parts for word in (*part.words, *(one.target for one in part.redirections))]
+        words = []
+        for part in script.parts:
+            words += part.words
+            words += [redirection.target for redirection in part.redirections]
         for text in dict.fromkeys((*spelt_out(words), *script.documents)):
             text = _with_home(_ATTACHED_OPTION.sub("", text), home)
             yield text

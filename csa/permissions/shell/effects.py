@@ -17,22 +17,23 @@ class Read:
 
 @dataclass(frozen=True)
 class ShowContents:
-    """git prints what files hold. `operands` come before any `--`, and `pathspecs` after it.
+    """git prints what files hold."""
 
-    `default` is the pathspec that applies if there is none, unless that is the whole repository.
-    """
-
+    # The words before any `--`, and those after it.
     operands: Sequence[str]
     pathspecs: Sequence[str] | None
     ignores_pathspecs: bool = False
+    # The pathspec that applies if there is none, unless that is the whole repository.
     default: str | None = None
 
 
 @dataclass(frozen=True)
 class UseRepository:
-    """git looks for its repository from `folder`. `paths` are named from the top of that repository."""
+    """git looks for its repository, and reads from it."""
 
+    # Where it starts looking.
     folder: str
+    # Named from the top of the repository.
     paths: Sequence[str] = ()
     shows: ShowContents | None = None
 
@@ -55,6 +56,8 @@ class Remove:
 
 @dataclass(frozen=True)
 class Transfer:
+    """A copy or a move."""
+
     sources: Sequence[str]
     destination: str
     recursive: bool
@@ -80,4 +83,6 @@ def is_absolute(effect: Effect) -> bool:
     """Whether the effect is the same from any folder."""
     if isinstance(effect, Transfer):
         return all(path.startswith("/") for path in (*effect.sources, effect.destination))
-    return (effect.folder if isinstance(effect, UseRepository) else effect.path).startswith("/")
+    if isinstance(effect, UseRepository):
+        return effect.folder.startswith("/")
+    return effect.path.startswith("/")

@@ -24,12 +24,17 @@ def is_harmless(effect: Effect) -> bool:
 
 
 class FileEffects:
-    """The disk is seen as it is before the command starts, so whatever the command itself alters is unclear later."""
+    """The judge of one command's effects.
+
+    It sees the disk as it is before the command starts, so whatever the command itself alters is unclear later.
+    """
 
     def __init__(self, access: Access) -> None:
         self._access = access
         self._disk = access.disk
+        # The real paths that the parts so far change.
         self.changed: set[str] = set()
+        # Whether they move a link or the current folder, after which a path may lead anywhere.
         self.paths_shifted = False
 
     def expand(self, word: Word, cwd: str) -> tuple[Word, list[Read]]:
@@ -67,7 +72,10 @@ class FileEffects:
             yield from history.findings(use.shows, folder, top, self._access)
 
     def _repository_top(self, folder: str) -> str:
-        """Git takes a folder with a HEAD for a bare repository and obeys its config, which anyone can commit."""
+        """The top of the repository that git would use from `folder`.
+
+        Git takes a folder with a HEAD for a bare repository and obeys its config, which anyone can commit.
+        """
         tree = self._access.context.tree
         while scope.contains(tree, folder):
             head = posixpath.join(folder, "HEAD")
@@ -89,7 +97,7 @@ class FileEffects:
         return self._change(path, self._disk.resolve(path))
 
     def _make_folder(self, path: str) -> Iterator[Finding]:
-        """`mkdir -p` makes every missing folder on the way, also those that a later `..` leaves again."""
+        """Judges each missing folder on the way, as `mkdir -p` makes even those that a later `..` leaves again."""
         names = path.rstrip("/").split("/")
         if len(names) > _MAX_NAMES:
             yield unresolvable(path)
@@ -127,8 +135,9 @@ class FileEffects:
             self.paths_shifted = True
         if scope.contains(real, self._disk.resolve(cwd) or real):
             self.paths_shifted = True
-        for name in self._contents(real) if recursive else ():
-            yield from self._change(posixpath.join(path, name), posixpath.join(real, name))
+        if recursive:
+            for name in self._contents(real):
+                yield from self._change(posixpath.join(path, name), posixpath.join(real, name))
 
     def _contents(self, real: str) -> Iterator[str]:
         """What lies below something that is about to be copied, moved or removed, named from there."""
@@ -141,13 +150,16 @@ class FileEffects:
         earlier = set(self.changed)
         destination = posixpath.join(cwd, transfer.destination)
         sources = [posixpath.join(cwd, source) for source in transfer.sources]
+        reach = Reach.ITSELF
+        if transfer.recursive:
+            reach = Reach.BELOW
         for source in sources:
             for target in self._targets(source, destination, earlier):
                 yield from self._place(source, target, transfer)
             if transfer.moves:
                 yield from self._remove(source, True, cwd)
             if not (transfer.moves and self._disk.entry(source) is EntryKind.LINK):
-                yield from self._access.read(source, Reach.BELOW if transfer.recursive else Reach.ITSELF)
+                yield from self._access.read(source, reach)
         for source in sources:
             real = self._disk.resolve(source) or source
             if transfer.recursive and any(scope.contains(real, path) for path in earlier):
@@ -156,7 +168,7 @@ class FileEffects:
             raise Unclear("one of its sources could change where the next one goes")
 
     def _targets(self, source: str, destination: str, earlier: set[str]) -> list[str]:
-        """A source goes into a destination that is a folder, and else takes its name."""
+        """Where a source may end up: inside a destination that is a folder, and else under its name."""
         name = posixpath.basename(source.rstrip("/"))
         if name == "..":
             raise Unclear("a source ends in `..`")
@@ -164,7 +176,9 @@ class FileEffects:
         inside = posixpath.join(destination, name)
         if real in earlier:
             return [destination, inside]
-        return [inside if real and self._disk.entry(real) is EntryKind.FOLDER else destination]
+        if real and self._disk.entry(real) is EntryKind.FOLDER:
+            return [inside]
+        return [destination]
 
     def _place(self, source: str, target: str, transfer: Transfer) -> Iterator[Finding]:
         yield from self._overwrite(target)
@@ -174,7 +188,7 @@ class FileEffects:
                 yield from self._overwrite(posixpath.join(target, name))
 
     def _overwrite(self, path: str) -> Iterator[Finding]:
-        """A link in the way is written through or replaced, depending on the program and its options."""
+        """Judges a write, and the replacing of a link in its way. Which happens depends on the program's options."""
         yield from self._write(path)
         if self._disk.entry(path.rstrip("/")) is EntryKind.LINK:
             yield from self._change(path, self._access.locate(path.rstrip("/")))

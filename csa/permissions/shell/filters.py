@@ -29,7 +29,7 @@ def grep_skips(arguments: Arguments) -> Skips:
 
 
 def rg_skips(arguments: Arguments) -> Skips:
-    """The last glob that matches decides, so their order has to be known."""
+    """What rg's globs leave out. The last one that matches decides, so their order has to be known."""
     globs = arguments.values("-g", "--glob")
     if arguments.has("--iglob") or (arguments.has("-g") and arguments.has("--glob")):
         globs = []

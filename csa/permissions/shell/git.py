@@ -114,11 +114,17 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
     if [word.text for word in words] == ["--version"]:
         return
     name, arguments = _subcommand(words)
-    operands = paths_of((searched(arguments) or HERE) if name == "grep" else arguments.operands)
+    operands = paths_of(arguments.operands)
+    if name == "grep":
+        operands = paths_of(searched(arguments) or HERE)
     # `git stash list` drops the `--` and hands what followed it to `git log`.
-    if option := next((operand for operand in operands if operand.startswith("-")), None):
-        raise unknown_option(option)
-    local, from_top = _named_paths([*operands, *(value.rpartition(":")[2] for value in _line_ranges(name, arguments))])
+    for operand in operands:
+        if operand.startswith("-"):
+            raise unknown_option(operand)
+    named = operands
+    if name != "blame":
+        named = [*operands, *_line_range_files(arguments)]
+    local, from_top = _named_paths(named)
     # Revisions are judged as paths too, which is harmless. Given a path outside, `git diff` compares any two files.
     leaves = any(path.startswith("/") or ".." in path.split("/") for path in local)
     reach = Reach.ITSELF
@@ -132,7 +138,7 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
 
 
 def _prints_contents(name: str, arguments: Arguments) -> bool:
-    """Beyond those of a file that is named, and so judged as a read."""
+    """Whether it prints what files hold, beyond those that are named and so are judged as reads."""
     if name in ("diff", "show"):
         # `git show` prints a file that is named by its id whatever the options, so its operands are always looked at.
         return name == "show" or _prints_patches(arguments, by_default=True)
@@ -166,7 +172,7 @@ def _shown(name: str, arguments: Arguments, literal: bool) -> ShowContents:
     if name == "cat-file" or _shows_only_objects(name, arguments):
         return ShowContents(paths_of(arguments.operands), [_NOTHING])
     if arguments.has("-L"):
-        return ShowContents(paths_of(before), [value.rpartition(":")[2] for value in arguments.values("-L")])
+        return ShowContents(paths_of(before), _line_range_files(arguments))
     ignores = literal or arguments.has("--follow") or name not in ("diff", "show", "log", "diff-tree")
     return ShowContents(paths_of(before), after, ignores)
 
@@ -196,7 +202,9 @@ def _global_options(words: Sequence[Word]) -> tuple[str, Sequence[Word]]:
 
 def _subcommand(words: Sequence[Word]) -> tuple[str, Arguments]:
     names = [word.text for word in words[:2]]
-    length = 2 if " ".join(names) in _SUBCOMMANDS else 1
+    length = 1
+    if " ".join(names) in _SUBCOMMANDS:
+        length = 2
     name = " ".join(map(exact, words[:length]))
     if name.startswith("-"):
         raise unknown_option(name)
@@ -217,8 +225,9 @@ def _only_shows(name: str, words: Sequence[Word], arguments: Arguments) -> bool:
     return lone_key or any(option in _LISTING_OPTIONS[name] for option in leading)
 
 
-def _line_ranges(name: str, arguments: Arguments) -> list[str]:
-    return [] if name == "blame" else arguments.values("-L")
+def _line_range_files(arguments: Arguments) -> list[str]:
+    """The files in options such as `-L 1,5:a.py`."""
+    return [value.rpartition(":")[2] for value in arguments.values("-L")]
 
 
 def _named_paths(operands: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -232,7 +241,10 @@ def _named_paths(operands: Sequence[str]) -> tuple[list[str], list[str]]:
                 local.append(operand)
         elif start := _FROM_THE_TOP.match(operand):
             path = operand[start.end() :]
-            (local if path.startswith(("./", "../")) else from_top).append(path)
+            if path.startswith(("./", "../")):
+                local.append(path)
+            else:
+                from_top.append(path)
             local.append(operand)
         else:
             local += {operand, _MAGIC.sub("", operand)}

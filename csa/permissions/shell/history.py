@@ -37,18 +37,19 @@ def findings(shown: ShowContents, folder: str, top: str, access: Access) -> Iter
 
 
 def _forbidden_on_disk(top: str, access: Access) -> dict[str, frozenset[str]]:
-    """Where git cannot tell what it holds, any of these may be in it."""
+    """The forbidden files in the tree. Where git cannot tell what it holds, any of these may be in it."""
     paths = (path for path, _ in access.walk(top, access.may_forbid_below))
     return {relative(path, top): frozenset() for path in paths if access.objections_to_reading(path)}
 
 
 def _named_by_id(shown: ShowContents, forbidden: Mapping[str, frozenset[str]]) -> list[str]:
-    """An id can stand for a file or a folder, whatever paths follow it."""
+    """The forbidden paths that an operand may name by an object's id, whatever paths follow it."""
     ids = tuple(found for revision in shown.operands for found in _OBJECT_ID.findall(revision.lower()))
     return [path for path, known in forbidden.items() if any(one.startswith(ids) for one in known)]
 
 
 def _is_shown(path: str, shown: ShowContents, base: str, folder: str, access: Access) -> bool:
+    """Whether the command may print `path`. `base` is `folder`, where it runs, named from the top."""
     pathspecs = list(shown.pathspecs or ())
     for word in shown.operands:
         if shown.pathspecs is None and _is_pathspec(word, folder, access):
@@ -62,7 +63,7 @@ def _is_shown(path: str, shown: ShowContents, base: str, folder: str, access: Ac
 
 
 def _is_pathspec(word: str, folder: str, access: Access) -> bool:
-    """Without `--`, git refuses a word that is both a revision and a file."""
+    """Whether git takes an operand for a path. Without `--`, it refuses a word that is both a revision and a file."""
     if ":" in word:
         return bool(_EXCLUSION.fullmatch(word))
     return bool(access.disk.entry(posixpath.join(folder, word)))
@@ -73,7 +74,9 @@ def _may_hold(name: str, path: str, base: str) -> bool:
     match = re.fullmatch(r"[\w./~^@-]+:(?!/)([^:]*)", name)
     if match is None or ".." in name.partition(":")[0]:
         return True
-    start = base if match[1].startswith(("./", "../")) else "."
+    start = "."
+    if match[1].startswith(("./", "../")):
+        start = base
     return scope.contains(posixpath.normpath(posixpath.join(start, match[1])), path)
 
 
@@ -83,7 +86,11 @@ def _selects(pathspecs: Sequence[str], path: str, base: str, default: str | None
         exclusion = _EXCLUSION.fullmatch(pathspec)
         if exclusion is None:
             includes.append(pathspec)
-        elif _matches(exclusion["path"], path, "." if exclusion["top"] else base, exactly=True):
+            continue
+        start = base
+        if exclusion["top"]:
+            start = "."
+        if _matches(exclusion["path"], path, start, exactly=True):
             return False
     if not includes:
         return default is None or _matches(default, path, base, exactly=False)
@@ -91,7 +98,7 @@ def _selects(pathspecs: Sequence[str], path: str, base: str, default: str | None
 
 
 def _matches(pathspec: str, path: str, base: str, *, exactly: bool) -> bool:
-    """A pathspec that csa cannot read matches everything, unless the answer has to hold `exactly`."""
+    """Whether a pathspec selects `path`. One that csa cannot read does, unless the answer has to hold `exactly`."""
     pattern = posixpath.normpath(posixpath.join(base, pathspec))
     if exactly:
         # Git takes `a/` for a folder only, and does not tidy a pathspec that starts from the top.

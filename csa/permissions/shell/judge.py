@@ -46,13 +46,16 @@ _LOST = "csa cannot tell which folder it runs in"
 
 
 @dataclass
-class Inspection:
+class CommandOutcome:
+    """What a command, or a part of one, was found to do."""
+
     findings: list[Finding] = field(default_factory=list)
     changes_files: bool = False
     runs_command: bool = False
 
 
-def inspect(command: str, cwd: str, access: Access) -> Inspection:
+def judge_command(command: str, cwd: str, access: Access) -> CommandOutcome:
+    """What stands for and against a whole command line, run from `cwd`."""
     context = access.context
     if not is_sound_text(command):
         return _uncheckable("holds a NUL or broken Unicode")
@@ -64,20 +67,20 @@ def inspect(command: str, cwd: str, access: Access) -> Inspection:
         return _uncheckable("is nested too deeply to check")
     if sum(len(part.words) + len(part.redirections) for script in scripts for part in script.parts) > MAX_WORDS:
         return _uncheckable("has too many words to check")
-    inspection = _Inspector(access).run(scripts[0], cwd)
+    outcome = _ScriptJudge(access).run(scripts[0], cwd)
     if whole := _approval_of_text(command, access):
-        inspection = _approve(inspection, whole)
-    if inspection.runs_command:
-        inspection.findings += credential_findings(scripts, cwd, access)
-        inspection.findings += forbidden_file_findings(scripts, cwd, access)
-    inspection.findings[:0] = rule_findings(scripts, context)
-    return inspection
+        outcome = _approve(outcome, whole)
+    if outcome.runs_command:
+        outcome.findings += credential_findings(scripts, cwd, access)
+        outcome.findings += forbidden_file_findings(scripts, cwd, access)
+    outcome.findings[:0] = rule_findings(scripts, context)
+    return outcome
 
 
-def _uncheckable(problem: str) -> Inspection:
-    """Not `ask`, which some modes run: a rule that blocks it could be hiding anywhere inside."""
+def _uncheckable(problem: str) -> CommandOutcome:
+    """A block. Some modes would run an `ask`, and what a rule blocks could be hiding anywhere in the command."""
     finding = blocked("uncheckable command", f"The command {problem}.", advice="Use shorter, simpler commands.")
-    return Inspection([finding], runs_command=True)
+    return CommandOutcome([finding], runs_command=True)
 
 
 def _approval_of_text(command: str, access: Access) -> Finding | None:
@@ -89,48 +92,55 @@ def _approval_of_text(command: str, access: Access) -> Finding | None:
     return None
 
 
-def _approve(inspection: Inspection, approval: Finding) -> Inspection:
-    """Approval answers what no rule spoke of. It leaves blocks and the user's rules as they are."""
-    closed = [finding for finding in inspection.findings if not finding.is_open]
-    if len(closed) == len(inspection.findings):
-        return inspection
-    return Inspection([approval, *closed], inspection.changes_files, runs_command=True)
+def _approve(outcome: CommandOutcome, approval: Finding) -> CommandOutcome:
+    """The outcome with `approval` in place of its open findings. Blocks and the user's rules stay as they are."""
+    closed = [finding for finding in outcome.findings if not finding.is_open]
+    if len(closed) == len(outcome.findings):
+        return outcome
+    return CommandOutcome([approval, *closed], outcome.changes_files, runs_command=True)
 
 
-class _Inspector:
+class _ScriptJudge:
+    """Visits the parts of one script in order, and keeps what each was found to do."""
+
     def __init__(self, access: Access, depth: int = 0) -> None:
         self._access = access
         self._depth = depth
         self._context = access.context
         self._file_effects = FileEffects(access)
-        self._seen: list[Inspection] = []
+        self._seen: list[CommandOutcome] = []
         self._has_run_commands = False
 
-    def run(self, script: Script, cwd: str) -> Inspection:
+    def run(self, script: Script, cwd: str) -> CommandOutcome:
         if script.doubt:
             self._seen.append(_unclear("The command", f"it has {script.doubt}, which csa does not follow"))
         self._follow(script, cwd)
         # Among equals the first finding names the rule, and an approval says more than a read does.
         seen = sorted(self._seen, key=lambda one: not one.runs_command)
         findings = [finding for one in seen for finding in one.findings]
-        changes_files, runs_command = any(one.changes_files for one in seen), any(one.runs_command for one in seen)
-        if not runs_command:
-            findings.insert(0, allowed("file commands inside the scopes" if changes_files else "read-only command"))
-        return Inspection(findings, changes_files, runs_command)
+        changes_files = any(one.changes_files for one in seen)
+        runs_command = any(one.runs_command for one in seen)
+        if changes_files and not runs_command:
+            findings.insert(0, allowed("file commands inside the scopes"))
+        elif not runs_command:
+            findings.insert(0, allowed("read-only command"))
+        return CommandOutcome(findings, changes_files, runs_command)
 
     def _follow(self, script: Script, cwd: str) -> None:
-        flow = CwdTracker(cwd if is_traceable(script) else UNKNOWN)
+        if not is_traceable(script):
+            cwd = UNKNOWN
+        tracker = CwdTracker(cwd)
         for pipeline in pipelines(script):
-            folders = flow.before(pipeline[0].joiner)
+            folders = tracker.before(pipeline[0].joiner)
             if len(pipeline) == 1 and is_cd(pipeline[0]):
-                flow.after([self._visit_cd(pipeline[0], folder) for folder in folders])
+                tracker.after([self._visit_cd(pipeline[0], folder) for folder in folders])
                 continue
             before = len(self._file_effects.changed), self._has_run_commands
             self._visit_all(pipeline, folders)
             # The parts of a pipeline run at once, so the first can meet what the last has changed.
             if len(pipeline) > 1 and (len(self._file_effects.changed), self._has_run_commands) != before:
                 self._visit_all(pipeline, folders)
-            flow.after([FoldersAfter(folder, folder) for folder in folders])
+            tracker.after([FoldersAfter(folder, folder) for folder in folders])
 
     def _visit_all(self, parts: Sequence[Part], folders: Sequence[str]) -> None:
         for part in parts:
@@ -149,7 +159,9 @@ class _Inspector:
         self._seen.append(self._judge([Read(folder)], folder, "`cd`"))
         real = self._access.disk.resolve(folder) or folder
         certain = self._access.disk.can_enter(real) and not scope.covers(self._file_effects.changed, real)
-        return FoldersAfter(folder, None if certain and all(map(is_harmless, _redirected(part))) else cwd)
+        if certain and all(map(is_harmless, _redirected(part))):
+            return FoldersAfter(success=folder, failure=None)
+        return FoldersAfter(success=folder, failure=cwd)
 
     def _visit_redirections(self, part: Part, cwd: str) -> None:
         self._seen.append(self._judge(_redirected(part), cwd, "The redirection"))
@@ -157,21 +169,23 @@ class _Inspector:
     def _visit_command(self, words: Sequence[Word], cwd: str) -> None:
         plain = without_harmless_wrappers(words)
         subject = quoted(" ".join(word.text for word in plain))
-        inspection = self._judge(self._effects(plain, cwd), cwd, subject)
+        outcome = self._judge(self._effects(plain, cwd), cwd, subject)
         if stand_in := self._stand_in(words, plain):
             doubt = _unclear(subject, f"{self._access.show(stand_in)} could run in place of the usual program")
-            inspection = Inspection([*doubt.findings, *inspection.findings], inspection.changes_files, True)
+            outcome = CommandOutcome([*doubt.findings, *outcome.findings], outcome.changes_files, True)
             plain = words
-        if any(finding.is_open for finding in inspection.findings):
-            approval = self._approval(words, cwd) or self._approval(plain, cwd) or self._runner_approval(plain, cwd)
-            inspection = _approve(inspection, approval) if approval else self._advise(inspection, plain, cwd)
-        self._seen.append(inspection)
-        self._has_run_commands |= inspection.runs_command
+        if any(finding.is_open for finding in outcome.findings):
+            if approval := self._any_approval(words, plain, cwd):
+                outcome = _approve(outcome, approval)
+            else:
+                outcome = self._advise(outcome, plain, cwd)
+        self._seen.append(outcome)
+        self._has_run_commands |= outcome.runs_command
         if self._depth < _MAX_SHELLS and (text := shell_argument(innermost(words))):
             # Whoever approves the shell approves its script, so only what stands against the script is kept.
-            inner = _Inspector(self._access, self._depth + 1).run(parse(text, self._context.home), cwd)
+            inner = _ScriptJudge(self._access, self._depth + 1).run(parse(text, self._context.home), cwd)
             against = [one for one in inner.findings if not one.is_open and one.result is not PolicyResult.ALLOW]
-            self._seen.append(Inspection(against, inner.changes_files))
+            self._seen.append(CommandOutcome(against, inner.changes_files))
 
     def _stand_in(self, words: Sequence[Word], plain: Sequence[Word]) -> str | None:
         """A file of the project's that the shell could find under a name that csa trusts here."""
@@ -180,20 +194,19 @@ class _Inspector:
         if names or plain[0].text not in _BUILT_IN:
             names |= {plain[0].text} & KNOWN_PROGRAMS
         disk = self._access.disk
+        may_be_made = self._has_run_commands or self._file_effects.paths_shifted
         for path in self._context.stand_ins:
-            if posixpath.basename(path) in names:
-                may_be_made = self._has_run_commands or self._file_effects.paths_shifted
-                if (
-                    may_be_made
-                    or disk.entry(path)
-                    or scope.covers(self._file_effects.changed, disk.resolve(path) or path)
-                ):
-                    return path
+            if posixpath.basename(path) not in names:
+                continue
+            if may_be_made or disk.entry(path) or scope.covers(self._file_effects.changed, disk.resolve(path) or path):
+                return path
         return None
 
     def _effects(self, words: Sequence[Word], cwd: str) -> Iterator[Effect]:
         inner = innermost(words)
-        describe = PROGRAMS.get(posixpath.basename(inner[0].text)) if inner and inner[0].known else None
+        describe = None
+        if inner and inner[0].known:
+            describe = PROGRAMS.get(posixpath.basename(inner[0].text))
         if describe:
             arguments = []
             for word in inner[1:]:
@@ -207,29 +220,41 @@ class _Inspector:
         if not describe or len(inner) != len(words) or words[0].text not in PROGRAMS:
             raise Unclear("it is not a read-only or plain file command, and no grant covers it as it is written")
 
-    def _judge(self, effects: Iterable[Effect], cwd: str, subject: str) -> Inspection:
-        inspection = Inspection()
-        problem = "an earlier part moves a link or the current folder" if self._file_effects.paths_shifted else None
-        problems = [_LOST] if cwd == UNKNOWN else []
+    def _judge(self, effects: Iterable[Effect], cwd: str, subject: str) -> CommandOutcome:
+        outcome = CommandOutcome()
+        were_paths_shifted = self._file_effects.paths_shifted
+        problem = None
+        if cwd == UNKNOWN:
+            problem = _LOST
         try:
             for effect in filterfalse(is_harmless, effects):
-                inspection.changes_files |= not isinstance(effect, Read | UseRepository)
-                problems += [problem] if problem else []
+                if not isinstance(effect, Read | UseRepository):
+                    outcome.changes_files = True
+                if were_paths_shifted:
+                    problem = "an earlier part moves a link or the current folder"
                 if cwd != UNKNOWN or is_absolute(effect):
+                    # One at a time, so that what was found before an `Unclear` is kept.
                     for finding in self._file_effects.judge(effect, cwd or "/"):
-                        inspection.findings.append(finding)
+                        outcome.findings.append(finding)
         except Unclear as unclear:
-            problems.append(str(unclear))
-        if problems:
-            inspection.findings += _unclear(subject, problems[-1]).findings
-            inspection.runs_command = True
-        return inspection
+            problem = str(unclear)
+        if problem is not None:
+            outcome.findings += _unclear(subject, problem).findings
+            outcome.runs_command = True
+        return outcome
+
+    def _any_approval(self, words: Sequence[Word], plain: Sequence[Word], cwd: str) -> Finding | None:
+        """What approves the command, as it is written or without its harmless wrappers."""
+        return self._approval(words, cwd) or self._approval(plain, cwd) or self._runner_approval(plain, cwd)
 
     def _approval(self, words: Sequence[Word], cwd: str) -> Finding | None:
         if not self._is_inside(cwd, ".") or not all(word.known for word in words):
             return None
         texts = [word.text for word in words]
-        return next((approval for prefix, approval in self._prefixes if texts[: len(prefix)] == prefix), None)
+        for prefix, approval in self._prefixes:
+            if texts[: len(prefix)] == prefix:
+                return approval
+        return None
 
     @cached_property
     def _prefixes(self) -> list[tuple[list[str], Finding]]:
@@ -244,7 +269,7 @@ class _Inspector:
             return allowed("--allow-runners")
         return None
 
-    def _advise(self, inspection: Inspection, words: Sequence[Word], cwd: str) -> Inspection:
+    def _advise(self, outcome: CommandOutcome, words: Sequence[Word], cwd: str) -> CommandOutcome:
         """Adds the prefix that would approve the command, the classifier's opinion of it, and what would do instead."""
         texts = [word.text for word in words]
         safe, instead = self._is_safe(words, cwd), advice.instead_of(texts)
@@ -256,11 +281,13 @@ class _Inspector:
         if (texts[0] == "git" or texts[0] not in PROGRAMS) and instead != advice.LEAVE_CHANGES:
             prefix = shlex.join(start)
         findings = []
-        for finding in inspection.findings:
+        for finding in outcome.findings:
             if finding.is_open:
-                finding = replace(finding, prefix=None if finding.read else prefix, safe=safe, advice=instead)
+                finding = replace(finding, prefix=prefix, safe=safe, advice=instead)
+                if finding.read:
+                    finding = replace(finding, prefix=None)
             findings.append(finding)
-        return replace(inspection, findings=findings)
+        return replace(outcome, findings=findings)
 
     def _is_safe(self, words: Sequence[Word], cwd: str) -> bool:
         if self._file_effects.paths_shifted or not self._is_inside(cwd, ".") or not all(word.known for word in words):
@@ -272,14 +299,24 @@ class _Inspector:
         return classifier.is_safe(texts, lambda path: self._is_inside(cwd, path))
 
     def _is_inside(self, cwd: str, path: str) -> bool:
-        real = None if cwd == UNKNOWN else self._access.disk.resolve(posixpath.join(cwd, path))
+        if cwd == UNKNOWN:
+            return False
+        real = self._access.disk.resolve(posixpath.join(cwd, path))
         return real is not None and scope.contains(self._context.workdir, real)
 
 
 def _redirected(part: Part) -> list[Effect]:
-    followed = [one for one in part.redirections if one.target.known and not one.target.pattern]
-    return [Write(one.target.text) if one.writes else Read(one.target.text) for one in followed]
+    effects: list[Effect] = []
+    for redirection in part.redirections:
+        target = redirection.target
+        if not target.known or target.pattern:
+            continue
+        if redirection.writes:
+            effects.append(Write(target.text))
+        else:
+            effects.append(Read(target.text))
+    return effects
 
 
-def _unclear(subject: str, problem: str) -> Inspection:
-    return Inspection([unapproved(f"{subject} is not pre-approved: {problem}.")], runs_command=True)
+def _unclear(subject: str, problem: str) -> CommandOutcome:
+    return CommandOutcome([unapproved(f"{subject} is not pre-approved: {problem}.")], runs_command=True)

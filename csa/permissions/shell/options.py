@@ -14,6 +14,8 @@ _PATTERN_OPTIONS = ("-e", "--regexp")
 
 @dataclass
 class Arguments:
+    """A command's words, sorted into options with their values, and operands."""
+
     options: dict[str, list[str]] = field(default_factory=dict)
     operands: list[Word] = field(default_factory=list)
     # How many operands come before `--`, if there is one.
@@ -27,11 +29,17 @@ class Arguments:
 
 
 class CommandOptions:
-    """An allow-list. `-a` takes no value, `-n=` needs one, `--color?` may have one attached, `-NUM` is any count."""
+    """A program's harmless options.
+
+    `-a` takes no value, `-n=` needs one, `--color?` may have one attached, and `-NUM` is any count.
+    """
 
     def __init__(self, *listings: str) -> None:
-        entries = " ".join(listings).split()
-        self._takes = {entry.rstrip("=?"): entry[-1] if entry[-1] in "=?" else "" for entry in entries}
+        # Each option, and the mark after its name.
+        self._takes = {}
+        for entry in " ".join(listings).split():
+            name = entry.rstrip("=?")
+            self._takes[name] = entry[len(name) :]
 
     def parse(self, words: Sequence[Word]) -> Arguments:
         arguments, rest = Arguments(), iter(words)
@@ -51,7 +59,9 @@ class CommandOptions:
             name, equals, value = text.partition("=")
             if not self._look_up(name) and equals:
                 raise unknown_option(text)
-            yield name, value if equals else self._detached_value(name, rest)
+            if not equals:
+                value = self._detached_value(name, rest)
+            yield name, value
             return
         for end, letter in enumerate(text[1:], 2):
             name = f"-{letter}"
@@ -66,7 +76,9 @@ class CommandOptions:
         return self._takes[name]
 
     def _detached_value(self, name: str, rest: Iterator[Word]) -> str:
-        value = exact(next(rest, Word(""))) if self._takes[name] == "=" else ""
+        if self._takes[name] != "=":
+            return ""
+        value = exact(next(rest, Word("")))
         # Should some version of the program take no value here, this would be an option that nobody checked.
         if value.startswith("-") and name not in _PATTERN_OPTIONS and not _NEGATIVE_OR_DASH.fullmatch(value):
             raise Unclear(f"the value {quoted(value)} looks like an option")

@@ -1,6 +1,7 @@
 """The read-only programs, each with the options that neither write, run anything, nor read unnamed files."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from csa.permissions.access import Reach
 from csa.permissions.judgement import Unclear
@@ -99,6 +100,7 @@ def _touching_nothing(options: CommandOptions) -> Describer:
 
 
 def _echo(words: Sequence[Word]) -> Iterator[Effect]:
+    """Reads nothing, but shows the names that a wildcard matches."""
     yield from reads(word for word in words if word.matches)
 
 
@@ -132,12 +134,19 @@ def _grep(words: Sequence[Word]) -> Iterator[Effect]:
 def _rg(words: Sequence[Word]) -> Iterator[Effect]:
     arguments = _RG.parse(words)
     # Unlike grep, it reads `-f=FILE` as `-f FILE`.
-    yield from (Read(path) for value in arguments.values("-f", "--file") for path in {value, value.lstrip("=")})
+    for value in arguments.values("-f", "--file"):
+        yield from map(Read, {value, value.lstrip("=")})
     lists = arguments.has("--files")
-    reach = Reach.THROUGH_LINKS if arguments.has("-L", "--follow") else Reach.ITSELF if lists else Reach.BELOW
-    # Behind a link, a file goes by another name than the one that the globs are tried on.
-    skips = rg_skips(arguments) if reach is Reach.BELOW else None
-    yield from reads((arguments.operands if lists else searched(arguments)) or HERE, reach, skips)
+    operands = arguments.operands
+    if not lists:
+        operands = searched(arguments)
+    if arguments.has("-L", "--follow"):
+        # Behind a link, a file goes by another name than the one that the globs are tried on.
+        yield from reads(operands or HERE, Reach.THROUGH_LINKS)
+    elif lists:
+        yield from reads(operands or HERE)
+    else:
+        yield from reads(operands or HERE, Reach.BELOW, rg_skips(arguments))
 
 
 def searched(arguments: Arguments) -> list[Word]:
@@ -149,9 +158,9 @@ def searched(arguments: Arguments) -> list[Word]:
 
 
 def _find(words: Sequence[Word]) -> Iterator[Effect]:
-    count = next((count for count, word in enumerate(words) if is_option(word) or word.text in ("(", "!")), len(words))
-    yield from reads(words[:count] or HERE)
-    expression = map(exact, words[count:])
+    folders = list(takewhile(lambda word: not is_option(word) and word.text not in ("(", "!"), words))
+    yield from reads(folders or HERE)
+    expression = map(exact, words[len(folders) :])
     for name in expression:
         if name in _FIND_WITH_FILE.split():
             yield Read(next(expression, "."))

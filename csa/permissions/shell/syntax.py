@@ -40,8 +40,9 @@ class Redirection:
 
 @dataclass
 class Part:
-    """One simple command. `joiner` is the operator before it: `;`, `&&`, `||` or `|`."""
+    """One simple command."""
 
+    # The operator before it: `;`, `&&`, `||` or `|`.
     joiner: str = ";"
     words: list[Word] = field(default_factory=list)
     redirections: list[Redirection] = field(default_factory=list)
@@ -49,11 +50,14 @@ class Part:
 
 @dataclass
 class Script:
-    """`doubt` names the first thing not understood. Unless the script is `flat`, joiners do not tell its flow."""
+    """A command line, as far as it could be read."""
 
     parts: list[Part] = field(default_factory=list)
+    # The texts of its here-documents and here-strings.
     documents: list[str] = field(default_factory=list)
+    # The first thing that was not understood.
     doubt: str | None = None
+    # Whether the joiners tell its whole flow: it has no subshell, substitution or background job.
     flat: bool = True
 
 
@@ -67,7 +71,9 @@ class _Document:
 
 
 def parse(text: str, home: str) -> Script:
-    script = Script(doubt="control characters" if _CONTROL.search(text) or not is_sound_text(text) else None)
+    script = Script()
+    if _CONTROL.search(text) or not is_sound_text(text):
+        script.doubt = "control characters"
     _Scanner(text, home, script, 0).scan_commands()
     return script
 
@@ -160,7 +166,9 @@ class _Scanner:
 
     def _skip_documents(self) -> None:
         for document in self.awaited:
-            indent = r"\t*" if document.strips_tabs else ""
+            indent = ""
+            if document.strips_tabs:
+                indent = r"\t*"
             last_line = re.compile(rf"^{indent}{re.escape(document.delimiter)}(\n|\Z)|\Z", re.MULTILINE)
             end = last_line.search(self.text, self.position)
             assert end
@@ -178,15 +186,21 @@ class _Scanner:
         pieces = []
         while piece := self._scan_piece():
             pieces += piece
-        assembled = [assemble(one, self.home) for one in (braces.spell_out(pieces) if lists else [pieces])]
-        if doubt := next((doubt for _, doubt in assembled if doubt), None):
-            self._doubt(doubt)
+        spellings = [pieces]
+        if lists:
+            spellings = braces.spell_out(pieces)
+        words = []
+        for spelling in spellings:
+            word, doubt = assemble(spelling, self.home)
+            words.append(word)
+            if doubt:
+                self._doubt(doubt)
         if "".join(piece.text for piece in pieces).endswith("}") and self._at("<", ">"):
             self._doubt("a redirection that sets a variable")
         if pieces == [Piece("[[", quoted=False)]:
             self._doubt("a test", flat=False)
             self.comparing = True
-        return [word for word, _ in assembled]
+        return words
 
     def _scan_piece(self) -> list[Piece]:
         if text := self._take(_BARE):
@@ -205,7 +219,9 @@ class _Scanner:
             return [Piece(_unescape(text[2:].removesuffix("'")), known=False)]
         if self._at("<(", ">("):
             return [self._scan_nested("a process substitution", 2)]
-        return [self._scan_special()] if self._at("\\", "$", "`") else []
+        if self._at("\\", "$", "`"):
+            return [self._scan_special()]
+        return []
 
     def _scan_double_quotes(self) -> list[Piece]:
         pieces = [Piece("")]
@@ -216,9 +232,10 @@ class _Scanner:
             if self._at('$"', "$'"):
                 self.position += 1
                 pieces.append(Piece("$"))
+            elif text := self._take(_IN_DOUBLE_QUOTES):
+                pieces.append(Piece(text))
             else:
-                text = self._take(_IN_DOUBLE_QUOTES)
-                pieces.append(Piece(text) if text else self._scan_special())
+                pieces.append(self._scan_special())
         return pieces
 
     def _scan_special(self) -> Piece:
@@ -264,9 +281,10 @@ class _Scanner:
         return self.text.startswith(starts, self.position)
 
     def _skip(self, start: str) -> bool:
-        found = self._at(start)
-        self.position += len(start) * found
-        return found
+        if not self._at(start):
+            return False
+        self.position += len(start)
+        return True
 
     def _skip_doubtful(self, start: str, what: str) -> bool:
         if self._at(start):
@@ -286,6 +304,8 @@ def _unescape(text: str) -> str:
         hexadecimal, octal, letter = match.groups()
         if letter:
             return {"n": "\n", "t": "\t"}.get(letter, letter)
-        return chr(int(hexadecimal, 16) if hexadecimal else int(octal, 8))
+        if hexadecimal:
+            return chr(int(hexadecimal, 16))
+        return chr(int(octal, 8))
 
     return re.sub(r"\\(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3})|(.))", character, text)

@@ -73,7 +73,7 @@ def _jq(words: Sequence[Word]) -> Iterator[Effect]:
 
 
 def _tree(words: Sequence[Word]) -> Iterator[Effect]:
-    """It takes a value from the next word even in the middle of a cluster, so `-Lo 1 x` writes to x."""
+    """The folders that tree lists. It takes a value even in the middle of a cluster, so `-Lo 1 x` writes to x."""
     folders = []
     rest = iter(words)
     for word in rest:
@@ -87,7 +87,7 @@ def _tree(words: Sequence[Word]) -> Iterator[Effect]:
 
 
 def _xxd(words: Sequence[Word]) -> Iterator[Effect]:
-    """Whatever follows its first file is a file to write, even if it looks like an option."""
+    """The file that xxd reads. Whatever follows that is a file to write, even if it looks like an option."""
     rest = iter(words)
     for word in rest:
         if not is_option(word):

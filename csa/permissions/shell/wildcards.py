@@ -17,9 +17,10 @@ _TO_FNMATCH = str.maketrans({ANY_TEXT: "*", ANY_CHARACTER: "?", "*": "[*]", "?":
 
 @dataclass
 class Expansion:
-    """`listings` holds each real folder that was looked through, with the pattern that was looked for."""
+    """What a word's wildcards match."""
 
     matches: list[str] = field(default_factory=list)
+    # Each real folder that was looked through, with the pattern that was looked for.
     listings: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -48,7 +49,8 @@ def fits(name: str, pattern: str) -> bool:
     if name.startswith(".") and not pattern.startswith("."):
         return False
     # How many characters a name has outside ASCII depends on the locale.
-    pattern = pattern if name.isascii() else pattern.replace(ANY_CHARACTER, ANY_TEXT)
+    if not name.isascii():
+        pattern = pattern.replace(ANY_CHARACTER, ANY_TEXT)
     return fnmatchcase(name, pattern.translate(_TO_FNMATCH))
 
 

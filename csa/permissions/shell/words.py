@@ -17,6 +17,8 @@ _WILDCARDS = str.maketrans({"*": ANY_TEXT, "?": ANY_CHARACTER})
 
 
 class Piece(NamedTuple):
+    """A stretch of a word that is quoted, or bare, or an expansion whose value is not `known`."""
+
     text: str
     quoted: bool = True
     known: bool = True
@@ -24,14 +26,14 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Word:
-    """`text` has no quotes. Unless the word is `known`, it holds an expansion as it was written.
+    """One word of a command."""
 
-    `pattern` is set if the word has wildcards, and `matches` once they have been found to match something.
-    """
-
+    # Without its quotes. Unless the word is `known`, it holds an expansion as it was written.
     text: str
     known: bool = True
+    # Set if the word has wildcards.
     pattern: str | None = None
+    # Set once those have been found to match something.
     matches: tuple[str, ...] = ()
 
     @property
@@ -41,18 +43,32 @@ class Word:
 
 def assemble(pieces: list[Piece], home: str) -> tuple[Word, str | None]:
     """The word, and what about it is not understood."""
-    bare = "".join(_QUOTED if piece.quoted else piece.text for piece in pieces)
+    bare = "".join(map(_bare_text, pieces))
     if bare.partition("/")[0] == "~":
-        pieces, bare = [Piece(home), Piece(pieces[0].text[1:], quoted=False), *pieces[1:]], _QUOTED + bare[1:]
+        pieces = [Piece(home), Piece(pieces[0].text[1:], quoted=False), *pieces[1:]]
+        bare = _QUOTED + bare[1:]
     text = "".join(piece.text for piece in pieces)
     doubt = _doubt(bare, text)
-    pattern = "".join(
-        piece.text if piece.quoted else _BRACKETS.sub("?", piece.text).translate(_WILDCARDS) for piece in pieces
-    )
     known = all(piece.known for piece in pieces)
-    if pattern != text and not known:
+    pattern = "".join(map(_pattern_text, pieces))
+    if pattern == text:
+        return Word(text, known and not doubt), doubt
+    if not known:
         doubt = "an expansion inside a pattern"
-    return Word(text, known and not doubt, None if pattern == text else pattern), doubt
+    return Word(text, not doubt, pattern), doubt
+
+
+def _bare_text(piece: Piece) -> str:
+    """What of a piece the shell can still give a meaning to."""
+    if piece.quoted:
+        return _QUOTED
+    return piece.text
+
+
+def _pattern_text(piece: Piece) -> str:
+    if piece.quoted:
+        return piece.text
+    return _BRACKETS.sub("?", piece.text).translate(_WILDCARDS)
 
 
 def _doubt(bare: str, text: str) -> str | None:

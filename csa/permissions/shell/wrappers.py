@@ -60,8 +60,10 @@ def innermost(words: Sequence[Word]) -> Sequence[Word]:
 
 def shell_argument(words: Sequence[Word]) -> str | None:
     """The script in `bash -c SCRIPT`."""
-    if len(words) > 2 and posixpath.basename(words[0].text) in _SHELLS and re.fullmatch(r"-[a-z]*c", words[1].text):
-        return words[2].text if words[2].known else None
+    if len(words) < 3 or posixpath.basename(words[0].text) not in _SHELLS:
+        return None
+    if re.fullmatch(r"-[a-z]*c", words[1].text) and words[2].known:
+        return words[2].text
     return None
 
 
@@ -85,29 +87,39 @@ def spelt_out(words: Sequence[Word]) -> list[str]:
         if word.known:
             texts.append(word.text)
         else:
-            texts += filter(None, (text for one in _FIELD_SEPARATOR.split(word.text) for text in _alternatives(one)))
+            for field in _FIELD_SEPARATOR.split(word.text):
+                texts += filter(None, _alternatives(field))
     return texts
 
 
 def command_starts(texts: Sequence[str]) -> range:
     """Where a program's name may stand. After a wrapper that is anywhere, since its options are not known."""
-    first = next((count for count, text in enumerate(texts) if not _ASSIGNMENT.match(text)), len(texts))
-    wrapped = first < len(texts) and posixpath.basename(texts[first]) in _WRAPPERS
-    return range(len(texts) if wrapped else min(first + 1, len(texts)))
+    for place, text in enumerate(texts):
+        if _ASSIGNMENT.match(text):
+            continue
+        if posixpath.basename(text) in _WRAPPERS:
+            break
+        return range(place + 1)
+    return range(len(texts))
 
 
 def _embedded(script: Script) -> Iterator[str]:
+    """The strings that something in the script may run as a script."""
     commands = [spelt_out(part.words) for part in script.parts]
     feeds_a_shell = False
     for texts in commands:
         programs = {posixpath.basename(texts[start]) for start in command_starts(texts)}
-        if programs & _TAKING_SCRIPTS:
-            yield from (text.partition("=")[2] if "alias" in programs else text for text in _phrases(texts))
+        if "alias" in programs:
+            yield from (text.partition("=")[2] for text in _phrases(texts))
+        elif programs & _TAKING_SCRIPTS:
+            yield from _phrases(texts)
         if "eval" in programs:
             yield " ".join(text for text in texts if text != "eval")
         feeds_a_shell |= bool(programs & _SHELLS) and not any(re.fullmatch(r"-[a-z]*c", text) for text in texts)
     if feeds_a_shell:
-        yield from (text for texts in commands for text in (*_phrases(texts), " ".join(texts[1:])))
+        for texts in commands:
+            yield from _phrases(texts)
+            yield " ".join(texts[1:])
     for document in script.documents:
         if feeds_a_shell:
             yield document
