@@ -2,7 +2,7 @@
 
 
 class Refusal(Exception):
-    """csa will not do what was asked. The message names the cause and `hint` the fix."""
+    """csa will not do what was asked. `code` is for programs, `message` names the cause, and `hint` the fix."""
 
     def __init__(self, code: str, message: str, hint: str) -> None:
         super().__init__(code, message, hint)

@@ -16,6 +16,7 @@ def contains(folder: str, path: str) -> bool:
 
 
 def covers(scopes: Iterable[str], path: str) -> bool:
+    """Whether one of the scopes contains `path`. See `permits` for whether it may be changed."""
     return any(contains(scope, path) for scope in scopes)
 
 

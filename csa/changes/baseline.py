@@ -11,18 +11,34 @@ from contextlib import contextmanager
 from hashlib import sha256
 from itertools import chain, filterfalse
 
-from csa.changes.blobs import blob_id
+from csa.changes.blobs import blob_id, object_format_of
 from csa.changes.classify import Classification
 from csa.changes.content_store import ContentStore
-from csa.changes.file_state import MAX_COPY_BYTES, MAX_DIGEST_BYTES, OTHER, FileState, git_mode, read_small, read_state
+from csa.changes.file_state import (
+    MAX_COPY_BYTES,
+    MAX_DIGEST_BYTES,
+    OTHER,
+    FileState,
+    git_mode,
+    read_small,
+    read_state,
+    signature_state,
+)
 from csa.changes.index_copy import IndexCopy, matching_rules
-from csa.changes.walk import SIGNATURE, Walker, outwait, paths_containing, take_signatures
+from csa.changes.walk import SIGNATURE, Walker, paths_containing, take_signatures, wait_for_next_tick
 from csa.git.run import GitError, join_paths, split_paths
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, protector
-from csa.system.files import FULL_DISK, parents, remove_tree
+from csa.store.layout import BASELINE
+from csa.system.files import FULL_DISK, names_in, parents, remove_tree
 from csa.types.record import Record
 
-NAME = "baseline"
+MAX_SAVED_BYTES = 256 << 20
+
+# A `FileState` in little space: mode, size, offset in the store, digest.
+_PACKED_STATE = struct.Struct("<Iqq32s")
+_NO_COPY = -1
+_MAYBE_PROTECTED = "|".join(map(re.escape, (*PROTECTED_FOLDERS, *PROTECTED_FILES, ".env")))
+
 ByFolder = dict[str, list[str]]
 
 
@@ -49,43 +65,63 @@ class Table(Record):
 
 
 class Manifest(Record):
+    """What a saved baseline holds. Each `FileState` points into its content store."""
+
+    # One for each repository in the tree.
     checkouts: list[IndexCopy]
+    # Each `.gitignore`, by path.
     ignore_files: dict[str, FileState]
+    # Three lists of paths: the clean files that are left to git, the other clean files, and the dirty ones.
     vouched: FileState
     young: FileState
     dirty: FileState
     signatures: Table
+    # The packed state of each file that was read.
     images: Table
 
 
 class Baseline:
-    """Every file of the start is in `vouched`, where git watches it, or has one of the `signatures`.
+    """The state of a tree at the start. Each file that it had is either `left_to_git` or in `signatures`."""
 
-    Tracked files are `clean`, with their content in the index's blobs, or `dirty`. `images` has a row for each file
-    whose content was read.
-    """
-
-    def __init__(self, tree: str, folder: str, contents: ContentStore, manifest: Manifest) -> None:
+    def __init__(
+        self,
+        tree: str,
+        folder: str,
+        contents: ContentStore,
+        indexes: list[IndexCopy],
+        ignore_files: dict[str, FileState],
+    ) -> None:
         self.tree = tree
+        # Where it is saved.
         self.folder = folder
         self.contents = contents
+        self.indexes = {index.prefix: index for index in indexes}
+        self.ignore_files = ignore_files
         self.walker = Walker(tree)
-        self.checkouts = {checkout.prefix: checkout for checkout in manifest.checkouts}
-        self.vouched: set[str] = set()
-        self.wholly_vouched: ByFolder = {}
+        # The tracked files that matched the index, so that its blobs have their content.
         self.clean: set[str] = set()
+        # Every other tracked path.
         self.dirty: set[str] = set()
+        # The clean files whose index is old enough for git to notice any write to them.
+        self.left_to_git: set[str] = set()
+        # The listing of each folder that held no other files. It only saves time, and is not saved.
+        self.folders_left_to_git: ByFolder = {}
         self.signatures: dict[str, bytes] = {}
-        self.images: dict[str, bytes] = {}
-        self._manifest = manifest
+        # The packed state of each file that was read.
+        self.states: dict[str, bytes] = {}
+        self.manifest: Manifest | None = None
 
-    def save(self, folder: str, name: str = NAME) -> None:
+    def save(self, folder: str, name: str = BASELINE) -> None:
         with examining("save the baseline"):
+            if self.manifest is None:
+                self.manifest = self._make_manifest()
             os.makedirs(folder, 0o700, exist_ok=True)
-            self.contents.save(f"{folder}/{name}.bin", self._manifest)
+            self.contents.save(f"{folder}/{name}", self.manifest)
 
     def move_to(self, tree: str, folder: str) -> None:
-        self.tree, self.folder, self.walker = tree, folder, Walker(tree)
+        self.tree = tree
+        self.folder = folder
+        self.walker = Walker(tree)
 
     @contextmanager
     def excusing(self, path: str) -> Iterator[None]:
@@ -98,12 +134,23 @@ class Baseline:
     def close(self) -> None:
         self.contents.close()
 
-    def walk(self) -> tuple[list[str], set[str]]:
-        """The files that exist now and that git does not vouch for, and the vouched ones that no longer exist."""
-        by_folder = self.walker.list_by_folder()
-        others = _unvouched(by_folder, self.wholly_vouched, self.vouched)
-        all_there = sum(map(len, by_folder.values())) - len(others) == len(self.vouched)
-        return others, set() if all_there else self.vouched.difference(*by_folder.values())
+    def needing_signatures(self, by_folder: ByFolder) -> list[str]:
+        """The files of a listing that are not left to git."""
+        # Most folders of a large tree can be passed over whole.
+        others = [files for folder, files in by_folder.items() if files != self.folders_left_to_git.get(folder)]
+        return list(filterfalse(self.left_to_git.__contains__, chain.from_iterable(others)))
+
+    def state_of(self, path: str) -> FileState | None:
+        """What the baseline itself knows of a file. It knows nothing of one that is left to git."""
+        if path in self.states:
+            mode, size, offset, digest = _PACKED_STATE.unpack(self.states[path])
+            state = FileState(mode, size, digest.hex())
+            if offset != _NO_COPY:
+                state.offset = offset
+            return state
+        if path in self.signatures:
+            return signature_state(self.signatures[path])
+        return None
 
     def is_tracked(self, path: str) -> bool:
         return path in self.clean or path in self.dirty
@@ -114,189 +161,172 @@ class Baseline:
             return bool(self.ignored_among([path]))
 
     def ignored_among(self, paths: Iterable[str]) -> set[str]:
-        ignored: set[str] = set()
-        for prefix, inside in self.by_checkout(path for path in paths if not self.is_tracked(path)).items():
-            excludes = self.contents.read(self.checkouts[prefix].git_files["info/exclude"])
-            rule_files = {
-                path.removeprefix(prefix): self.contents.read(state)
-                for path, state in self._manifest.ignore_files.items()
-                if path.startswith(prefix)
-            }
-            ignored.update(prefix + path for path in matching_rules(inside, excludes, rule_files))
+        ignored = set()
+        for prefix, inside in self.by_repository(filterfalse(self.is_tracked, paths)).items():
+            excludes = self.contents.read(self.indexes[prefix].git_files["info/exclude"])
+            rule_files = {}
+            for path, state in self.ignore_files.items():
+                if path.startswith(prefix):
+                    rule_files[path.removeprefix(prefix)] = self.contents.read(state)
+            for path in matching_rules(inside, excludes, rule_files):
+                ignored.add(prefix + path)
         return ignored
 
-    def by_checkout(self, paths: Iterable[str]) -> dict[str, list[str]]:
+    def by_repository(self, paths: Iterable[str]) -> ByFolder:
         """The paths grouped by the prefix of the innermost repository that holds them, and relative to it."""
-        groups: dict[str, list[str]] = {}
+        groups: ByFolder = {}
         for path in paths:
-            above = [f"{parent}/" for parent in parents(path)] if len(self.checkouts) > 1 else []
-            prefix = next((prefix for prefix in reversed(above) if prefix in self.checkouts), "")
-            groups.setdefault(prefix, []).append(path[len(prefix) :])
+            prefix = self._innermost_prefix(path)
+            groups.setdefault(prefix, []).append(path.removeprefix(prefix))
         return groups
 
+    def _innermost_prefix(self, path: str) -> str:
+        if len(self.indexes) > 1:
+            for parent in reversed(parents(path)):
+                if f"{parent}/" in self.indexes:
+                    return f"{parent}/"
+        return ""
 
-def take_baseline(tree: str, folder: str, *, name: str = NAME, digest_bytes: int = MAX_DIGEST_BYTES) -> Baseline:
+    def _make_manifest(self) -> Manifest:
+        young: set[str] = set()
+        if len(self.clean) > len(self.left_to_git):
+            young = self.clean - self.left_to_git
+        return Manifest(
+            checkouts=list(self.indexes.values()),
+            ignore_files=self.ignore_files,
+            vouched=self._keep_paths(self.left_to_git),
+            young=self._keep_paths(young),
+            dirty=self._keep_paths(self.dirty),
+            signatures=self._keep_table(self.signatures),
+            images=self._keep_table(self.states),
+        )
+
+    def _keep_paths(self, paths: Iterable[str]) -> FileState:
+        return self.contents.keep(join_paths(paths))
+
+    def _keep_table(self, table: dict[str, bytes]) -> Table:
+        return Table(self._keep_paths(table), self.contents.keep(b"".join(table.values())))
+
+
+def take_baseline(tree: str, folder: str, *, name: str = BASELINE, digest_bytes: int = MAX_DIGEST_BYTES) -> Baseline:
     """Examines `tree` and saves the result in `folder`. `digest_bytes` bounds the reading of files too big to save."""
     tree = os.path.abspath(tree)
     contents = ContentStore(folder)
     with examining("take the baseline"):
         classified = Classification(tree, contents)
-        wholly_vouched = {
-            prefix: files for prefix, files in classified.by_folder.items() if classified.vouched.issuperset(files)
-        }
-        signatures = take_signatures(tree, _unvouched(classified.by_folder, wholly_vouched, classified.vouched))
-        # Contents are read only after this, so a write that shares its ctime with a signature is still in the copy.
-        outwait(signatures.values())
-        images = save_copies(tree, classified, signatures, contents, digest_bytes)
-        baseline = Baseline(tree, folder, contents, _describe(classified, wholly_vouched, signatures, images, contents))
-    baseline.vouched, baseline.clean, baseline.dirty = classified.vouched, classified.clean, set(classified.dirty)
-    baseline.signatures, baseline.images, baseline.walker = signatures, images, classified.walker
-    baseline.wholly_vouched = wholly_vouched
-    with examining("take the baseline"):
+        baseline = Baseline(tree, folder, contents, classified.indexes, classified.ignore_files)
+        baseline.walker = classified.walker
+        baseline.clean = classified.clean
+        baseline.dirty = set(classified.dirty)
+        baseline.left_to_git = classified.left_to_git
+        for prefix, files in classified.by_folder.items():
+            if baseline.left_to_git.issuperset(files):
+                baseline.folders_left_to_git[prefix] = files
         _require_visible(baseline)
+        baseline.signatures = take_signatures(tree, baseline.needing_signatures(classified.by_folder))
+        # Contents are read only after this, so a write that shares its ctime with a signature is still in the copy.
+        wait_for_next_tick(baseline.signatures.values())
+        too_large = _save_copies(baseline, classified)
+        _save_digests(baseline, classified, too_large, digest_bytes)
     baseline.save(folder, name)
     return baseline
 
 
 def _require_visible(baseline: Baseline) -> None:
-    """In a folder that can be entered but not listed, a file could change with no sign of it."""
-    blind = [f"{path}/file" for path in baseline.walker.unlisted if os.access(f"{baseline.tree}/{path}", os.X_OK)]
-    for path in sorted(set(blind) - baseline.ignored_among(blind)):
-        folder = os.path.dirname(path)
+    """Fails for a folder that can be entered but not listed, where a file could change with no sign of it."""
+    samples = set()
+    for folder in baseline.walker.unlisted:
+        if os.access(f"{baseline.tree}/{folder}", os.X_OK):
+            samples.add(f"{folder}/file")
+    samples -= baseline.ignored_among(samples)
+    if samples:
+        folder = os.path.dirname(min(samples))
         raise OSError(f"the folder {folder} can be entered but not listed; make it readable, or have git ignore it")
 
 
-def _in_other_folders(by_folder: ByFolder, wholly_vouched: ByFolder) -> Iterator[str]:
-    """Leaves out the folders that hold just the vouched files that they held, which is most of a large tree."""
-    return chain.from_iterable(files for prefix, files in by_folder.items() if files != wholly_vouched.get(prefix))
+def _save_copies(baseline: Baseline, classified: Classification) -> list[tuple[int, str]]:
+    """Copies the dirty and the untracked files. Returns the size and path of each one that did not fit."""
+    too_large = []
+    room = MAX_SAVED_BYTES
+    # This loop is most of the baseline of many untracked files, so it looks little up.
+    signatures, states, blobs = baseline.signatures, baseline.states, classified.dirty
+    unpack, pack, append = SIGNATURE.unpack, _PACKED_STATE.pack, baseline.contents.append
+    top = os.open(baseline.tree, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for path in chain(classified.dirty, classified.untracked):
+            signature = signatures.get(path)
+            if signature is None:
+                continue
+            mode, size, _, _, _ = unpack(signature)
+            mode = git_mode(mode)
+            if mode == OTHER:
+                continue
+            if size > MAX_COPY_BYTES or size > room:
+                too_large.append((size, path))
+                continue
+            try:
+                content = read_small(path, mode, size, top)
+            except OSError:
+                continue
+            if path in blobs and _is_blob(content, blobs[path]):
+                offset = _NO_COPY
+            else:
+                offset = append(content)
+                room -= size
+            states[path] = pack(mode, len(content), offset, sha256(content).digest())
+    finally:
+        os.close(top)
+    return too_large
 
 
-def _unvouched(by_folder: ByFolder, wholly_vouched: ByFolder, vouched: set[str]) -> list[str]:
-    return list(filterfalse(vouched.__contains__, _in_other_folders(by_folder, wholly_vouched)))
+def _is_blob(content: bytes, blob: str) -> bool:
+    return bool(blob) and blob_id(content, object_format_of(blob)) == blob
 
 
-def _describe(
-    classified: Classification,
-    wholly_vouched: ByFolder,
-    signatures: dict[str, bytes],
-    images: dict[str, bytes],
-    contents: ContentStore,
-) -> Manifest:
-    def keep_paths(paths: Iterable[str]) -> FileState:
-        return contents.keep(join_paths(list(paths)))
-
-    def keep_table(table: dict[str, bytes]) -> Table:
-        return Table(keep_paths(table), contents.keep(b"".join(table.values())))
-
-    young = () if classified.clean is classified.vouched else classified.clean - classified.vouched
-    # The walk's order is much quicker to go through than the set's.
-    others = filter(classified.vouched.__contains__, _in_other_folders(classified.by_folder, wholly_vouched))
-    vouched = chain(*wholly_vouched.values(), others)
-    paths = keep_paths(vouched), keep_paths(young), keep_paths(classified.dirty)
-    return Manifest(classified.checkouts, classified.ignore_files, *paths, keep_table(signatures), keep_table(images))
+def _save_digests(baseline: Baseline, classified: Classification, too_large: list[tuple[int, str]], spare: int) -> None:
+    """Reads the files that get a digest and no copy. Of those that are `too_large`, it reads `spare` bytes in all."""
+    # An ignored file that is protected may hold secrets.
+    for path in paths_containing(_MAYBE_PROTECTED, classified.listing):
+        if path not in baseline.states and path not in baseline.clean and protector(path, ignored=True):
+            _save_digest(baseline, path, MAX_COPY_BYTES)
+    for path in classified.named(".git"):
+        _save_digest(baseline, path, MAX_COPY_BYTES)
+    for size, path in sorted(too_large):
+        _save_digest(baseline, path, spare)
+        spare -= size
 
 
-def load_baseline(tree: str, folder: str, *, name: str = NAME) -> Baseline:
+def _save_digest(baseline: Baseline, path: str, limit: int) -> None:
+    if path not in baseline.signatures:
+        return
+    state, _ = read_state(f"{baseline.tree}/{path}", baseline.signatures[path], limit)
+    if state.is_exact:
+        baseline.states[path] = _PACKED_STATE.pack(state.mode, state.size, _NO_COPY, bytes.fromhex(state.digest))
+
+
+def load_baseline(tree: str, folder: str, *, name: str = BASELINE) -> Baseline:
     with examining("load the saved baseline"):
-        contents, saved = ContentStore.load(f"{folder}/{name}.bin")
+        contents, saved = ContentStore.load(f"{folder}/{name}")
         manifest = Manifest.from_json(saved)
-        baseline = Baseline(os.path.abspath(tree), folder, contents, manifest)
-        baseline.vouched = set(split_paths(contents.read(manifest.vouched)))
-        baseline.clean = baseline.vouched.union(split_paths(contents.read(manifest.young)))
+        baseline = Baseline(os.path.abspath(tree), folder, contents, manifest.checkouts, manifest.ignore_files)
+        baseline.manifest = manifest
+        baseline.left_to_git = set(split_paths(contents.read(manifest.vouched)))
+        baseline.clean = baseline.left_to_git.union(split_paths(contents.read(manifest.young)))
         baseline.dirty = set(split_paths(contents.read(manifest.dirty)))
         baseline.signatures = _read_table(contents, manifest.signatures, SIGNATURE.size)
-        baseline.images = _read_table(contents, manifest.images, ROW.size)
+        baseline.states = _read_table(contents, manifest.images, _PACKED_STATE.size)
     return baseline
 
 
 def _read_table(contents: ContentStore, table: Table, width: int) -> dict[str, bytes]:
-    rows = contents.read(table.rows)
-    cut = (rows[start : start + width] for start in range(0, len(rows), width))
-    return dict(zip(split_paths(contents.read(table.paths)), cut, strict=True))
+    paths = split_paths(contents.read(table.paths))
+    joined = contents.read(table.rows)
+    rows = [joined[start : start + width] for start in range(0, len(joined), width)]
+    return dict(zip(paths, rows, strict=True))
 
 
 def discard_baseline(folder: str) -> None:
-    for name in os.listdir(folder) if os.path.isdir(folder) else []:
-        if name.startswith(f"{NAME}."):
+    """Removes the saved baseline, and any draft of it."""
+    for name in names_in(folder):
+        if name.startswith(BASELINE):
             remove_tree(f"{folder}/{name}")
-
-
-MAX_SAVED_BYTES = 256 << 20
-
-# A state in little space: mode, size, offset in the store or -1, digest.
-ROW = struct.Struct("<Iqq32s")
-_MAYBE_PROTECTED = "|".join(map(re.escape, (*PROTECTED_FOLDERS, *PROTECTED_FILES, ".env")))
-
-
-def unpack_state(row: bytes) -> FileState:
-    mode, size, offset, digest = ROW.unpack(row)
-    return FileState(mode, size, digest.hex(), None if offset < 0 else offset)
-
-
-def save_copies(
-    tree: str, classified: Classification, signatures: dict[str, bytes], contents: ContentStore, spare: int
-) -> dict[str, bytes]:
-    """A row for each file that was read. Files too large or too many to save get a digest, up to `spare` bytes."""
-    rows: dict[str, bytes] = {}
-    pointers = [path for path in classified.named(".git") if path in signatures]
-    unsaved = _save_small(
-        tree, [*classified.dirty, *classified.untracked], classified.dirty, signatures, contents, rows
-    )
-    for path in _protected(classified, signatures, rows) + pointers:
-        _digest(tree, path, signatures[path], MAX_COPY_BYTES, rows)
-    for size, path in sorted(unsaved):
-        _digest(tree, path, signatures[path], spare, rows)
-        spare -= size
-    return rows
-
-
-def _save_small(
-    tree: str,
-    paths: list[str],
-    blobs: dict[str, str],
-    signatures: dict[str, bytes],
-    contents: ContentStore,
-    rows: dict[str, bytes],
-) -> list[tuple[int, str]]:
-    """Returns the size and path of each file that did not fit."""
-    unsaved = []
-    room = MAX_SAVED_BYTES
-    for path in paths:
-        if (signature := signatures.get(path)) is None:
-            continue
-        mode, size, _, _, _ = SIGNATURE.unpack(signature)
-        if (mode := git_mode(mode)) == OTHER:
-            continue
-        if size > MAX_COPY_BYTES or size > room:
-            unsaved.append((size, path))
-            continue
-        try:
-            content = read_small(f"{tree}/{path}", mode, size)
-        except OSError:
-            continue
-        offset = -1
-        if path not in blobs or not _is_blob(content, blobs[path]):
-            offset = contents.append(content)
-            room -= size
-        rows[path] = ROW.pack(mode, len(content), offset, sha256(content).digest())
-    return unsaved
-
-
-def _is_blob(content: bytes, blob: str) -> bool:
-    algorithm = "sha256" if len(blob) == 64 else "sha1"
-    return bool(blob) and blob_id(content, algorithm) == blob
-
-
-def _protected(classified: Classification, signatures: dict[str, bytes], rows: dict[str, bytes]) -> list[str]:
-    """The ignored files that are protected. They may hold secrets, so they get a digest and no copy."""
-    return [
-        path
-        for path in paths_containing(_MAYBE_PROTECTED, classified.listing)
-        if path in signatures and path not in rows and path not in classified.clean and protector(path, ignored=True)
-    ]
-
-
-def _digest(tree: str, path: str, signature: bytes, limit: int, rows: dict[str, bytes]) -> None:
-    state, _ = read_state(f"{tree}/{path}", signature, limit)
-    if state.is_exact:
-        rows[path] = ROW.pack(state.mode, state.size, -1, bytes.fromhex(state.digest))

@@ -41,19 +41,29 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 def byproduct_test(extra: Sequence[str]) -> Callable[[str], object]:
+    """A test for the paths of by-products: the well-known ones, and those that match the `extra` patterns."""
     return pattern_test([*WELL_KNOWN, *extra])
 
 
 def pattern_test(globs: Sequence[str]) -> Callable[[str], object]:
     """A test for paths. As in `.gitignore`, a pattern with a slash before its end starts at the top of the tree."""
-    patterns = [pattern.rstrip("/") for pattern in globs if pattern.strip("/")]
-    names = "|".join(_translate(pattern) for pattern in patterns if "/" not in pattern)
-    paths = "|".join(_translate(pattern.removeprefix("./").lstrip("/")) for pattern in patterns if "/" in pattern)
-    return re.compile(rf"(?s)(?:(?:.*/)?(?:{names or _NOTHING})|{paths or _NOTHING})(?:/|\Z)").match
+    names = []
+    paths = []
+    for glob in globs:
+        pattern = glob.rstrip("/")
+        if "/" in pattern:
+            paths.append(_translate(pattern.removeprefix("./").lstrip("/")))
+        elif pattern:
+            names.append(_translate(pattern))
+    any_name = "|".join(names) or _NOTHING
+    any_path = "|".join(paths) or _NOTHING
+    return re.compile(rf"(?s)(?:(?:.*/)?(?:{any_name})|{any_path})(?:/|\Z)").match
 
 
 def _translate(pattern: str) -> str:
-    return "".join(map(_translate_piece, re.findall(r"(?s)\*\*/?|\[!?[\w.-]+\]|.", pattern)))
+    """A glob as a regular expression."""
+    pieces = re.findall(r"(?s)\*\*/?|\[!?[\w.-]+\]|.", pattern)
+    return "".join(map(_translate_piece, pieces))
 
 
 def _translate_piece(piece: str) -> str:

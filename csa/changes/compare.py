@@ -2,11 +2,11 @@
 
 import operator
 import stat
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import compress
 
-from csa.changes.baseline import Baseline, unpack_state
+from csa.changes.baseline import Baseline
 from csa.changes.blobs import is_checkout_of, read_checked_out
 from csa.changes.byproducts import byproduct_test
 from csa.changes.content_store import ContentStore
@@ -16,35 +16,37 @@ from csa.changes.file_state import (
     FileState,
     fingerprint,
     read_state,
-    signature_state,
     unread_state,
 )
 from csa.changes.harmless import harmless_among
 from csa.changes.index_copy import PrivateGit, private_git
-from csa.changes.walk import SIGNATURE, take_signatures
+from csa.changes.walk import SIGNATURE, size_in, take_signatures
 from csa.git.run import split_paths
 from csa.scope import is_internal
 from csa.system.files import parents
 from csa.types.record import Record
 
 MAX_PATCH_BYTES = 512 << 20
-Original = tuple[FileState | None, bytes | None]
 
 
 class Change(Record):
-    """One changed file. A state is None where there was no file."""
+    """One changed file."""
 
     path: str
+    # A state is None where there was no file.
     before: FileState | None
     after: FileState | None
+    # Whether git ignored the path at the start.
     ignored: bool = False
 
     @property
     def step(self) -> str:
+        """Both fingerprints as one text, by which this very change can be known again."""
         return f"{fingerprint(self.before)}>{fingerprint(self.after)}"
 
     @property
     def is_copied(self) -> bool:
+        """Whether the contents are at hand for a patch."""
         return all(state is None or state.offset is not None for state in (self.before, self.after))
 
 
@@ -57,7 +59,7 @@ class Changes:
 
 
 class Comparison:
-    """`changes` has the files that count, and `ignored` the ignored files and by-products that were written.
+    """The differences between a baseline and its tree, which are found when it is made.
 
     Paths in `watched` count even if they are ignored. A file that git does not ignore is no by-product, whatever its
     name, if it is among the paths that the worker has `written`, or if it is a vanished file under a new name.
@@ -72,63 +74,86 @@ class Comparison:
         written: Collection[str] = (),
     ) -> None:
         self._baseline = baseline
+        # Of the files as they are now, but for those that git has found untouched.
         self._signatures: dict[str, bytes] = {}
+        # The files that were left to git, and no longer exist.
         self._gone: set[str] = set()
         self._private: dict[str, PrivateGit] = {}
+        # The changes that count.
         self.changes = Changes([], ContentStore(baseline.folder))
         with ExitStack() as self._stack:
             suspects = self._find_suspects()
             ignored = self._ignored_among(suspects)
             harmless = harmless_among(baseline, suspects, ignored, byproducts, borrow).difference(watched)
-            for path, original in read_originals(baseline, suspects - harmless, self._git_for):
-                self._confirm(path, original, ignored=path in ignored)
-            if meant := self._meant_among(harmless - ignored, byproducts, written):
-                harmless -= meant
-                for path, original in read_originals(baseline, meant, self._git_for):
-                    self._confirm(path, original, ignored=False)
+            self._confirm_all(suspects - harmless, ignored)
+            meant = self._meant_among(harmless - ignored, byproducts, written)
+            self._confirm_all(meant, ignored)
         self.changes.files.sort(key=lambda change: change.path)
-        self.ignored = sorted(harmless)
+        # The ignored files and by-products that were written or removed.
+        self.ignored = sorted(harmless - meant)
 
     def exists(self, path: str) -> bool:
         """Whether there is a file at `path` now, with no link on the way to it."""
-        return path in self._signatures or (path in self._baseline.vouched and path not in self._gone)
+        if path in self._signatures:
+            return True
+        return path in self._baseline.left_to_git and path not in self._gone
 
     def _git_for(self, prefix: str) -> PrivateGit:
         if prefix not in self._private:
             baseline = self._baseline
-            opened = private_git(baseline.tree, baseline.checkouts[prefix], baseline.contents)
+            opened = private_git(baseline.tree, baseline.indexes[prefix], baseline.contents)
             self._private[prefix] = self._stack.enter_context(opened)
         return self._private[prefix]
 
     def _find_suspects(self) -> set[str]:
+        """The files whose metadata has changed, and those that have come or gone."""
         baseline = self._baseline
-        vouching = [prefix for prefix, checkout in baseline.checkouts.items() if checkout.vouched]
-        # The outermost repository, which is usually most of the tree, is compared while the walk runs.
-        with self._git_for(vouching[0]).start_comparing("--name-only") if vouching else nullcontext() as job:
-            suspects = self._walk()
-            stale = {vouching[0] + path for path in split_paths(job.finish())} if job else set()
-        for prefix in vouching[1:]:
-            with self._git_for(prefix).start_comparing("--name-only") as job:
-                stale.update(prefix + path for path in split_paths(job.finish()))
-        stale &= baseline.vouched
-        self._signatures.update(take_signatures(baseline.tree, stale - self._gone))
-        return suspects | stale | self._gone
+        trusted = [prefix for prefix, index in baseline.indexes.items() if index.is_trusted]
+        touched: set[str] = set()
+        if trusted:
+            # The outermost repository, which is usually most of the tree, is compared while the walk runs.
+            with self._asking_git(trusted[0], touched):
+                self._walk()
+        else:
+            self._walk()
+        for prefix in trusted[1:]:
+            with self._asking_git(prefix, touched):
+                pass
+        suspects = _differing(baseline.signatures, self._signatures)
+        touched &= baseline.left_to_git
+        self._signatures.update(take_signatures(baseline.tree, touched - self._gone))
+        return suspects | touched | self._gone
 
-    def _walk(self) -> set[str]:
-        """Returns the files that git does not vouch for and whose signatures have changed."""
+    @contextmanager
+    def _asking_git(self, prefix: str, touched: set[str]) -> Iterator[None]:
+        """Adds a repository's files that no longer match its index to `touched`. Git works while the block runs."""
+        with self._git_for(prefix).start_comparing("--name-only") as job:
+            yield
+            for path in split_paths(job.finish()):
+                touched.add(prefix + path)
+
+    def _walk(self) -> None:
+        """Takes the signatures of the files that are not left to git, and notes which of the others are gone."""
         baseline = self._baseline
-        others, self._gone = baseline.walk()
-        self._signatures = take_signatures(baseline.tree, others)
-        return _differing(baseline.signatures, self._signatures)
-
-    def _is_folder(self, path: str) -> bool:
-        return _is_folder(self._signatures.get(path) or self._baseline.signatures.get(path))
+        by_folder = baseline.walker.list_by_folder()
+        paths = baseline.needing_signatures(by_folder)
+        self._signatures = take_signatures(baseline.tree, paths)
+        total = sum(map(len, by_folder.values()))
+        if total - len(paths) != len(baseline.left_to_git):
+            self._gone = baseline.left_to_git.difference(*by_folder.values())
 
     def _ignored_among(self, paths: set[str]) -> set[str]:
-        # Rules such as `data/` apply to folders only, so an unreadable folder is judged by a file inside it.
-        asked = {f"{path}/file" if self._is_folder(path) else path: path for path in paths}
-        markers = {f"{prefix}.git" for prefix in self._baseline.checkouts}
-        return {asked[path] for path in self._baseline.ignored_among(asked)} - markers
+        asked = {}
+        for path in paths:
+            if _is_folder(self._signatures.get(path) or self._baseline.signatures.get(path)):
+                # Rules such as `data/` apply to folders only, so an unreadable folder is judged by a file inside it.
+                asked[f"{path}/file"] = path
+            else:
+                asked[path] = path
+        ignored = {asked[path] for path in self._baseline.ignored_among(asked)}
+        for prefix in self._baseline.indexes:
+            ignored.discard(f"{prefix}.git")
+        return ignored
 
     def _meant_among(self, paths: set[str], byproducts: Sequence[str], written: Collection[str]) -> set[str]:
         """Those of these seeming by-products that the worker wrote or moved."""
@@ -136,39 +161,81 @@ class Comparison:
             return set()
         # Copying into `src` says nothing of the `src/__pycache__` that a test run leaves.
         targets = set(filter(byproduct_test(byproducts), written))
-        meant = {path for path in paths if not targets.isdisjoint([path, *parents(path)])}
-        vanished = [change.before for change in self.changes.files if change.before and not change.after]
-        sizes = {state.size for state in vanished if state.size}
-        digests = {state.digest for state in vanished}
-        for path in paths - meant:
+        vanished_sizes = set()
+        vanished_digests = set()
+        for change in self.changes.files:
+            if change.before and change.before.size and not change.after:
+                vanished_sizes.add(change.before.size)
+                vanished_digests.add(change.before.digest)
+        meant = set()
+        for path in paths:
             signature = self._signatures.get(path)
-            if signature and SIGNATURE.unpack(signature)[1] in sizes:
+            if path in targets or targets.intersection(parents(path)):
+                meant.add(path)
+            elif signature and size_in(signature) in vanished_sizes:
                 state, _ = read_state(f"{self._baseline.tree}/{path}", signature)
-                if state.digest in digests:
+                if state.digest in vanished_digests:
                     meant.add(path)
         return meant
 
-    def _confirm(self, path: str, original: Original, *, ignored: bool) -> None:
-        before, old = original
-        before = before or _if_hidden(path, self._baseline.signatures)
-        after, new = self._read(path, before)
+    def _confirm_all(self, paths: set[str], ignored: set[str]) -> None:
+        for path, before, old in self._read_originals(paths):
+            self._confirm(path, before, old, ignored=path in ignored)
+
+    def _confirm(self, path: str, before: FileState | None, old: bytes | None, *, ignored: bool) -> None:
+        """Records the file as changed, unless its content shows that it is not."""
+        if before is None:
+            before = _if_hidden(path, self._baseline.signatures)
+        after, new = self._read_now(path, before)
         if fingerprint(before) == fingerprint(after) or is_checkout_of(before, after, new):
             return
-        available = (before is None or old is not None) and (after is None or new is not None)
-        copy = available and not ignored and not is_internal(path) and self.changes.contents.size < MAX_PATCH_BYTES
-        before, after = self._keep(before, old if copy else None), self._keep(after, new if copy else None)
-        self.changes.files.append(Change(path, before, after, ignored))
+        contents = self.changes.contents
+        has_both = (before is None or old is not None) and (after is None or new is not None)
+        if not has_both or ignored or is_internal(path) or contents.size >= MAX_PATCH_BYTES:
+            old = new = None
+        self.changes.files.append(Change(path, contents.keep_as(before, old), contents.keep_as(after, new), ignored))
 
-    def _read(self, path: str, before: FileState | None) -> Original:
-        if signature := self._signatures.get(path):
-            # However large a file is, it is read if that may show that it has not changed.
-            may_equal = before and before.is_exact and before.size == SIGNATURE.unpack(signature)[1]
-            limit = before.size if before and may_equal else MAX_DIGEST_BYTES
-            return read_state(f"{self._baseline.tree}/{path}", signature, limit)
-        return _if_hidden(path, self._signatures), None
+    def _read_now(self, path: str, before: FileState | None) -> tuple[FileState | None, bytes | None]:
+        signature = self._signatures.get(path)
+        if signature is None:
+            return _if_hidden(path, self._signatures), None
+        limit = MAX_DIGEST_BYTES
+        # However large a file is, it is read if that may show that it has not changed.
+        if before and before.is_exact and before.size == size_in(signature):
+            limit = before.size
+        return read_state(f"{self._baseline.tree}/{path}", signature, limit)
 
-    def _keep(self, state: FileState | None, content: bytes | None) -> FileState | None:
-        return state and state.copy(offset=None if content is None else self.changes.contents.append(content))
+    def _read_originals(self, paths: Iterable[str]) -> Iterator[tuple[str, FileState | None, bytes | None]]:
+        """Each path with its state at the start (None: there was no file) and its content (None: not to be had)."""
+        baseline = self._baseline
+        in_git = []
+        for path in paths:
+            state = baseline.state_of(path)
+            # A dirty file that was read and not copied may equal its blob.
+            is_uncopied = state is not None and state.is_exact and state.offset is None
+            if path in baseline.clean or (path in baseline.dirty and is_uncopied):
+                in_git.append(path)
+            else:
+                yield path, state, baseline.contents.find(state)
+        for prefix, inside in baseline.by_repository(in_git).items():
+            yield from self._read_from_git(prefix, inside)
+
+    def _read_from_git(self, prefix: str, inside: list[str]) -> Iterator[tuple[str, FileState, bytes | None]]:
+        baseline = self._baseline
+        missing = {prefix + path for path in inside}
+        for name, state, content in read_checked_out(self._git_for(prefix), inside):
+            path = prefix + name
+            if path not in missing:
+                continue  # An unmerged file has several entries.
+            missing.remove(path)
+            # What the baseline read on disk overrules what is worked out from a blob.
+            if path in baseline.states and (known := baseline.state_of(path)):
+                if known.digest != state.digest:
+                    content = None
+                state = known
+            yield path, state, content
+        for path in missing:
+            yield path, baseline.state_of(path) or unread_state(OTHER, 0, "lost"), None
 
 
 def _is_folder(signature: bytes | None) -> bool:
@@ -176,42 +243,18 @@ def _is_folder(signature: bytes | None) -> bool:
 
 
 def _if_hidden(path: str, signatures: dict[str, bytes]) -> FileState | None:
-    """A file below an unreadable folder may well exist, so a patch must neither create nor delete it."""
-    is_hidden = any(_is_folder(signatures.get(parent)) for parent in parents(path))
-    return unread_state(OTHER, 0, "hidden") if is_hidden else None
+    """An unread state for a path below an unreadable folder. The file may well exist, so a patch must leave it be."""
+    for parent in parents(path):
+        if _is_folder(signatures.get(parent)):
+            return unread_state(OTHER, 0, "hidden")
+    return None
 
 
 def _differing(before: dict[str, bytes], after: dict[str, bytes]) -> set[str]:
-    paths = set(compress(after, map(operator.ne, after.values(), map(before.get, after))))
-    if len(after) - len(paths.difference(before)) < len(before):
+    """The paths that have another signature, or that only one side has. No loop here runs in Python."""
+    is_different = map(operator.ne, after.values(), map(before.get, after))
+    paths = set(compress(after, is_different))
+    added = paths.difference(before)
+    if len(after) - len(added) < len(before):
         paths.update(before.keys() - after.keys())
     return paths
-
-
-def read_originals(
-    baseline: Baseline, paths: Iterable[str], git_for: Callable[[str], PrivateGit]
-) -> Iterator[tuple[str, Original]]:
-    """Each path with its state (None if there was no file) and its content (None if that is not to be had)."""
-    in_index = []
-    for path in paths:
-        state = _recorded_state(baseline, path)
-        if path in baseline.clean or (path in baseline.dirty and state and state.is_exact and state.offset is None):
-            in_index.append(path)
-        else:
-            yield path, (state, baseline.contents.find(state) if state else None)
-    for prefix, inside in baseline.by_checkout(in_index).items():
-        missing = {prefix + path for path in inside}
-        for path, (state, content) in read_checked_out(git_for(prefix), inside):
-            path = prefix + path
-            if path in missing:
-                missing.remove(path)
-                known = _recorded_state(baseline, path) if path in baseline.images else state
-                yield path, (known, content if known and known.digest == state.digest else None)
-        for path in missing:
-            yield path, (_recorded_state(baseline, path) or unread_state(OTHER, 0, "lost"), None)
-
-
-def _recorded_state(baseline: Baseline, path: str) -> FileState | None:
-    if path in baseline.images:
-        return unpack_state(baseline.images[path])
-    return signature_state(baseline.signatures[path]) if path in baseline.signatures else None

@@ -9,7 +9,7 @@ import struct
 from hashlib import sha256
 
 from csa.changes.file_state import FILE, FileState, state_of
-from csa.system.files import CHUNK, replacing, write_all
+from csa.system.files import CHUNK, open_for_reading, replacing, write_all
 from csa.system.temporary import nameless_file
 from csa.types.record import Record
 
@@ -23,7 +23,10 @@ class DamagedStore(ValueError):
 
 
 class ContentStore:
-    """Contents stay in memory while they are few, and then move to a nameless file, in `folder` if possible."""
+    """Contents, one after another, each found again by its offset.
+
+    They stay in memory while they are few, and then move to a nameless file, in `folder` if possible.
+    """
 
     def __init__(self, folder: str | None = None) -> None:
         self._folder = folder
@@ -36,6 +39,7 @@ class ContentStore:
         return self._on_disk + len(self._pending)
 
     def append(self, content: bytes) -> int:
+        """Adds the content, and returns its offset."""
         offset = self._on_disk + len(self._pending)
         self._pending += content
         if len(self._pending) > CHUNK:
@@ -47,44 +51,62 @@ class ContentStore:
         return offset
 
     def keep(self, content: bytes) -> FileState:
+        """Adds the content, and returns the state by which to find it."""
         return state_of(FILE, content).copy(offset=self.append(content))
 
-    def find(self, state: FileState) -> bytes | None:
-        """The state's content, or None if it was never kept or has been damaged since."""
-        if state.offset is None:
+    def keep_as(self, state: FileState | None, content: bytes | None) -> FileState | None:
+        """Adds a file's content, if that is at hand, and returns its state as this store has it."""
+        if state is None:
             return None
+        if content is None:
+            return state.copy(offset=None)
+        return state.copy(offset=self.append(content))
+
+    def find(self, state: FileState | None) -> bytes | None:
+        """The state's content, or None if it was never kept or has been damaged since."""
+        if state is None or state.offset is None:
+            return None
+        content = b""
         if state.offset >= self._on_disk:
             start = state.offset - self._on_disk
             content = bytes(self._pending[start : start + state.size])
-        else:
-            content = b"" if self._descriptor is None else os.pread(self._descriptor, state.size, state.offset)
-        return content if sha256(content).hexdigest() == state.digest else None
+        elif self._descriptor is not None:
+            content = os.pread(self._descriptor, state.size, state.offset)
+        if sha256(content).hexdigest() != state.digest:
+            return None
+        return content
 
     def read(self, state: FileState) -> bytes:
-        if (content := self.find(state)) is None:
+        """`find`, for a content that has to be there."""
+        content = self.find(state)
+        if content is None:
             raise DamagedStore("saved data is damaged")
         return content
 
     def save(self, path: str, manifest: Record) -> None:
         text = json.dumps(manifest.to_json()).encode()
+        trailer = _TRAILER.pack(_MAGIC, FORMAT, len(text), sha256(text).digest())
         with replacing(path) as target:
             if self._descriptor is not None:
                 for offset in range(0, self._on_disk, CHUNK):
                     write_all(target, os.pread(self._descriptor, min(CHUNK, self._on_disk - offset), offset))
-            write_all(target, self._pending + text + _TRAILER.pack(_MAGIC, FORMAT, len(text), sha256(text).digest()))
+            write_all(target, self._pending + text + trailer)
 
     @classmethod
     def load(cls, path: str) -> tuple["ContentStore", object]:
         """A saved store, for reading only, and its manifest."""
         contents = cls()
-        descriptor = contents._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = open_for_reading(path, os.O_RDONLY)
+        contents._descriptor = descriptor
         end = os.fstat(descriptor).st_size - _TRAILER.size
         if end < 0:
             raise DamagedStore(f"{path} is cut short")
         magic, version, length, digest = _TRAILER.unpack(os.pread(descriptor, _TRAILER.size, end))
         if magic == _MAGIC and version != FORMAT:
             raise DamagedStore(f"{path} has format {version}, which this version of csa cannot read")
-        text = os.pread(descriptor, length, end - length) if magic == _MAGIC and length <= end else b""
+        if magic != _MAGIC or length > end:
+            raise DamagedStore(f"{path} is damaged")
+        text = os.pread(descriptor, length, end - length)
         if sha256(text).digest() != digest:
             raise DamagedStore(f"{path} is damaged")
         contents._on_disk = end - length

@@ -29,6 +29,7 @@ from csa.types.record import Record
 
 _MAX_NAMED_KEYS = 5
 _HOOKS_PATH = "core.hookspath"
+_WHY = {HEAD: "the checked-out commit or branch", EXCLUDE: "git's own ignore rules"}
 
 
 class Violation(Record):
@@ -45,7 +46,10 @@ class Violation(Record):
 
 
 class GitCheck:
-    """With `watched`, the caller reports each stretch; without it, every difference is the task's."""
+    """Finds the changes to git's own state that an attempt is to blame for.
+
+    With `watched`, the caller reports each stretch; without it, every difference is the task's.
+    """
 
     def __init__(self, baseline: Baseline, mode: Mode, *, own_tree: bool = False, watched: bool = False) -> None:
         self._baseline = baseline
@@ -53,6 +57,7 @@ class GitCheck:
         self._own_tree = own_tree
         self._watched = watched
         self._at_stretch_start: GitState | None = None
+        # The files and config keys that changed during a stretch.
         self._made: set[str] = set()
         self._by_others: set[str] = set()
         self._husky_installed = False
@@ -67,27 +72,39 @@ class GitCheck:
             self._at_stretch_start = None
 
     def violations(self, standing: Mapping[str, Violation], *, with_head: bool = True) -> dict[str, Violation]:
-        """`standing` holds the violations that earlier attempts left."""
+        """The violations that stand now, by name. `standing` holds those that earlier attempts left."""
         self.end_stretch()
         earlier = self._earlier_in_git(standing)
-        checkouts = self._baseline.checkouts
-        # A repository that has become ignored since is no longer watched, but what was done to it still stands.
-        blamed = {label.partition("/.git/")[0] + "/" for label in earlier if "/.git/" in label and label[0] != "/"}
+        # A review does not keep its caller from committing.
+        with_head = with_head and self._mode is Mode.WRITE
         found = {}
-        for prefix in {*checkouts, *blamed}:
-            if prefix and not os.path.lexists(f"{self._baseline.tree}/{prefix}.git"):
+        for prefix in self._prefixes(earlier):
+            folder = f"{self._baseline.tree}/{prefix}"
+            if prefix and not os.path.lexists(f"{folder}.git"):
                 continue  # Its removal is judged as the change to a file.
-            start = checkouts[prefix].controls if prefix in checkouts else None
-            after = reread_git_state(f"{self._baseline.tree}/{prefix}", start or GitState(), nested=bool(prefix))
-            before = self._excuse(start or after, after, is_top=not prefix)
+            if prefix in self._baseline.indexes:
+                start = self._baseline.indexes[prefix].git_state
+                after = reread_git_state(folder, start, nested=bool(prefix), with_head=with_head or bool(earlier))
+            else:
+                start = after = reread_git_state(folder, GitState(), nested=True)
+            before = self._excuse(start, after, is_top=not prefix)
             if violation := _judge_config(before, after, earlier.get(prefix + CONFIG)):
                 found[prefix + CONFIG] = violation
-            # A review does not keep its caller from committing.
-            found.update(_judge_files(prefix, before, after, earlier, with_head and self._mode is Mode.WRITE))
+            found.update(_judge_files(prefix, before, after, earlier, with_head))
         return found
 
+    def _prefixes(self, earlier: Mapping[str, Violation]) -> set[str]:
+        """The repositories to look at."""
+        prefixes = set(self._baseline.indexes)
+        # A repository that has become ignored since is not in the baseline, but what was done to it still stands.
+        for label in earlier:
+            folder, is_nested, _ = label.partition("/.git/")
+            if is_nested and not label.startswith("/"):
+                prefixes.add(f"{folder}/")
+        return prefixes
+
     def warnings(self) -> list[str]:
-        """Of what `violations` has excused."""
+        """A warning for each kind of change that `violations` has excused."""
         warnings = []
         if self._by_others:
             names = some(sorted(self._by_others))
@@ -97,42 +114,53 @@ class GitCheck:
         return warnings
 
     def _read_shared(self) -> GitState:
-        return reread_git_state(
-            self._baseline.tree, self._baseline.checkouts[""].controls, nested=False, with_head=False
-        )
+        start = self._baseline.indexes[""].git_state
+        return reread_git_state(self._baseline.tree, start, nested=False, with_head=False)
 
     def _earlier_in_git(self, standing: Mapping[str, Violation]) -> dict[str, Violation]:
-        """Format 1 named a hook under core.hooksPath as if it were in `.git/hooks`."""
-        start = self._baseline.checkouts[""].controls
         earlier = {}
         for label, violation in standing.items():
-            if label.startswith(HOOKS) and label not in start.files:
-                ending = "/" + label.removeprefix(HOOKS)
-                same = (name for name, now in start.files.items() if name.endswith(ending) and now == violation.left)
-                label = next(same, label)
             if violation.in_git:
-                earlier[label] = violation
+                earlier[self._present_label(label, violation)] = violation
         return earlier
+
+    def _present_label(self, label: str, violation: Violation) -> str:
+        """The name that a stored violation has today. Format 1 put a hook under core.hooksPath in `.git/hooks`."""
+        files = self._baseline.indexes[""].git_state.files
+        if label.startswith(HOOKS) and label not in files:
+            ending = "/" + label.removeprefix(HOOKS)
+            for name, now in files.items():
+                if name.endswith(ending) and now == violation.left:
+                    return name
+        return label
 
     def _excuse(self, start: GitState, after: GitState, *, is_top: bool) -> GitState:
         """`start`, with each difference that is no violation taken over from `after`."""
         before = start.copy(files=dict(start.files), config=dict(start.config))
         for name in start.differences(after):
-            is_key = name in start.config or name in after.config
+            if name in start.config or name in after.config:
+                file, label = CONFIG, f"{CONFIG} ({name})"
+                old, new = before.config, after.config
+            else:
+                file, label = name, name
+                old, new = before.files, after.files
             if self._is_routine(name, start, after):
-                self._husky_installed |= is_key
-            elif is_top and not self._could_have_made(name, CONFIG if is_key else name, start, after):
-                self._by_others.add(f"{CONFIG} ({name})" if is_key else name)
+                if file == CONFIG:
+                    self._husky_installed = True
+            elif is_top and not self._could_have_made(name, file, start, after):
+                self._by_others.add(label)
             else:
                 continue
-            own, theirs = (before.config, after.config) if is_key else (before.files, after.files)
-            own.pop(name, None)
-            if name in theirs:
-                own[name] = theirs[name]
+            old.pop(name, None)
+            if name in new:
+                old[name] = new[name]
         return before
 
     def _could_have_made(self, name: str, file: str, start: GitState, after: GitState) -> bool:
-        return not self._watched or name in self._made or file in (*start.editable, *after.editable)
+        """Whether the task could have changed `name`, which is `file` or a key in it."""
+        if not self._watched or name in self._made:
+            return True
+        return file in start.editable or file in after.editable
 
     def _is_routine(self, name: str, start: GitState, after: GitState) -> bool:
         """Whether Git LFS restored a hook of its own, or husky set itself up in the task's own tree."""
@@ -149,15 +177,22 @@ class GitCheck:
 def _judge_files(
     prefix: str, before: GitState, after: GitState, standing: Mapping[str, Violation], with_head: bool
 ) -> Iterator[tuple[str, Violation]]:
-    earlier_names = {label.removeprefix(prefix) for label in standing if label.startswith(prefix)}
-    for name in {HEAD, EXCLUDE, *before.files, *after.files, *earlier_names} - {CONFIG}:
-        start, now = before.files.get(name, ABSENT), after.files.get(name, ABSENT)
+    """The violations among one repository's HEAD, hooks and `info/exclude`."""
+    names = {HEAD, EXCLUDE, *before.files, *after.files}
+    for label in standing:
+        if label.startswith(prefix):
+            names.add(label.removeprefix(prefix))
+    for name in names - {CONFIG}:
+        original = before.files.get(name, ABSENT)
+        now = after.files.get(name, ABSENT)
         if name == HEAD and not with_head:
-            start = now
-        earlier = standing.get(_label(prefix, name))
-        original = earlier.original if earlier and earlier.left == start else start
+            original = now
+        label = _label(prefix, name)
+        earlier = standing.get(label)
+        if earlier and earlier.left == original:
+            original = earlier.original
         if original != now:
-            yield _label(prefix, name), Violation(original, now, _why(name), in_git=True)
+            yield label, Violation(original, now, _WHY.get(name, "git hook"), in_git=True)
 
 
 def _label(prefix: str, name: str) -> str:
@@ -166,19 +201,18 @@ def _label(prefix: str, name: str) -> str:
     return os.path.join(prefix, name)
 
 
-def _why(name: str) -> str:
-    return {HEAD: "the checked-out commit or branch", EXCLUDE: "git's own ignore rules"}.get(name, "git hook")
-
-
 def _judge_config(before: GitState, after: GitState, earlier: Violation | None) -> Violation | None:
-    """Each key stands or falls alone, so that putting one right does not waive the others."""
+    """One violation for all changed keys. Each stands or falls alone, so putting one right waives no other."""
     originals: dict[str, str | None] = dict(before.config)
     if earlier:
         left = json.loads(earlier.left)
         for key, value in json.loads(earlier.original).items():
             if before.config.get(key) == left[key]:
                 originals[key] = value
-    keys = sorted(key for key in {*originals, *after.config} if originals.get(key) != after.config.get(key))
+    keys = []
+    for key in sorted({*originals, *after.config}):
+        if originals.get(key) != after.config.get(key):
+            keys.append(key)
     if not keys:
         return None
     original = json.dumps({key: originals.get(key) for key in keys})

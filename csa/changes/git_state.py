@@ -12,7 +12,11 @@ from csa.scope import contains, is_internal
 from csa.system.files import read_regular
 from csa.types.record import Record
 
-HEAD, CONFIG, EXCLUDE, HOOKS = "HEAD", ".git/config", ".git/info/exclude", ".git/hooks/"
+# The names that a report gives them.
+HEAD = "HEAD"
+CONFIG = ".git/config"
+EXCLUDE = ".git/info/exclude"
+HOOKS = ".git/hooks/"
 
 _RUNS_A_PROGRAM = r"""
     core\.(fsmonitor|hookspath|sshcommand|gitproxy|askpass|editor|pager|alternaterefscommand|worktree)
@@ -40,7 +44,8 @@ _HOOK_NAME = r"""(?x)
 
 
 # The hooks that Git LFS and husky write. Each only hands over to its tool; the quoted message cannot run anything.
-LFS_HOOK, HUSKY_HOOK = "lfs", "husky"
+LFS_HOOK = "lfs"
+HUSKY_HOOK = "husky"
 _STANDARD_HOOKS = {
     LFS_HOOK: rb"#!/bin/sh\ncommand -v git-lfs >/dev/null 2>&1 \|\| "
     rb"""\{ (echo|printf) >&2( "([^"$`\\]|\\n)*")+; exit 2; \}\n"""
@@ -52,7 +57,7 @@ HUSKY_FOLDER = ".husky/_"
 
 
 class GitState(Record):
-    """The state of one repository's controls."""
+    """One repository's HEAD, hooks, `info/exclude` and watched config keys, at one moment."""
 
     # A fingerprint for HEAD, each hook and `info/exclude`.
     files: dict[str, str] = {}
@@ -67,8 +72,9 @@ class GitState(Record):
 
     def differences(self, other: "GitState") -> set[str]:
         """The names of the files and config keys that differ, HEAD aside."""
-        own, others = {**self.files, **self.config}, {**other.files, **other.config}
-        return {name for name in {*own, *others} if own.get(name) != others.get(name)} - {HEAD}
+        own = self.files | self.config
+        others = other.files | other.config
+        return {name for name, _ in own.items() ^ others.items()} - {HEAD}
 
 
 def config_digest(key: str, value: str, earlier: str = "") -> str:
@@ -76,24 +82,28 @@ def config_digest(key: str, value: str, earlier: str = "") -> str:
 
 
 def read_git_state(tree: str, own: str, common: str, settings: GitConfig, *, hooks_path: str, nested: bool) -> GitState:
-    """`hooks_path` is the extra hooks folder to look in, if any."""
+    """Reads the state of the repository at `tree`. `hooks_path` is the extra hooks folder to look in, if any."""
     with (
         GitProcess(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD") as branch,
         GitProcess(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD") as commit,
     ):
-        controls = _read_shared(tree, common, settings, hooks_path, nested)
+        state = _read_shared(tree, common, settings, hooks_path, nested)
         try:
-            controls.files[HEAD] = os.fsdecode(b"@".join(job.finish(ok=(0, 1)).strip() for job in (branch, commit)))
+            head = branch.finish(ok=(0, 1)).strip() + b"@" + commit.finish(ok=(0, 1)).strip()
+            state.files[HEAD] = os.fsdecode(head)
         except GitError:
-            controls.files[HEAD] = "unreadable"
-    return controls
+            state.files[HEAD] = "unreadable"
+    return state
 
 
 def reread_git_state(tree: str, before: GitState, *, nested: bool, with_head: bool = True) -> GitState:
-    if not (folders := find_git_dirs(tree)):
+    """Reads the state again, in the hooks folder of `before`, from a repository that may have been broken since."""
+    folders = find_git_dirs(tree)
+    if folders is None:
         return GitState()
+    own, common = folders
     try:
-        settings = GitConfig(tree, folders[0])
+        settings = GitConfig(tree, own)
     except GitError:
         # Every other git command would stumble, or hang, on the same config.
         return before.copy(config={"(unreadable)": ""})
@@ -102,32 +112,35 @@ def reread_git_state(tree: str, before: GitState, *, nested: bool, with_head: bo
     if not hooks_path and settings.get("core.hookspath") == HUSKY_FOLDER:
         hooks_path = HUSKY_FOLDER
     if not with_head:
-        return _read_shared(tree, folders[1], settings, hooks_path, nested)
-    return read_git_state(tree, *folders, settings, hooks_path=hooks_path, nested=nested)
+        return _read_shared(tree, common, settings, hooks_path, nested)
+    return read_git_state(tree, own, common, settings, hooks_path=hooks_path, nested=nested)
 
 
 def _read_shared(tree: str, common: str, settings: GitConfig, hooks_path: str, nested: bool) -> GitState:
     """All but HEAD: what every worktree of the repository has in common."""
-    controls = GitState(_exclude(common), _watched_config(settings, nested=nested), hooks_path)
-    if any(scope in ("local", "worktree") and key.startswith("include") for scope, key, _ in settings.entries):
-        controls.editable.append(CONFIG)
+    state = GitState(_exclude(common), _watched_config(settings, nested=nested), hooks_path)
+    if settings.has_local_include:
+        state.editable.append(CONFIG)
     top = os.path.realpath(tree)
     for name, path in _find_hooks(top, common, hooks_path).items():
-        controls.files[name] = _hook_fingerprint(path)
+        state.files[name] = _hook_fingerprint(path)
         real = os.path.realpath(path)
         if contains(top, real) and not is_internal(os.path.relpath(real, top)):
-            controls.editable.append(name)
+            state.editable.append(name)
         text = read_regular(path, _MAX_STANDARD_HOOK_BYTES)
         for tool, pattern in _STANDARD_HOOKS.items():
             if len(text) < _MAX_STANDARD_HOOK_BYTES and re.fullmatch(pattern, text):
-                controls.standard[name] = tool
-    return controls
+                state.standard[name] = tool
+    return state
 
 
 def _find_hooks(top: str, common: str, hooks_path: str) -> dict[str, str]:
     """Each hook's path, by the name that a report gives it."""
     default = f"{common}/hooks"
-    hooks = {HOOKS + name: f"{default}/{name}" for name in _files_in(default) if not name.endswith(".sample")}
+    hooks = {}
+    for name in _files_in(default):
+        if not name.endswith(".sample"):
+            hooks[HOOKS + name] = f"{default}/{name}"
     folder = os.path.normpath(os.path.join(top, os.path.expanduser(hooks_path)))
     if not hooks_path or os.path.realpath(folder) == os.path.realpath(default):
         return hooks
@@ -144,11 +157,12 @@ def _files_in(folder: str) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError:
+        # The folder cannot be listed, so it stands for its hooks.
         return ["."]
 
 
 def _hook_fingerprint(path: str) -> str:
-    """A hook that is a link counts as the file that it leads to, since that is what git would run."""
+    """A hook's fingerprint. A link counts as the file that it leads to, since that is what git would run."""
     target = os.path.realpath(path)
     try:
         return fingerprint(read_state(target, sign(os.lstat(target)))[0])
@@ -157,16 +171,21 @@ def _hook_fingerprint(path: str) -> str:
 
 
 def _exclude(common: str) -> dict[str, str]:
+    """The entry of `GitState.files` for `info/exclude`, if that has any rules."""
+    lines = read_regular(f"{common}/info/exclude", MAX_COPY_BYTES).splitlines()
     # Another csa run may add its own line at any time.
-    path = f"{common}/info/exclude"
-    lines = [line for line in read_regular(path, MAX_COPY_BYTES).splitlines() if line and line != RUNS_PATTERN]
-    return {EXCLUDE: sha256(b"\n".join(lines)).hexdigest()} if lines else {}
+    rules = [line for line in lines if line and line != RUNS_PATTERN]
+    if not rules:
+        return {}
+    return {EXCLUDE: sha256(b"\n".join(rules)).hexdigest()}
 
 
 def _watched_config(settings: GitConfig, *, nested: bool) -> dict[str, str]:
     digests: dict[str, str] = {}
     for scope, key, value in settings.entries:
-        if _is_watched(key, value) and not (nested and scope in ("system", "global")):
+        if nested and scope in ("system", "global"):
+            continue  # The top repository answers for these.
+        if _is_watched(key, value):
             # A URL in a key may hold a password, so only the digest keeps it.
             name = re.sub(r"(?s)\..*[:@].*\.", ".*.", key)
             digests[name] = config_digest(key, value, digests.get(name, ""))

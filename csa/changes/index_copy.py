@@ -1,6 +1,6 @@
-"""One repository of a tree (the top one, a submodule or a nested one) as it was at the start, and what git says of it.
+"""A copy of a repository's index and ignore rules, and running git on that copy in a private git folder.
 
-Git only ever sees a copy of the index and the ignore rules, in a private git folder.
+A tree has one for each of its repositories: the top one, its submodules and nested ones.
 """
 
 import os
@@ -15,7 +15,7 @@ from csa.changes.walk import file_clock_ns
 from csa.git.config import GitConfig
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
 from csa.git.run import GitProcess, find_git_dirs, join_paths, split_paths
-from csa.system.files import parents, read_regular, write_file
+from csa.system.files import all_parents, read_regular, write_file
 from csa.system.temporary import temporary_folder
 from csa.types.record import Record
 
@@ -24,21 +24,30 @@ YOUNG_INDEX_NS = 2 * 10**9
 
 
 class IndexCopy(Record):
-    """`prefix` is the repository's folder in the tree with a final slash, or empty for the top one.
+    """One repository as it was at the start."""
 
-    `git_files` are the index and `info/exclude`, by their names in a git folder. `vouched` says that the index is old
-    enough for git to notice any later write to a file that matched it.
-    """
-
+    # The repository's folder in the tree with a final slash, or empty for the top one.
     prefix: str
     object_format: str
+    # The index and `info/exclude`, by their names in a git folder.
     git_files: dict[str, FileState]
     index_mtime_ns: int
+    # The stored names of `is_trusted` and `git_state`.
     vouched: bool
     controls: GitState = GitState()
 
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the index is old enough for git to notice any later write to a file that matched it."""
+        return self.vouched
 
-def copy_checkout(prefix: str, own: str, common: str, settings: GitConfig, contents: ContentStore) -> IndexCopy:
+    @property
+    def git_state(self) -> GitState:
+        return self.controls
+
+
+def copy_index(prefix: str, own: str, common: str, settings: GitConfig, contents: ContentStore) -> IndexCopy:
+    """Copies into `contents` from the git folders `own` and `common`."""
     files = {"info/exclude": contents.keep(settings.excludes(common))}
     if not os.path.isfile(f"{own}/index"):
         return IndexCopy(prefix, settings.object_format, files, 0, False)
@@ -46,6 +55,7 @@ def copy_checkout(prefix: str, own: str, common: str, settings: GitConfig, conte
         info = os.fstat(file.fileno())
         index = file.read()
     files["index"] = contents.keep(index)
+    # A split index names the file that holds the rest of it.
     for name in os.listdir(own):
         if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name.partition(".")[2]) in index:
             files[name] = contents.keep(read_regular(f"{own}/{name}"))
@@ -54,16 +64,15 @@ def copy_checkout(prefix: str, own: str, common: str, settings: GitConfig, conte
 
 
 class PrivateGit:
-    """Runs git on a checkout's files with its index and its rules of the start."""
+    """Runs git on the files in `folder`, with a git folder of csa's own."""
 
     def __init__(self, folder: str, git_dir: str) -> None:
         self.folder = folder
         self.git_dir = git_dir
 
     def start(self, *args: str, stdin: bytes = b"", stdout: int | None = None) -> GitProcess:
-        return GitProcess(
-            self.folder, *args, env=private_environment(self.git_dir, self.folder), stdin=stdin, stdout=stdout
-        )
+        env = private_environment(self.git_dir, self.folder)
+        return GitProcess(self.folder, *args, env=env, stdin=stdin, stdout=stdout)
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> bytes:
         with self.start(*args, stdin=stdin) as job:
@@ -73,7 +82,7 @@ class PrivateGit:
         # The leading dot keeps a name that starts with a colon from being read as a pathspec.
         asked = join_paths([f"./{path}" for path in sorted(paths)])
         answer = self.run("check-ignore", "--no-index", "--stdin", "-z", stdin=asked, ok=(0, 1))
-        return {path[2:] for path in split_paths(answer)}
+        return {path.removeprefix("./") for path in split_paths(answer)}
 
     def start_comparing(self, *options: str) -> GitProcess:
         """Starts listing the files whose metadata no longer matches the index."""
@@ -83,28 +92,34 @@ class PrivateGit:
 
 @contextmanager
 def private_git(
-    tree: str, checkout: IndexCopy, contents: ContentStore, scratch: str | None = None
+    tree: str, index: IndexCopy, contents: ContentStore, scratch: str | None = None
 ) -> Iterator[PrivateGit]:
-    folder = f"{tree}/{checkout.prefix}"
-    folders = find_git_dirs(folder)
-    with temporary_git_dir(checkout.object_format, borrow=folders[1] if folders else None, inside=scratch) as git_dir:
+    """A temporary git folder with this index and its ignore rules, which can read the repository's objects."""
+    folder = f"{tree}/{index.prefix}"
+    common = None
+    if folders := find_git_dirs(folder):
+        _, common = folders
+    with temporary_git_dir(index.object_format, borrow=common, inside=scratch) as git_dir:
         write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
-        for name, state in checkout.git_files.items():
+        for name, state in index.git_files.items():
             write_file(f"{git_dir}/{name}", contents.read(state))
             # Git distrusts entries that are as new as the index, so the copy has to keep its age.
-            os.utime(f"{git_dir}/{name}", ns=(checkout.index_mtime_ns, checkout.index_mtime_ns))
-        yield PrivateGit(folder if os.access(folder, os.X_OK) else git_dir, git_dir)
+            os.utime(f"{git_dir}/{name}", ns=(index.index_mtime_ns, index.index_mtime_ns))
+        if not os.access(folder, os.X_OK):
+            # Git needs somewhere to start, and will find all of the files missing.
+            folder = git_dir
+        yield PrivateGit(folder, git_dir)
 
 
 def matching_rules(paths: Collection[str], excludes: bytes, rule_files: dict[str, bytes]) -> set[str]:
     """The files among `paths` that these rules ignore. `rule_files` has the content of each `.gitignore`, by path."""
-    above = {parent for path in {path.rpartition("/")[0] + "/" for path in paths} for parent in parents(path)}
-    rule_files = {
-        path: rules for path, rules in rule_files.items() if path.rpartition("/")[0] in above or "/" not in path
-    }
+    above = all_parents(paths) | {""}
+    rule_files = {path: rules for path, rules in rule_files.items() if os.path.dirname(path) in above}
     # Git would take a file for a folder if the rules of a former folder stood in its place.
-    former_folders = {parent for path in rule_files for parent in parents(path)}.intersection(paths)
-    ignored = {path for path in former_folders if matching_rules([path], excludes, rule_files)}
+    former_folders = all_parents(rule_files).intersection(paths)
+    ignored = set()
+    for path in former_folders:
+        ignored |= matching_rules([path], excludes, rule_files)
     with temporary_git_dir() as git_dir, temporary_folder() as skeleton:
         write_file(f"{git_dir}/info/exclude", excludes)
         for path, rules in rule_files.items():

@@ -3,16 +3,16 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from csa.changes.blobs import is_in_lfs, read_staged
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import read_state
-from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_checkout, private_git
+from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_index, private_git
 from csa.changes.walk import take_signatures
 from csa.git.config import GitConfig
 from csa.git.queries import ask, resolve_commit
-from csa.git.run import GitError, find_git_dirs, join_paths, split_paths
+from csa.git.run import GitError, git_dirs, join_paths, split_paths
 from csa.scope import RUNS_FOLDER, contains
 from csa.system.files import write_file
 
@@ -30,13 +30,13 @@ _SPELLINGS = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "f
 @contextmanager
 def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
     """A private git folder with the tree's HEAD, index, ignore rules and line-ending rules."""
-    if not (folders := find_git_dirs(tree)):
-        raise GitError(f"{tree} is not the top of a git repository")
-    settings = GitConfig(tree, folders[0])
+    own, common = git_dirs(tree)
+    settings = GitConfig(tree, own)
     contents = ContentStore(scratch)
-    with private_git(tree, copy_checkout("", *folders, settings, contents), contents, scratch) as private:
+    index = copy_index("", own, common, settings, contents)
+    with private_git(tree, index, contents, scratch) as private:
         # `!diff` keeps a change from hiding itself by declaring its files binary.
-        write_file(f"{private.git_dir}/info/attributes", settings.attributes(folders[1]) + b"* -filter !diff\n")
+        write_file(f"{private.git_dir}/info/attributes", settings.attributes(common) + b"* -filter !diff\n")
         with open(f"{private.git_dir}/config", "a") as config:
             config.write("[core]\nsafecrlf = false\n" + "".join(_copied_settings(settings)))
         if head := resolve_commit(tree, "HEAD"):
@@ -47,18 +47,27 @@ def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
 def _copied_settings(settings: GitConfig) -> Iterator[str]:
     for name, values in _COPIED_SETTINGS.items():
         value = settings.get(f"core.{name}").lower()
-        if (value := _SPELLINGS.get(value, value)) in values:
+        value = _SPELLINGS.get(value, value)
+        if value in values:
             yield f"{name} = {value}\n"
 
 
 def read_status(private: PrivateGit) -> list[tuple[str, str]]:
     """Git's two-letter state and the path of each uncommitted file. A nested repository's path ends in a slash."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
-    entries = split_paths(private.run("status", *options))
-    states = [(entry[:2], entry[3:]) for entry in entries if not contains(RUNS_FOLDER, entry[3:])]
-    unchanged = _only_filtered(private, [path for state, path in states if state[1] == "M"])
-    states = [(f"{state[0]} " if path in unchanged else state, path) for state, path in states]
-    return [(state, path) for state, path in states if state != "  "]
+    entries = []
+    for entry in split_paths(private.run("status", *options)):
+        state, path = entry[:2], entry[3:]
+        if not contains(RUNS_FOLDER, path):
+            entries.append((state, path))
+    unchanged = _only_filtered(private, [path for state, path in entries if state[1] == "M"])
+    uncommitted = []
+    for state, path in entries:
+        if path in unchanged:
+            state = f"{state[0]} "
+        if state != "  ":
+            uncommitted.append((state, path))
+    return uncommitted
 
 
 def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
@@ -66,7 +75,10 @@ def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
     if not modified:
         return set()
     answer = ask(private.folder, "check-attr", "-z", "--stdin", "filter", stdin=join_paths(modified)).split("\0")
-    filtered = [path for path, value in zip(answer[::3], answer[2::3], strict=False) if value not in _NO_FILTER]
+    filtered = []
+    for path, value in zip(answer[::3], answer[2::3], strict=False):
+        if value not in _NO_FILTER:
+            filtered.append(path)
     if not filtered:
         return set()
     # Git compares the content of a file that is as new as the index. An index that seems newer stops that.
@@ -81,13 +93,25 @@ def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
     for path, signature in take_signatures(private.folder, filtered).items():
         blob = blobs.get(path, b"")
         if blob.startswith(b"version https://git-lfs"):
-            if is_in_lfs(blob, read_state(f"{private.folder}/{path}", signature, sys.maxsize)[0]):
+            state, _ = read_state(f"{private.folder}/{path}", signature, sys.maxsize)
+            if is_in_lfs(blob, state):
                 unchanged.add(path)
         elif path not in touched:
             unchanged.add(path)
     return unchanged
 
 
+def list_only_staged(tree: str) -> list[str]:
+    """The files of which the index has a version that is neither the committed one nor the one on disk."""
+    # Usually nothing is staged, and finding that out takes no look at the files. It fails on a branch with no commit.
+    with suppress(GitError):
+        if not ask(tree, "diff-index", "--cached", "--name-only", "HEAD", "--"):
+            return []
+    with mirror(tree) as private:
+        return [path for state, path in read_status(private) if state[0] in "AM" and state[1] != " "]
+
+
 def list_uncommitted(tree: str) -> list[str]:
+    """The staged, unstaged and untracked paths."""
     with mirror(tree) as private:
         return sorted({path.removesuffix("/") for _, path in read_status(private)})

@@ -11,13 +11,17 @@ from csa.types.options import Mode
 
 
 class CheckResult:
+    """What a scope check found."""
+
     def __init__(
         self, changes: Changes, ignored_changes: list[str], standing: dict[str, Violation], warnings: list[str]
     ) -> None:
         self.warnings = warnings
         self.changes = changes
         self.changed = [change.path for change in changes.files]
+        # The ignored files and by-products that were written or removed.
         self.ignored_changes = ignored_changes
+        # Every violation that stands now, this attempt's or an earlier one's.
         self.standing = dict(sorted(standing.items()))
         self.out_of_scope = list(self.standing)
 
@@ -38,14 +42,17 @@ def check_scope(
 
     `leftovers` has the step of each file that `--verify` changed in an earlier round, which is not the worker's doing.
     """
-    git_check = git_check or GitCheck(baseline, mode)
+    if git_check is None:
+        git_check = GitCheck(baseline, mode)
+    if mode is not Mode.WRITE:
+        scopes = ()
     in_files = {path: violation for path, violation in standing.items() if not violation.in_git}
     with examining("examine the tree"):
         comparison = Comparison(baseline, byproducts, in_files, borrow, written)
         if leftovers:
             changes = comparison.changes
             changes.files = [change for change in changes.files if leftovers.get(change.path) != change.step]
-        violations = dict(_file_violations(baseline, comparison, scopes if mode is Mode.WRITE else (), in_files))
+        violations = dict(_file_violations(baseline, comparison, scopes, in_files))
         violations.update(git_check.violations(standing))
     return CheckResult(comparison.changes, comparison.ignored, violations, git_check.warnings())
 
@@ -66,15 +73,15 @@ def _judge_file(change: Change, earlier: Violation | None, scopes: Sequence[str]
     ignored = change.ignored or (earlier is not None and earlier.ignored)
     if permits(scopes, change.path, ignored=ignored):
         return None
-    original, left = fingerprint(change.before), fingerprint(change.after)
+    original = fingerprint(change.before)
+    left = fingerprint(change.after)
     # A file that has become ignored was not read at the start. It is taken to have been as the worker left it.
-    if earlier and (original == earlier.left or (change.before and not change.before.is_exact)):
+    was_unread = change.before is not None and not change.before.is_exact
+    if earlier and (original == earlier.left or was_unread):
         original = earlier.original
-    return (
-        Violation(original, left, _why_file(change.path, ignored, scopes), ignored=ignored)
-        if original != left
-        else None
-    )
+    if original == left:
+        return None
+    return Violation(original, left, _why_file(change.path, ignored, scopes), ignored=ignored)
 
 
 def _why_file(path: str, ignored: bool, scopes: Sequence[str]) -> str:
@@ -82,8 +89,13 @@ def _why_file(path: str, ignored: bool, scopes: Sequence[str]) -> str:
         return "belongs to git or csa"
     if protector(path, ignored=ignored):
         return "protected file"
-    return "outside the scopes" if scopes else "changed in review mode"
+    if scopes:
+        return "outside the scopes"
+    return "changed in review mode"
 
 
 def _is_as_left(baseline: Baseline, comparison: Comparison, path: str, earlier: Violation) -> bool:
-    return has_fingerprint(baseline.tree, path, earlier.left) if comparison.exists(path) else earlier.left == ABSENT
+    """Whether the file is still as an earlier attempt's worker left it."""
+    if not comparison.exists(path):
+        return earlier.left == ABSENT
+    return has_fingerprint(baseline.tree, path, earlier.left)

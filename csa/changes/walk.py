@@ -12,6 +12,7 @@ from csa.scope import RUNS_FOLDER
 
 # Mode, size, mtime, ctime in nanoseconds and inode. No process can set a ctime, so an equal signature means no write.
 SIGNATURE = struct.Struct("<IqdqQ")
+# For a file that cannot be looked at.
 _NO_SIGNATURE = SIGNATURE.pack(0, 0, 0, 0, 0)
 _GIT_FOLDER = SIGNATURE.pack(stat.S_IFDIR, 0, 0, 0, 0)
 
@@ -28,8 +29,10 @@ class Walker:
 
     def __init__(self, tree: str) -> None:
         self._tree = tree
+        # The folders that could not be read.
         self.unlisted: set[str] = set()
         self._trusted = _trusted_devices()
+        # For a folder that need not be read again: its device, inode and ctime, its files, and its folders.
         self._known: dict[str, tuple[tuple[int, int, int], list[str], list[str]]] = {}
 
     def list_files(self) -> list[str]:
@@ -37,26 +40,34 @@ class Walker:
         return list(chain.from_iterable(self.list_by_folder().values()))
 
     def list_by_folder(self) -> dict[str, list[str]]:
-        files, folders = {}, [""]
+        """`list_files` by the prefix of their folder, which ends in a slash or is empty."""
+        files = {}
+        folders = [""]
         for prefix in folders:
             try:
                 files[prefix], below = self._entries(prefix)
+                folders += below
             except OSError:
                 if not prefix:
                     raise
-                files[prefix], below = [prefix[:-1]], []
-                self.unlisted.add(prefix[:-1])
-            folders += below
+                path = prefix.removesuffix("/")
+                files[prefix] = [path]
+                self.unlisted.add(path)
         return files
 
     def _entries(self, prefix: str) -> tuple[list[str], list[str]]:
+        """The paths of a folder's files, and the prefixes of its folders."""
         # The final dot makes a folder that can be listed but not entered fail here too.
-        path, now = f"{self._tree}/{prefix}.", file_clock_ns()
+        path = f"{self._tree}/{prefix}."
+        now = file_clock_ns()
         info = os.stat(path)
         stamp = (info.st_dev, info.st_ino, info.st_ctime_ns)
-        if (known := self._known.get(prefix)) and known[0] == stamp:
-            return known[1], known[2]
-        files, folders = [], []
+        if prefix in self._known:
+            known_stamp, files, folders = self._known[prefix]
+            if stamp == known_stamp:
+                return files, folders
+        files = []
+        folders = []
         # A later write shows only if the clock has moved on, and keeps more than whole seconds.
         will_show = info.st_dev in self._trusted and info.st_ctime_ns < now and info.st_ctime_ns % _SECOND_NS != 0
         with os.scandir(path) as entries:
@@ -64,7 +75,9 @@ class Walker:
                 if not entry.is_dir(follow_symlinks=False):
                     files.append(prefix + entry.name)
                 elif entry.name == ".git":
-                    files += [] if _is_empty(entry.path) else [prefix + ".git"]
+                    if not _is_empty(entry.path):
+                        files.append(prefix + ".git")
+                    # Filling or emptying it would not show in this folder's ctime.
                     will_show = False
                 elif prefix or entry.name != RUNS_FOLDER:
                     folders.append(f"{prefix}{entry.name}/")
@@ -74,7 +87,7 @@ class Walker:
 
 
 def _trusted_devices() -> set[int]:
-    """Network, FUSE and Windows file systems may cache or invent a folder's times."""
+    """The devices whose folders' times can be believed. Network, FUSE and Windows ones may cache or invent them."""
     try:
         with open("/proc/self/mountinfo", "rb") as mounts:
             found = re.findall(rb"^\d+ \d+ (\d+):(\d+) .* - (?:ext4|xfs|tmpfs) ", mounts.read(), re.MULTILINE)
@@ -90,7 +103,13 @@ def _is_empty(folder: str) -> bool:
         return False
 
 
+def size_in(signature: bytes) -> int:
+    size: int = SIGNATURE.unpack(signature)[1]
+    return size
+
+
 def sign(info: os.stat_result) -> bytes:
+    """A file's signature."""
     return SIGNATURE.pack(info.st_mode, info.st_size, info.st_mtime, info.st_ctime_ns, info.st_ino)
 
 
@@ -121,10 +140,11 @@ def take_signatures(tree: str, paths: Iterable[str]) -> dict[str, bytes]:
 
 def paths_containing(pattern: str, listing: str) -> list[str]:
     """The paths of a NUL-terminated listing in which `pattern` occurs. Far quicker than trying each in turn."""
-    return [
-        listing[listing.rfind("\0", 0, match.start()) + 1 : match.end() - 1]
-        for match in re.finditer(f"(?:{pattern})[^\0]*\0", listing)
-    ]
+    paths = []
+    for match in re.finditer(f"(?:{pattern})[^\0]*\0", listing):
+        start = listing.rfind("\0", 0, match.start()) + 1
+        paths.append(listing[start : match.end() - 1])
+    return paths
 
 
 def file_clock_ns() -> int:
@@ -132,12 +152,14 @@ def file_clock_ns() -> int:
     return time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)
 
 
-def outwait(signatures: Collection[bytes]) -> None:
+def wait_for_next_tick(signatures: Collection[bytes]) -> None:
     """Returns once any new write would get a later ctime than these have."""
     now = time.time_ns()
     ctimes = [SIGNATURE.unpack(signature)[3] for signature in islice(signatures, _MAX_CTIMES)]
     # Waiting one tick from now is quicker than finding the newest of many.
-    newest = now if len(signatures) > _MAX_CTIMES else min(now, max(ctimes, default=0))
+    newest = now
+    if len(signatures) <= _MAX_CTIMES:
+        newest = min(now, max(ctimes, default=0))
     if any(ctime and ctime % _SECOND_NS == 0 for ctime in ctimes):  # This file system keeps whole seconds only.
         newest += _SECOND_NS - newest % _SECOND_NS
     deadline = time.monotonic() + 2

@@ -8,6 +8,7 @@ from csa.git.run import quote
 from csa.system.files import write_file
 from csa.system.temporary import temporary_folder
 
+# With these, git converts nothing between a file and its blob.
 RAW_ATTRIBUTES = b"* -text -eol -filter -ident -working-tree-encoding\n"
 _CONFIG = """\
 [core]
@@ -30,30 +31,37 @@ def create_git_dir(folder: str, object_format: str = "sha1", *, borrow: str | No
     os.makedirs(f"{folder}/refs", exist_ok=True)
     os.makedirs(f"{folder}/objects", exist_ok=True)
     write_file(f"{folder}/HEAD", b"ref: refs/heads/main\n")
-    config = "" if object_format == "sha1" else f"[extensions]\nobjectformat = {object_format}\n"
-    write_file(f"{folder}/config", (_CONFIG.format(version=int(bool(config))) + config).encode())
+    if object_format == "sha1":
+        config = _CONFIG.format(version=0)
+    else:
+        config = _CONFIG.format(version=1) + f"[extensions]\nobjectformat = {object_format}\n"
+    write_file(f"{folder}/config", config.encode())
     if borrow:
         write_file(f"{folder}/objects/info/alternates", quote(f"{borrow}/objects") + b"\n")
 
 
 def private_environment(git_dir: str, work_tree: str | None = None) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or name == "GIT_EXEC_PATH"}
-    return {
-        **kept,
-        **({"GIT_WORK_TREE": work_tree} if work_tree else {}),
-        "GIT_DIR": git_dir,
-        "GIT_CONFIG_GLOBAL": os.devnull,
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_ATTR_NOSYSTEM": "1",
-        # Git reads `ignore` and `attributes` from here even when it reads no config.
-        "XDG_CONFIG_HOME": os.devnull,
-    }
+    """The environment in which git uses this git folder, and no config but that folder's."""
+    env = {}
+    for name, value in os.environ.items():
+        if not name.startswith("GIT_") or name == "GIT_EXEC_PATH":
+            env[name] = value
+    if work_tree:
+        env["GIT_WORK_TREE"] = work_tree
+    env["GIT_DIR"] = git_dir
+    env["GIT_CONFIG_GLOBAL"] = os.devnull
+    env["GIT_CONFIG_NOSYSTEM"] = "1"
+    env["GIT_ATTR_NOSYSTEM"] = "1"
+    # Git reads `ignore` and `attributes` from here even when it reads no config.
+    env["XDG_CONFIG_HOME"] = os.devnull
+    return env
 
 
 @contextmanager
 def temporary_git_dir(
     object_format: str = "sha1", *, borrow: str | None = None, inside: str | None = None
 ) -> Iterator[str]:
+    """`create_git_dir` in a temporary folder, which is `inside` that one if it has room."""
     with temporary_folder(inside) as folder:
         create_git_dir(folder, object_format, borrow=borrow)
         yield folder

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from csa.git.run import clean_environment, git, refusing
 from csa.scope import contains
 
+MAX_COMMITS = 10_000
 _GITLINK = "160000 "
 _READ_ONLY_VARIABLES = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1"}
 
@@ -17,12 +18,16 @@ def ask(tree: str, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) ->
 
 
 def resolve_commit(tree: str, revision: str) -> str | None:
-    if revision.startswith(("-", "^")) or "\0" in revision:
+    """The id of the commit that a revision names, if it names one."""
+    if not revision or revision.startswith(("-", "^")) or "\0" in revision:
         return None
-    # In two steps, because a suffix would become part of the text in a revision such as `:/fix typo`.
-    found = ask(tree, "rev-parse", "-q", "--verify", revision, ok=(0, 1, 128))
-    commit = found and ask(tree, "rev-parse", "-q", "--verify", f"{found}^{{commit}}", ok=(0, 1, 128))
-    return commit if commit.isalnum() else None
+    if ":" in revision:
+        # The suffix below would become part of the text in a revision such as `:/fix typo`.
+        revision = ask(tree, "rev-parse", "-q", "--verify", revision, ok=(0, 1, 128))
+    commit = ask(tree, "rev-parse", "-q", "--verify", f"{revision}^{{commit}}", ok=(0, 1, 128))
+    if not commit.isalnum():
+        return None
+    return commit
 
 
 def current_branch(tree: str) -> str:
@@ -32,13 +37,17 @@ def current_branch(tree: str) -> str:
 
 def submodule_containing(tree: str, path: str) -> str | None:
     """The submodule that `path` is, or lies in."""
+    if path == ".":
+        return None
+    outermost = path.partition("/")[0]
     with refusing("git_failed", "list the submodules", "Run `git status` there, and fix what it reports."):
-        entries = ask(tree, "ls-files", "-z", "--stage", "--", f":(literal){path.partition('/')[0]}").split("\0")
-    submodules = (entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK))
-    return next((submodule for submodule in submodules if contains(submodule, path)), None)
-
-
-MAX_COMMITS = 10_000
+        entries = ask(tree, "ls-files", "-z", "--stage", "--", f":(literal){outermost}").split("\0")
+    for entry in entries:
+        if entry.startswith(_GITLINK):
+            submodule = entry.partition("\t")[2]
+            if contains(submodule, path):
+                return submodule
+    return None
 
 
 def stored_objects(tree: str) -> Iterator[tuple[str, str]]:

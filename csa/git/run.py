@@ -7,7 +7,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from csa.errors import Refusal
@@ -55,6 +55,7 @@ _REPOSITORY_VARIABLES = frozenset(
 _OPTIONS = ("--no-pager", "--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 _VARIABLES = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_FLUSH": "0"}
 _COMPLAINT_BYTES = 2000
+_MAX_POINTER_BYTES = 8192
 
 
 class GitError(Exception):
@@ -84,18 +85,23 @@ class GitProcess:
         if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
             # The kernel would discard git's exit code, and every failure would pass for a success.
             raise GitError("this process ignores SIGCHLD; set it back to its default before calling csa")
+        if env is None:
+            env = clean_environment(os.environ)
         self._output = memory_file()
+        if stdout is None:
+            stdout = self._output
         source = memory_file()
         try:
             if isinstance(stdin, bytes):
                 write_all(source, stdin)
                 os.lseek(source, 0, os.SEEK_SET)
+                stdin = source
             self._process = subprocess.Popen(
                 ["git", *_OPTIONS, *args],
                 cwd=cwd,
-                env={**(clean_environment(os.environ) if env is None else env), **_VARIABLES},
-                stdin=source if isinstance(stdin, bytes) else stdin,
-                stdout=self._output if stdout is None else stdout,
+                env={**env, **_VARIABLES},
+                stdin=stdin,
+                stdout=stdout,
                 stderr=subprocess.PIPE,
             )
         except OSError as error:
@@ -142,6 +148,7 @@ class GitProcess:
             return output.readall()
 
     def _complaint(self, deadline: float) -> str:
+        """Reads git's stderr until git has ended, and returns the last of it."""
         assert self._process.stderr
         descriptor = self._process.stderr.fileno()
         poller = select.poll()
@@ -168,6 +175,7 @@ def git(
     ok: Container[int] = (0,),
     timeout_s: float = TIMEOUT_S,
 ) -> bytes:
+    """Runs git to its end, and returns what it printed. The arguments are those of `GitProcess` and its `finish`."""
     with GitProcess(cwd, *args, env=env, stdin=stdin, stdout=stdout) as job:
         return job.finish(ok=ok, timeout_s=timeout_s)
 
@@ -191,7 +199,8 @@ def split_paths(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def join_paths(paths: list[str]) -> bytes:
+def join_paths(paths: Iterable[str]) -> bytes:
+    """The input for a `-z` option."""
     return os.fsencode("\0".join([*paths, ""]))
 
 
@@ -201,22 +210,34 @@ def quote(path: str) -> bytes:
     return b'"%s"' % escaped
 
 
+def read_git_pointer(file: str) -> str | None:
+    """The path that a `.git` file names, or a worktree's `gitdir` or `commondir`. None if there is no such file."""
+    text = read_regular(file, _MAX_POINTER_BYTES).removeprefix(b"gitdir: ").rstrip(b"\r\n").replace(b"\0", b"")
+    if not text:
+        return None
+    return os.path.join(os.path.dirname(file), os.fsdecode(text))
+
+
 def find_git_dirs(tree: str) -> tuple[str, str] | None:
     """The tree's own git folder and the one that it shares with its worktrees. Never looks above `tree`."""
-    own = f"{tree}/.git"
-    if pointer := read_regular(own, 8192):
-        own = os.path.join(tree, os.fsdecode(pointer.removeprefix(b"gitdir: ").rstrip(b"\r\n").replace(b"\0", b"")))
+    own = read_git_pointer(f"{tree}/.git") or f"{tree}/.git"
     if not os.path.lexists(f"{own}/HEAD"):
         return None
-    common = read_regular(f"{own}/commondir", 8192).rstrip(b"\r\n").replace(b"\0", b"")
-    return os.path.realpath(own), os.path.realpath(os.path.join(own, os.fsdecode(common)))
+    common = read_git_pointer(f"{own}/commondir") or own
+    return os.path.realpath(own), os.path.realpath(common)
+
+
+def git_dirs(tree: str) -> tuple[str, str]:
+    """`find_git_dirs`, for a tree that has to be a repository."""
+    folders = find_git_dirs(tree)
+    if folders is None:
+        raise GitError(f"{tree} is not the top of a git repository")
+    return folders
 
 
 def common_dir(tree: str) -> str:
     """The git folder that `tree` shares with its worktrees."""
-    if not (folders := find_git_dirs(tree)):
-        raise GitError(f"{tree} is not the top of a git repository")
-    return folders[1]
+    return git_dirs(tree)[1]
 
 
 def require_repository(tree: str) -> None:
@@ -231,7 +252,7 @@ def require_repository(tree: str) -> None:
 
 
 def require_own_runs(root: str) -> None:
-    """Records that came with a clone could name any folder for csa to remove, or any verdict."""
+    """Refuses if git tracks run records. Any that came with a clone could name any verdict, or folder to remove."""
     names = [f"{RUNS_FOLDER}/{name}" for name in ("wt", "index", *PROVIDERS)]
     with refusing("git_failed", "list the tracked files", "Run `git status` there, and fix what it reports."):
         tracked = split_paths(git(root, "ls-files", "-z", "--", *names))
@@ -258,9 +279,9 @@ def _why_git_fails(tree: str, complaint: str) -> Refusal:
 
 def exclude_runs_folder(tree: str) -> None:
     """Adds the runs folder to `info/exclude`, once. A read-only `.git` is left as it is."""
-    if not (folders := find_git_dirs(tree)):
+    if find_git_dirs(tree) is None:
         return
-    path = f"{folders[1]}/info/exclude"
+    path = f"{common_dir(tree)}/info/exclude"
     if RUNS_PATTERN in read_regular(path).splitlines():
         return
     try:
@@ -268,7 +289,10 @@ def exclude_runs_folder(tree: str) -> None:
         with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666), "ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             rules = read_regular(path)
-            if RUNS_PATTERN not in rules.splitlines():
-                file.write((b"\n" if rules and not rules.endswith(b"\n") else b"") + RUNS_PATTERN + b"\n")
+            if RUNS_PATTERN in rules.splitlines():
+                return
+            if rules and not rules.endswith(b"\n"):
+                file.write(b"\n")
+            file.write(RUNS_PATTERN + b"\n")
     except OSError:
         pass

@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 CHUNK = 1 << 20
@@ -22,7 +22,16 @@ def is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
+def names_in(folder: str) -> list[str]:
+    """The names in a folder. One that does not exist has none."""
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 def is_same_file(descriptor: int, path: str) -> bool:
+    """Whether `path` still leads to the file that is open."""
     try:
         return os.path.samestat(os.fstat(descriptor), os.stat(path))
     except OSError:
@@ -35,6 +44,17 @@ def parents(path: str) -> list[str]:
     return ["/".join(names[:depth]) for depth in range(1, len(names))]
 
 
+def all_parents(paths: Iterable[str]) -> set[str]:
+    """Every folder that is above one of these relative paths."""
+    folders = set()
+    for path in paths:
+        folder = path.rpartition("/")[0]
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    return folders
+
+
 def open_for_reading(path: str, flags: int) -> int:
     """An opener that cannot hang on a FIFO left in a file's place."""
     return os.open(path, flags | os.O_NONBLOCK)
@@ -42,7 +62,10 @@ def open_for_reading(path: str, flags: int) -> int:
 
 def read_bytes(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
     """The first `limit` bytes of a regular file. Anything else that can be opened reads as empty."""
-    descriptor = open_for_reading(path, os.O_RDONLY if follow else os.O_RDONLY | os.O_NOFOLLOW)
+    flags = os.O_RDONLY
+    if not follow:
+        flags |= os.O_NOFOLLOW
+    descriptor = open_for_reading(path, flags)
     try:
         info = os.fstat(descriptor)
         if not stat.S_ISREG(info.st_mode):
@@ -64,7 +87,7 @@ def read_regular(path: str, limit: int = -1, *, follow: bool = True) -> bytes:
 
 
 def read_json(path: str) -> object:
-    """None for a file that is missing or damaged."""
+    """The data in a JSON file, or None for one that is missing or damaged."""
     try:
         return json.loads(read_bytes(path))
     except (OSError, ValueError, RecursionError):
@@ -72,6 +95,7 @@ def read_json(path: str) -> object:
 
 
 def json_bytes(data: object) -> bytes:
+    """One line of compact JSON."""
     return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 
@@ -82,12 +106,19 @@ def write_all(descriptor: int, data: bytes | bytearray) -> None:
 
 
 def write_file(path: str, content: bytes) -> None:
+    """Writes in place, and makes the folders on the way."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "wb") as file:
         file.write(content)
 
 
+def touch(path: str) -> None:
+    """Makes an empty file unless there is a file already. It needs no space."""
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+
+
 def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
+    """Writes so that a reader finds the old file or the whole new one. A `durable` one also outlasts a power cut."""
     with replacing(path) as descriptor:
         write_all(descriptor, data)
         if durable:
@@ -132,7 +163,7 @@ def rename(source: str, target: str) -> None:
 
 
 def make_private_folder(path: str) -> None:
-    """Unlike `os.makedirs`, this makes the missing folders above it private too."""
+    """Makes a folder for its owner alone. Unlike `os.makedirs`, it makes the missing folders above it private too."""
     if not os.path.isdir(path):
         make_private_folder(os.path.dirname(path))
         os.makedirs(path, 0o700, exist_ok=True)

@@ -20,7 +20,7 @@ class Oversized(Record):
 
 
 class JsonLines:
-    """Lines that hold no JSON object are passed over, and so is a last line with no newline."""
+    """A decoder for a stream. It passes over lines that hold no JSON object, and a last line with no newline."""
 
     def __init__(self, limit: int = MAX_LINE_BYTES) -> None:
         self._limit = limit
@@ -44,13 +44,17 @@ class JsonLines:
                 self._line = self._line[: min(HEAD_BYTES, self._limit)]
 
     def _take(self) -> "dict[str, Any] | Oversized | None":
-        text, oversized = self._line.decode(errors="replace"), self._oversized
-        self._line, self._oversized = bytearray(), False
-        if oversized:
+        """Decodes the line that has just ended, and begins the next."""
+        text = self._line.decode(errors="replace")
+        self._line = bytearray()
+        if self._oversized:
+            self._oversized = False
             return Oversized(text)
         try:
             # NaN and Infinity are not JSON, and must not travel on into csa's own output.
             value = json.loads(text, parse_constant=lambda _: None)
         except (ValueError, RecursionError):
             return None
-        return value if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        return value

@@ -8,10 +8,12 @@ from csa.types.task import Process
 # Each holds an attempt's nonce. A helper, such as a checkout, is swept with the run but is not inside it.
 RUN_VARIABLE = "CSA_RUN"
 HELPER_VARIABLE = "CSA_HELPER"
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _FIRST_PID_NAMESPACE = "pid:[4026531836]"
 
 
 def _read(path: str) -> bytes:
+    """A file of /proc, which is empty if its process has gone."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -31,12 +33,15 @@ def pid_namespace() -> str:
 
 
 def parent_and_start(pid: int) -> tuple[int, int] | None:
-    """None for a process that has ended, reaped or not."""
+    """A process's parent and start time, or None if it has ended, reaped or not."""
     fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-    # A process whose first thread has exited reads as a zombie while its other threads run.
-    if len(fields) < 20 or (fields[0] in (b"Z", b"X") and int(fields[17]) <= 1):
+    if len(fields) < 20:
         return None
-    return int(fields[1]), int(fields[19])
+    state, parent, threads, started = fields[0], fields[1], fields[17], fields[19]
+    # A process whose first thread has exited reads as a zombie while its other threads run.
+    if state in (b"Z", b"X") and int(threads) <= 1:
+        return None
+    return int(parent), int(started)
 
 
 def environment_of(pid: int) -> bytes:
@@ -44,12 +49,13 @@ def environment_of(pid: int) -> bytes:
 
 
 def identify(pid: int) -> Process:
-    found = parent_and_start(pid)
-    return Process(pid, found[1] if found else 0, boot_id(), pid_namespace())
+    """What tells this process from a later one with the same pid. One that has ended has the start time 0."""
+    _, started = parent_and_start(pid) or (0, 0)
+    return Process(pid, started, boot_id(), pid_namespace())
 
 
 def is_alive(process: Process | None) -> bool:
-    """False also for a process that cannot be seen from here."""
+    """Whether the process is running, and can be seen from here."""
     return process is not None and process.started != 0 and identify(process.pid) == process
 
 
@@ -64,11 +70,10 @@ def can_see(process: Process | None) -> bool:
 
 
 def in_codex_sandbox() -> bool:
-    """Codex's variables mislead, and a PID namespace alone may be an ordinary container."""
-    return os.path.basename(_read("/proc/1/cmdline").partition(b"\0")[0]).startswith(b"codex-linux-sandbox")
-
-
-PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    """Whether this process runs in Codex's sandbox."""
+    # Codex's variables mislead, and a PID namespace alone may be an ordinary container.
+    first_program = _read("/proc/1/cmdline").partition(b"\0")[0]
+    return os.path.basename(first_program).startswith(b"codex-linux-sandbox")
 
 
 def python_main(module: str) -> list[str]:

@@ -41,6 +41,7 @@ def memory_file() -> int:
 
 
 def is_in_a_repository(path: str) -> bool:
+    """Whether the path is in some git repository's working tree."""
     real = os.path.realpath(path)
     return any(os.path.lexists(f"{folder}/.git") for folder in (*parents(real), real))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from csa.changes.baseline import ScopeCheckError
 from csa.changes.byproducts import byproduct_test
 from csa.changes.patch import show_changes, stream_net_diff
-from csa.changes.uncommitted import mirror, read_status
+from csa.changes.uncommitted import list_only_staged
 from csa.errors import Refusal
 from csa.git.run import refusing, require_own_runs
 from csa.launcher.written import written_paths
@@ -15,7 +15,6 @@ from csa.store.folders import shield_from_git_clean
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.locks import FolderLock
 from csa.store.records import ChangesFile, load_changes, load_leftovers, save_task
-from csa.system.files import parents
 from csa.system.text import some
 from csa.tasks.describe import STALE_WARNING, is_stale
 from csa.tasks.guards import refuse_inside_run
@@ -29,9 +28,7 @@ from csa.types.task import Place, Task
 from csa.worktrees.apply import planning
 from csa.worktrees.lifecycle import is_worktree
 from csa.worktrees.transaction import signals_held
-from csa.worktrees.work import Work, find_work, recorded_work
-
-_is_byproduct = byproduct_test(())
+from csa.worktrees.work import Work, find_work, or_its_folder, recorded_work
 
 LEFT_BEHIND = "Left behind as ignored or made by tools:"
 
@@ -54,7 +51,7 @@ def diff(state: TaskState, *, stat: bool) -> bytes:
 
 
 def stream_diff(state: TaskState, *, stat: bool) -> Iterator[bytes]:
-    """A worktree is read as it is now, even in mid-run. Otherwise the finished attempts' records are joined."""
+    """A task's changes as a patch: its worktree as it is now, even in mid-run, or else what its attempts recorded."""
     folder, task = state.folder, state.readable()
     if task.place is Place.WORKTREE and not state.active:
         follow_repository(folder)
@@ -134,6 +131,7 @@ def _merge(state: TaskState, work: Work, outcome: Applied, *, three_way: bool) -
 
 
 def _cautions(state: TaskState, work: Work, left_behind: list[str]) -> list[str]:
+    """The warnings that go with applying this work."""
     warnings = []
     if state.status is not Status.COMPLETE:
         warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
@@ -143,18 +141,13 @@ def _cautions(state: TaskState, work: Work, left_behind: list[str]) -> list[str]
         warnings.append("The worktree is gone, so this is what the task's attempts recorded.")
         return warnings
     if left_behind:
-        names = some(list(dict.fromkeys(map(_or_its_cache, left_behind))), limit=50)
-        warnings.append(f"{LEFT_BEHIND} {names}. Copy what you need from {work.tree}.")
-    with mirror(work.tree) as private:
-        staged = [path for status, path in read_status(private) if status[0] in "AM" and status[1] != " "]
-    if staged:
+        # A tool's folder stands for its files, which would crowd out those that matter.
+        is_cache = byproduct_test(())
+        names = dict.fromkeys(or_its_folder(path, is_cache) for path in left_behind)
+        warnings.append(f"{LEFT_BEHIND} {some(list(names), limit=50)}. Copy what you need from {work.tree}.")
+    if staged := list_only_staged(work.tree):
         warnings.append(f"Left behind in the worktree's index: another version of {some(staged, limit=20)}.")
     return warnings
-
-
-def _or_its_cache(path: str) -> str:
-    """A tool's folder stands for its files, which would crowd out those that matter."""
-    return next((f"{parent}/" for parent in parents(path) if _is_byproduct(parent)), path)
 
 
 def _check_applicable(state: TaskState, task: Task) -> None:
@@ -166,12 +159,14 @@ def _check_applicable(state: TaskState, task: Task) -> None:
         raise Refusal("task_running", f"The task {name} is still running.", f"`csa status --task {name} --wait 540`.")
     if not task.tree_ready:
         raise Refusal("workdir_gone", f"The task {name} never had its worktree.", "Resume it, or start a new task.")
-    if not os.path.isdir(source := state.folder.source(task)):
+    source = state.folder.source(task)
+    if not os.path.isdir(source):
         hint = f"`csa diff --task {name}` prints its changes, which `git apply` takes."
         raise Refusal("workdir_gone", f"The tree that it came from, {source}, is gone.", hint)
 
 
 def _check_unused(folder: TaskFolder, task: Task) -> None:
+    """Refuses while another task is active in the worktree, or in the tree that it came from."""
     active = [state for state in TaskListing(folder.root).active if state.folder.id != folder.id]
     for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
         message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
@@ -179,11 +174,16 @@ def _check_unused(folder: TaskFolder, task: Task) -> None:
 
 
 def _check_in_scope(folder: TaskFolder, task: Task, work: Work) -> None:
-    """Judges the worktree as it is now, so it also covers what no attempt's check saw, and what was undone since."""
-    scopes = [scope for attempt in task.attempts for scope in attempt.scopes]
-    files = work.outside(folder.source(task), scopes)
-    standing = (load_changes(folder.attempt(task.attempt.number)) or ChangesFile()).standing
-    hooks = [name for name, found in standing.items() if isinstance(found, dict) and found.get("in_git")]
-    if outside := sorted({*files, *hooks, *filter(is_git_itself, task.attempt.out_of_scope)}):
+    """Refuses work that is out of scope. It judges the worktree as it is now, not as an attempt's check saw it."""
+    scopes = []
+    for attempt in task.attempts:
+        scopes += attempt.scopes
+    outside = set(work.outside(folder.source(task), scopes))
+    outside.update(filter(is_git_itself, task.attempt.out_of_scope))
+    changes = load_changes(folder.attempt(task.attempt.number)) or ChangesFile()
+    for name, violation in changes.standing.items():
+        if isinstance(violation, dict) and violation.get("in_git"):
+            outside.add(name)
+    if outside:
         hint = f"Read `csa diff --task {task.task}`. To take it all the same, add --accept-changes."
-        raise Refusal("scope_violation", f"The worktree has changes out of scope: {some(outside)}.", hint)
+        raise Refusal("scope_violation", f"The worktree has changes out of scope: {some(sorted(outside))}.", hint)

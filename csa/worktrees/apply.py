@@ -12,8 +12,9 @@ from csa.changes.content_store import ContentStore
 from csa.changes.file_state import OTHER
 from csa.errors import Refusal
 from csa.scope import is_internal
+from csa.store.layout import APPLIED
 from csa.system.text import some
-from csa.worktrees.copied_changes import APPLIED, CopiedChanges
+from csa.worktrees.applied import AppliedChanges
 from csa.worktrees.merge import Version, merge, read_version, with_markers
 from csa.worktrees.transaction import Transaction
 from csa.worktrees.work import Work
@@ -29,18 +30,17 @@ def planning(root: str, folder: str, staging: str, work: Work, *, three_way: boo
         plan.add_all(work)
         if plan.conflicts and not three_way:
             plan.note_refusal()
-            message = (
-                f"The main tree's own changes conflict with the task's in {some(plan.conflicts, None, _MAX_NAMED)}."
-            )
+            names = some(plan.conflicts, limit=_MAX_NAMED)
+            message = f"The main tree's own changes conflict with the task's in {names}."
             hint = "Nothing was changed. Add --3way to get conflict markers, or make those files agree and apply again."
             raise Refusal("apply_conflict", message, hint)
         yield plan
 
 
-def merge_again(earlier: CopiedChanges, path: str, origin: Version, ours: Version, theirs: Version) -> Version | None:
+def merge_again(earlier: AppliedChanges, path: str, origin: Version, ours: Version, theirs: Version) -> Version | None:
     """`merge`, which also brings over what the task has changed or taken back since an earlier apply."""
     if path in earlier.files:
-        applied = earlier.versions(path)[1]
+        _, applied = earlier.versions(path)
         if merge(origin, ours, applied) is ours:
             return merge(applied, ours, theirs)
     return merge(origin, ours, theirs)
@@ -55,16 +55,18 @@ def _as_in(tree: str, path: str, version: Version) -> Version:
 
 
 class ApplyPlan:
-    """What an apply would do. Of the `conflicts`, the `unmarked` ones cannot be shown, and stay as they are."""
+    """What an apply would do, staged in a transaction."""
 
     def __init__(self, root: str, folder: str, transaction: Transaction, *, three_way: bool) -> None:
         self._root = root
         self._record = f"{folder}/{APPLIED}"
-        self._earlier = CopiedChanges.load(self._record)
-        self._copied = CopiedChanges(ContentStore(folder))
+        self._earlier = AppliedChanges.load(folder)
+        # What will have been applied once the plan is committed.
+        self._applied = AppliedChanges(ContentStore(folder))
         self._transaction = transaction
         self._three_way = three_way
         self.conflicts: list[str] = []
+        # The conflicts that markers cannot show. Their files stay as they are.
         self.unmarked: list[str] = []
 
     def add_all(self, work: Work) -> None:
@@ -78,22 +80,22 @@ class ApplyPlan:
         for path in self._earlier.files.keys() - {change.path for change in work.files}:
             origin, applied = self._earlier.versions(path)
             if work.tree is None:
-                self._copied.add(path, origin, applied)
+                self._applied.add(path, origin, applied)
             else:
                 self._add(path, origin, _as_in(work.tree, path, origin))
         for path in self._transaction.drop_obstructed():
-            self._copied.files.pop(path, None)
+            self._applied.files.pop(path, None)
             self._leave(path)
         self.conflicts = sorted(set(self.conflicts))
 
     def commit(self) -> list[str]:
-        """Returns the paths that it wrote or deleted."""
+        """Changes the tree, and returns the paths that it wrote or deleted."""
         with self._transaction.committing():
-            self._copied.save(self._record)
+            self._applied.save(self._record)
         return self._transaction.paths
 
     def note_refusal(self) -> None:
-        """A file that was applied once, and is wanted again, is unapplied work to `clean`."""
+        """Records the conflicts in files that were applied once. They are wanted again, so `clean` keeps the task."""
         again = self._earlier.files.keys() & self.conflicts
         for path in again:
             self._earlier.files[path].refused = True
@@ -115,17 +117,18 @@ class ApplyPlan:
                 raise OSError(f"{path} is not in the worktree, and was too large or too secret to record")
             self._transaction.stage(path, merged, ours.source or theirs.source)
         if theirs.fingerprint != origin.fingerprint:
-            self._copied.add(path, origin, theirs)
+            self._applied.add(path, origin, theirs)
 
     def _add_conflict(self, path: str, origin: Version, ours: Version, theirs: Version) -> None:
         earlier = self._earlier.files.get(path)
         if earlier and earlier.marked == ours.fingerprint:
             # The markers of the last apply are still there, and a second set would bury them.
-            self._copied.add(path, *self._earlier.versions(path), earlier.marked)
+            before, after = self._earlier.versions(path)
+            self._applied.add(path, before, after, earlier.marked)
             self.conflicts.append(path)
         elif self._three_way and (marked := with_markers(origin, ours, theirs)):
             self._transaction.stage(path, marked, ours.source or theirs.source)
-            self._copied.add(path, origin, theirs, marked.fingerprint)
+            self._applied.add(path, origin, theirs, marked.fingerprint)
             self.conflicts.append(path)
         else:
             self._leave(path)

@@ -15,16 +15,22 @@ Steps = Mapping[str, str]
 
 def read_steps(worktree: str, folder: str, byproducts: Sequence[str], written: Collection[str] = ()) -> dict[str, str]:
     """The step of each changed file, leftovers included."""
-    return {change.path: change.step for change in find_work(worktree, folder, {}, byproducts, written).files}
+    work = find_work(worktree, folder, {}, byproducts, written)
+    return {change.path: change.step for change in work.files}
 
 
 def leftovers_after(before: Steps, after: Steps, earlier: Steps) -> dict[str, str]:
     """The leftovers once a command has turned `before` into `after`. `earlier` are those of earlier commands."""
     work = _work(before, earlier)
-    return {**earlier, **{path: step for path, step in after.items() if path not in work}}
+    leftovers = dict(earlier)
+    for path, step in after.items():
+        if path not in work:
+            leftovers[path] = step
+    return leftovers
 
 
 def work_digest(steps: Steps, leftovers: Steps) -> str:
+    """A digest that changes when the work does."""
     return sha256(json.dumps(_work(steps, leftovers), sort_keys=True).encode()).hexdigest()
 
 

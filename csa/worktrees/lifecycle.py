@@ -1,4 +1,8 @@
-"""A task's own checkout, at `path` on `branch`. `root` is the main tree and `folder` the task's record folder."""
+"""Making, mending and removing a task's worktree.
+
+Throughout, the worktree is at `path` on `branch`, `root` is the tree that it comes from, and `folder` is the task's.
+A *registration* is git's own folder for a worktree, `.git/worktrees/<name>`. It and the worktree name each other.
+"""
 
 import os
 import shlex
@@ -12,35 +16,57 @@ from csa.changes.file_state import OTHER, git_mode
 from csa.changes.uncommitted import list_uncommitted, mirror
 from csa.errors import Refusal
 from csa.git.queries import ask, resolve_commit
-from csa.git.run import TIMEOUT_S, GitError, clean_environment, common_dir, find_git_dirs, git, refusing, split_paths
+from csa.git.run import (
+    TIMEOUT_S,
+    GitError,
+    clean_environment,
+    common_dir,
+    find_git_dirs,
+    git,
+    read_git_pointer,
+    refusing,
+    split_paths,
+)
 from csa.scope import RUNS_FOLDER, contains, is_internal
-from csa.system.files import is_folder, parents, read_regular, remove_tree, replacing, write_all, write_file
-from csa.worktrees.copied_changes import APPLIED, ORIGIN, SEEDED, CopiedChanges, CopiedChangesManifest
+from csa.store.layout import APPLIED, ORIGIN, ORIGIN_COMMIT
+from csa.system.files import is_folder, names_in, parents, read_regular, remove_tree, write_atomically, write_file
+from csa.types.record import Record
 from csa.worktrees.merge import look_at
 
+INCLUDE_FILE = ".worktreeinclude"
 _FAILED = "worktree_failed"
 _CHECK_GIT = "See whether `git status` and `git worktree list` work in this repository."
 
 
-def check_worktree_possible(root: str, path: str, branch: str) -> None:
+class _OriginCommit(Record):
+    """The commit that a worktree started from. It is saved as the manifest of an empty content store."""
+
+    base: str | None = None
+
+
+def check_worktree_possible(root: str, path: str, branch: str) -> str:
+    """Refuses if something stands in the way of the worktree. Returns the commit that it would start from."""
     with refusing(_FAILED, "make a worktree", _CHECK_GIT):
-        if not resolve_commit(root, "HEAD"):
+        base = resolve_commit(root, "HEAD")
+        if base is None:
             message = "A worktree starts from a commit, and this repository has none yet."
             raise Refusal("no_commits", message, "Make a first commit, or run without --worktree.")
         _check_branch_free(root, branch)
         if os.path.lexists(path):
             hint = "Choose another task id, or move that folder away once you have what you need from it."
             raise Refusal("worktree_exists", f"{path} is left from an earlier task.", hint)
-        if any(_registered_path(entry) == os.path.realpath(path) for entry in _registrations(root)):
+        if os.path.realpath(path) in map(_registered_path, _registrations(root)):
             hint = f"Choose another task id, or run: git worktree remove {shlex.quote(path)}"
             raise Refusal("worktree_exists", f"Git still lists a worktree at {path}.", hint)
+    return base
 
 
 def _check_branch_free(root: str, branch: str) -> None:
     ref = f"refs/heads/{branch}"
     if not ask(root, "check-ref-format", "--normalize", ref, ok=(0, 1)):
         raise Refusal("bad_branch", f"Git does not allow a branch named {branch}.", "Choose another task id.")
-    for other in ask(root, "for-each-ref", "--format=%(refname)", f"refs/heads/{branch.partition('/')[0]}").split():
+    first_name = branch.partition("/")[0]
+    for other in ask(root, "for-each-ref", "--format=%(refname)", f"refs/heads/{first_name}").split():
         name = other.removeprefix("refs/heads/")
         if other == ref:
             hint = f"Choose another task id, or if it holds nothing you need: git branch -D {shlex.quote(name)}"
@@ -52,9 +78,8 @@ def _check_branch_free(root: str, branch: str) -> None:
 
 def register_worktree(root: str, path: str, branch: str) -> str:
     """Makes the branch and an empty worktree, and returns the commit that they start from."""
-    check_worktree_possible(root, path, branch)
+    base = check_worktree_possible(root, path, branch)
     with refusing(_FAILED, "make a worktree", _CHECK_GIT):
-        base = ask(root, "rev-parse", "HEAD")
         try:
             git(root, "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, "--", path, base)
         except (GitError, OSError):
@@ -76,13 +101,25 @@ def populate_worktree(
         git(path, *reset, env={**clean_environment(os.environ), **env}, timeout_s=timeout_s)
         os.makedirs(folder, 0o700, exist_ok=True)
         remove_tree(f"{folder}/{APPLIED}")
-        seed(root, path, folder, include_dirty=include_dirty)
+        if include_dirty:
+            _copy_uncommitted(root, path)
+        _copy_included(root, path)
+        ContentStore().save(f"{folder}/{ORIGIN_COMMIT}", _OriginCommit(resolve_commit(path, "HEAD")))
         record_origin(path, folder)
 
 
 def record_origin(path: str, folder: str) -> None:
     """Takes the worktree's files as they are now for the state that the task's work is measured from."""
     take_baseline(path, folder, name=ORIGIN, digest_bytes=sys.maxsize).close()
+
+
+def origin_commit(folder: str) -> str | None:
+    """The commit that the task's worktree started from, if that is still known."""
+    try:
+        _, manifest = ContentStore.load(f"{folder}/{ORIGIN_COMMIT}")
+        return _OriginCommit.from_json(manifest).base
+    except (OSError, ValueError):
+        return None
 
 
 def remove_worktree(root: str, path: str, branch: str) -> None:
@@ -102,46 +139,54 @@ def remove_worktree(root: str, path: str, branch: str) -> None:
 
 
 def delete_branch(root: str, branch: str) -> None:
-    if not (folders := find_git_dirs(root)):
+    if find_git_dirs(root) is None:
         return
     ref = f"refs/heads/{branch}"
-    remove_tree(f"{folders[1]}/{ref}.lock")
+    remove_tree(f"{common_dir(root)}/{ref}.lock")
     # A branch that the user has checked out somewhere else has a path after its name, and stays.
     if ask(root, "for-each-ref", "--format=%(refname)%(worktreepath)", ref) == ref:
         git(root, "update-ref", "--no-deref", "-d", ref)
 
 
 def own_registrations(root: str, path: str, branch: str) -> list[str]:
-    """The folders in which git keeps this worktree's state, also if half made or if the repository has moved."""
+    """This worktree's registrations, also if they are half made or if the repository has moved."""
+    return [entry for entry in _registrations(root) if _is_registration_of(entry, path, branch)]
 
-    def is_own(entry: str) -> bool:
-        registered = _registered_path(entry)
-        if registered is None:
-            return os.path.basename(entry) == os.path.basename(path)
-        is_on_branch = read_regular(f"{entry}/HEAD").strip() == os.fsencode(f"ref: refs/heads/{branch}")
-        is_alike = is_on_branch and registered.split("/")[-3:] == path.split("/")[-3:]
-        # If the registered folder still exists, it is a task of the same name in another checkout.
-        return (is_alike and not os.path.lexists(registered)) or registered == os.path.realpath(path)
 
-    return list(filter(is_own, _registrations(root)))
+def _is_registration_of(entry: str, path: str, branch: str) -> bool:
+    registered = _registered_path(entry)
+    if registered is None:
+        return os.path.basename(entry) == os.path.basename(path)
+    if registered == os.path.realpath(path):
+        return True
+    # If the registered folder still exists, it is a task of the same name in another checkout.
+    if os.path.lexists(registered):
+        return False
+    is_on_branch = read_regular(f"{entry}/HEAD").strip() == os.fsencode(f"ref: refs/heads/{branch}")
+    return is_on_branch and registered.split("/")[-3:] == path.split("/")[-3:]
 
 
 def _registrations(root: str) -> list[str]:
-    folders = find_git_dirs(root)
-    if not folders or not os.path.isdir(f"{folders[1]}/worktrees"):
+    if find_git_dirs(root) is None:
         return []
-    return [entry.path for entry in os.scandir(f"{folders[1]}/worktrees")]
+    parent = f"{common_dir(root)}/worktrees"
+    return [f"{parent}/{name}" for name in names_in(parent)]
 
 
 def _registered_path(entry: str) -> str | None:
-    pointer = os.fsdecode(read_regular(f"{entry}/gitdir").rstrip(b"\r\n").replace(b"\0", b""))
-    return os.path.realpath(os.path.dirname(os.path.join(entry, pointer))) if pointer else None
+    """The worktree that a registration names."""
+    dot_git = read_git_pointer(f"{entry}/gitdir")
+    if dot_git is None:
+        return None
+    return os.path.realpath(os.path.dirname(dot_git))
 
 
 def is_worktree(path: str) -> bool:
     """Whether `path` and its registration still point at each other."""
-    folders = find_git_dirs(path) if is_folder(path) else None
-    return folders is not None and _registered_path(folders[0]) == os.path.realpath(path)
+    folders = find_git_dirs(path)
+    if folders is None or not is_folder(path):
+        return False
+    return _registered_path(folders[0]) == os.path.realpath(path)
 
 
 def is_linked(path: str) -> bool:
@@ -151,13 +196,14 @@ def is_linked(path: str) -> bool:
 
 def reconnect_worktree(root: str, path: str, branch: str) -> None:
     """Mends the links between a worktree and its repository, which hold absolute paths, after a move or a copy."""
-    pointer = os.fsdecode(read_regular(f"{path}/.git", 8192)).strip()
-    if not pointer.startswith("gitdir: ") or not is_folder(path) or is_worktree(path):
+    pointer = read_git_pointer(f"{path}/.git") or ""
+    if not os.path.dirname(pointer).endswith("/worktrees") or not is_folder(path) or is_worktree(path):
         return
     entry = f"{common_dir(root)}/worktrees/{os.path.basename(pointer)}"
     if not os.path.isfile(f"{entry}/HEAD") or _is_in_use(entry):
         # `git worktree prune` has dropped it, or another worktree has its name.
-        if not (commit := resolve_commit(root, f"refs/heads/{branch}")):
+        commit = resolve_commit(root, f"refs/heads/{branch}")
+        if commit is None:
             return
         entry = free_registration(root, path)
         write_file(f"{entry}/commondir", b"../..\n")
@@ -167,13 +213,16 @@ def reconnect_worktree(root: str, path: str, branch: str) -> None:
 
 
 def _is_in_use(entry: str) -> bool:
+    """Whether a registration and some worktree point at each other."""
     registered = _registered_path(entry)
-    folders = find_git_dirs(registered) if registered else None
+    if registered is None:
+        return False
+    folders = find_git_dirs(registered)
     return folders is not None and folders[0] == os.path.realpath(entry)
 
 
 def free_registration(root: str, path: str) -> str:
-    """A name in git's list of worktrees that none has."""
+    """The path for a new registration."""
     entry = f"{common_dir(root)}/worktrees/{os.path.basename(path)}"
     os.makedirs(os.path.dirname(entry), exist_ok=True)
     while os.path.lexists(entry):
@@ -183,41 +232,34 @@ def free_registration(root: str, path: str) -> str:
 
 def link_worktree(path: str, entry: str) -> None:
     """Points a worktree and its registration at each other."""
-    for file, text in ((f"{entry}/gitdir", f"{os.path.realpath(path)}/.git"), (f"{path}/.git", f"gitdir: {entry}")):
-        with replacing(file) as descriptor:
-            write_all(descriptor, os.fsencode(f"{text}\n"))
+    write_atomically(f"{entry}/gitdir", os.fsencode(f"{os.path.realpath(path)}/.git\n"), durable=False)
+    write_atomically(f"{path}/.git", os.fsencode(f"gitdir: {entry}\n"), durable=False)
 
 
 def uncommitted_paths(tree: str) -> list[str]:
-    """The staged, unstaged and untracked paths."""
+    """`list_uncommitted`, where a failure is a refusal."""
     with refusing("git_failed", "list the uncommitted changes", _CHECK_GIT):
         return list_uncommitted(tree)
 
 
-INCLUDE_FILE = ".worktreeinclude"
-
-
-def seed(root: str, worktree: str, folder: str, *, include_dirty: bool) -> None:
-    dirty = list_uncommitted(root) if include_dirty else []
+def _copy_uncommitted(root: str, worktree: str) -> None:
     # Deletions go first, to make room where a file has become a folder or a folder a file.
-    for path in sorted(dirty, key=lambda path: (look_at(root, path) is not None, path)):
+    for path in sorted(list_uncommitted(root), key=lambda path: look_at(root, path) is not None):
         _copy(root, worktree, path)
-    for path in _included(root):
-        if not look_at(worktree, path):
-            _copy(root, worktree, path)
-    CopiedChanges(ContentStore(folder), CopiedChangesManifest(base=resolve_commit(worktree, "HEAD"))).save(
-        f"{folder}/{SEEDED}"
-    )
 
 
-def _included(root: str) -> list[str]:
+def _copy_included(root: str, worktree: str) -> None:
+    """Copies the ignored files that `.worktreeinclude` names."""
     if not os.path.isfile(f"{root}/{INCLUDE_FILE}"):
-        return []
+        return
     options = ("-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
     with mirror(root) as private:
         named = split_paths(private.run("ls-files", *options, "--", f":(exclude){RUNS_FOLDER}"))
         files = [path for path in named if not is_internal(path) and not path.endswith("/")]
-        return sorted(private.ignored_among(files))
+        ignored = private.ignored_among(files)
+    for path in sorted(ignored):
+        if not look_at(worktree, path):
+            _copy(root, worktree, path)
 
 
 def _copy(root: str, worktree: str, path: str) -> None:
@@ -228,7 +270,8 @@ def _copy(root: str, worktree: str, path: str) -> None:
     info = look_at(root, path)
     if info is None or git_mode(info.st_mode) == OTHER:
         return
-    for folder in (f"{worktree}/{parent}" for parent in parents(path)):
+    for parent in parents(path):
+        folder = f"{worktree}/{parent}"
         if not os.path.lexists(folder):
             os.mkdir(folder)
         elif not is_folder(folder):

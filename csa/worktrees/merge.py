@@ -14,40 +14,53 @@ from csa.system.temporary import temporary_folder
 
 # Git takes a file with a NUL this early for binary, and will not merge it.
 _BINARY_TEST_BYTES = 8000
+_REGULAR_MODES = {FILE, EXECUTABLE}
 
 
 class Version:
-    """A file or its absence. `content` is None for a large or secret one, which can still be copied from `source`."""
+    """One form of a file, or its absence."""
 
     def __init__(self, state: FileState | None, content: bytes | None = None, source: str | None = None) -> None:
         self.state = state
+        # None for a large or secret file, which can still be copied from the path `source`.
         self.content = content
         self.source = source
         self.fingerprint = fingerprint(state)
 
     def keep_in(self, contents: ContentStore) -> FileState | None:
-        return self.state and self.state.copy(offset=None if self.content is None else contents.append(self.content))
+        return contents.keep_as(self.state, self.content)
 
 
 def saved_version(state: FileState | None, contents: ContentStore) -> Version:
-    return Version(state, contents.find(state) if state else None)
+    return Version(state, contents.find(state))
+
+
+def has_real_folders(tree: str, path: str) -> bool:
+    """Whether all that is on the way to `path` is folders, and none of it a link."""
+    return all(is_folder(f"{tree}/{parent}") for parent in parents(path))
 
 
 def look_at(tree: str, path: str) -> os.stat_result | None:
-    """The file at `path`. There is none if a folder stands there, or a link on the way."""
-    if not all(is_folder(f"{tree}/{parent}") for parent in parents(path)):
+    """The metadata of the file at `path`. There is none if a folder stands there, or a link on the way."""
+    if not has_real_folders(tree, path):
         return None
     try:
         info = os.lstat(f"{tree}/{path}")
     except FileNotFoundError:
         return None
-    return None if stat.S_ISDIR(info.st_mode) else info
+    if stat.S_ISDIR(info.st_mode):
+        return None
+    return info
 
 
 def read_version(tree: str, path: str) -> Version:
-    if (info := look_at(tree, path)) is None:
+    """The file as it is now, with its digest however large it is."""
+    info = look_at(tree, path)
+    if info is None:
         return Version(None)
-    return Version(*read_state(f"{tree}/{path}", sign(info), info.st_size), f"{tree}/{path}")
+    source = f"{tree}/{path}"
+    state, content = read_state(source, sign(info), info.st_size)
+    return Version(state, content, source)
 
 
 def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
@@ -57,14 +70,15 @@ def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
     if ours.fingerprint == base.fingerprint:
         return theirs
     base, theirs = _with_line_endings_of(ours, base, theirs)
-    if theirs.state is None:
-        return theirs if ours.fingerprint == base.fingerprint else None
-    if not (base.state and ours.state) or not {base.state.mode, ours.state.mode, theirs.state.mode} <= {
-        FILE,
-        EXECUTABLE,
-    }:
+    if theirs.state is None and ours.fingerprint == base.fingerprint:
+        return theirs
+    if base.state is None or ours.state is None or theirs.state is None:
         return None
-    mode = theirs.state.mode if ours.state.mode == base.state.mode else ours.state.mode
+    if not {base.state.mode, ours.state.mode, theirs.state.mode} <= _REGULAR_MODES:
+        return None
+    mode = ours.state.mode
+    if mode == base.state.mode:
+        mode = theirs.state.mode
     if theirs.state.digest in (base.state.digest, ours.state.digest):
         merged = Version(ours.state.copy(mode=mode), ours.content, ours.source)
     elif ours.state.digest == base.state.digest:
@@ -74,14 +88,16 @@ def merge(base: Version, ours: Version, theirs: Version) -> Version | None:
         if text is None or not is_clean:
             return None
         merged = Version(state_of(mode, text), text)
-    return ours if merged.fingerprint == ours.fingerprint else merged
+    if merged.fingerprint == ours.fingerprint:
+        return ours
+    return merged
 
 
 def with_markers(base: Version, ours: Version, theirs: Version) -> Version | None:
     """A conflict as a file with git's markers, in which a missing side is empty. None unless all sides are text."""
     base, theirs = _with_line_endings_of(ours, base, theirs)
     modes = [version.state.mode for version in (ours, theirs, base) if version.state]
-    if not set(modes) <= {FILE, EXECUTABLE}:
+    if not _REGULAR_MODES.issuperset(modes):
         return None
     text, is_clean = _merge_text(ours, base, theirs)
     if text is None or is_clean:
@@ -93,38 +109,46 @@ def with_markers(base: Version, ours: Version, theirs: Version) -> Version | Non
 
 
 def _with_line_endings_of(ours: Version, base: Version, theirs: Version) -> tuple[Version, Version]:
-    """A fresh checkout can have other line endings than the user's copy of the same commit."""
-    wanted, found = _line_ending(ours), _line_ending(base)
-    if not wanted or not found or wanted == found or (theirs.state and _line_ending(theirs) is None):
+    """`base` and `theirs` with the user's line endings, which a fresh checkout of the same commit may not have."""
+    wanted = _line_ending(ours)
+    found = _line_ending(base)
+    if wanted is None or found is None or wanted == found:
         return base, theirs
+    if theirs.state and _line_ending(theirs) is None:
+        return base, theirs
+    return _converted(base, wanted), _converted(theirs, wanted)
 
-    def convert(version: Version) -> Version:
-        if not version.state or version.content is None:
-            return version
-        text = with_crlf(version.content).replace(b"\r\n", wanted)
-        return Version(state_of(version.state.mode, text), text)
 
-    return convert(base), convert(theirs)
+def _converted(version: Version, line_ending: bytes) -> Version:
+    if version.state is None or version.content is None:
+        return version
+    text = with_crlf(version.content).replace(b"\r\n", line_ending)
+    return Version(state_of(version.state.mode, text), text)
 
 
 def _line_ending(version: Version) -> bytes | None:
-    """The one line ending of a text."""
+    """The line ending of a text, if it has just one kind."""
     text = version.content
     if not text or b"\0" in text or b"\n" not in text:
         return None
-    return {0: b"\n", text.count(b"\n"): b"\r\n"}.get(text.count(b"\r\n"))
+    if b"\r\n" not in text:
+        return b"\n"
+    if text.count(b"\r\n") == text.count(b"\n"):
+        return b"\r\n"
+    return None
 
 
 def _merge_text(ours: Version, base: Version, theirs: Version) -> tuple[bytes | None, bool]:
     """The merged text, if all three are text, and whether it is free of conflicts."""
+    # Git labels its markers with the files' names.
+    sides = {"yours": ours, "base": base, "task": theirs}
     with temporary_folder() as folder:
-        for name, version in (("yours", ours), ("base", base), ("task", theirs)):
-            text = version.content if version.state else b""
-            if text is None or b"\0" in text[:_BINARY_TEST_BYTES]:
+        for name, version in sides.items():
+            text = version.content or b""
+            is_unread = version.state is not None and version.content is None
+            if is_unread or b"\0" in text[:_BINARY_TEST_BYTES]:
                 return None, False
             write_file(f"{folder}/{name}", text)
-        with GitProcess(
-            folder, "merge-file", "-p", "-q", "yours", "base", "task", env=private_environment(os.devnull)
-        ) as job:
+        with GitProcess(folder, "merge-file", "-p", "-q", *sides, env=private_environment(os.devnull)) as job:
             # The exit code is the number of conflicts, up to 127.
             return job.finish(ok=range(128)), job.exit_code == 0

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator
 
 from csa.changes.baseline import MAX_SAVED_BYTES
+from csa.changes.blobs import object_format_of
 from csa.changes.compare import Changes
 from csa.changes.file_state import LINK, MAX_COPY_BYTES, OTHER, git_mode
 from csa.changes.index_copy import PrivateGit
@@ -14,34 +15,53 @@ from csa.changes.uncommitted import mirror, read_status
 from csa.errors import Refusal
 from csa.git.private_dir import RAW_ATTRIBUTES, create_git_dir
 from csa.git.queries import ask, current_branch, resolve_commit
-from csa.git.run import GitError, find_git_dirs, join_paths, quote, refusing, split_paths
-from csa.system.files import is_folder, read_regular, remove_tree, replacing, write_all, write_file
+from csa.git.run import common_dir, join_paths, quote, refusing, split_paths
+from csa.store import layout
+from csa.system.files import (
+    is_folder,
+    json_bytes,
+    names_in,
+    read_regular,
+    remove_tree,
+    replacing,
+    write_all,
+    write_file,
+)
 from csa.system.text import some
 from csa.types.record import Record
 from csa.worktrees.merge import look_at
 
+DIFF_NAME = layout.DIFF
+_RECIPE_NAME = "snapshot.json"
+_SUMMARY_FILES = 60
+_DIFF = ("-c", f"core.bigFileThreshold={MAX_COPY_BYTES}", "diff-tree", "-r")
 _FETCH_MORE = "This clone is shallow. Fetch more history: git fetch --unshallow (in CI, check out with fetch-depth: 0)."
 
 
 class Span(Record):
-    """From `base` (None: from nothing) to `head` (None: no commit yet), plus the uncommitted changes if `dirty`."""
+    """The stretch of history that is reviewed."""
 
     description: str
+    # Its first commit, or None to start from nothing, and its last, or None if there is no commit yet.
     base: str | None
     head: str | None
     branch: str
+    # Whether the uncommitted changes are part of it.
     dirty: bool
 
 
 def choose_span(root: str, *, base: str | None, commit: str | None, include_dirty: bool) -> Span:
+    """The span of `--commit`, of `--base`, or with neither of the uncommitted changes."""
     if commit is not None:
         head = _require_commit(root, commit)
-        return Span(f"commit {head[:12]}", _first_parent(root, head), head, "", False)
+        return Span(f"commit {head[:12]}", _first_parent(root, head), head, branch="", dirty=False)
     if base is None:
         latest = resolve_commit(root, "HEAD")
-        return Span("the uncommitted changes", latest, latest, current_branch(root), True)
+        return Span("the uncommitted changes", latest, latest, current_branch(root), dirty=True)
     head = _require_commit(root, "HEAD")
-    description = f"the changes since {base}" + (", uncommitted ones included" if include_dirty else "")
+    description = f"the changes since {base}"
+    if include_dirty:
+        description += ", uncommitted ones included"
     return Span(description, _merge_base(root, base, head), head, current_branch(root), include_dirty)
 
 
@@ -65,7 +85,9 @@ def _require_commit(root: str, revision: str) -> str:
 def _merge_base(root: str, base: str, head: str) -> str:
     if found := ask(root, "merge-base", _require_commit(root, base), head, ok=(0, 1)):
         return found
-    hint = _FETCH_MORE if _is_shallow(root) else "Name a branch that this one was started from."
+    hint = "Name a branch that this one was started from."
+    if _is_shallow(root):
+        hint = _FETCH_MORE
     raise Refusal("no_merge_base", f"{base} and HEAD have no commit in common here.", hint)
 
 
@@ -79,42 +101,39 @@ def _first_parent(root: str, commit: str) -> str | None:
     raise Refusal("no_parent", f"The parent of commit {commit[:12]} is not in this repository.", _FETCH_MORE)
 
 
-DIFF_NAME = "diff.patch"
-_RECIPE_NAME = "snapshot.json"
-_SUMMARY_FILES = 60
-_DIFF = ("-c", f"core.bigFileThreshold={MAX_COPY_BYTES}", "diff-tree", "-r")
-
-
 class Target(Record):
-    """`base` is the commit that the diff starts from, if any. `not_copied` are the `files` that are only named.
-
-    `withheld` are the changed paths that may not be read. The diff and the snapshot have them as they were at `base`.
-    """
+    """What a review is of."""
 
     description: str
+    # The commit that the diff starts from, if any.
     base: str | None
     files: list[str]
+    # The diff's statistics.
     summary: str
     diff_path: str = DIFF_NAME
+    # The `files` that are only named.
     not_copied: list[str] = []
+    # The changed paths that may not be read. The diff and the snapshot have them as they were at `base`.
     withheld: list[str] = []
 
 
 class Recipe(Record):
-    """All that a snapshot is built from, besides objects. `refs` and `shallow` are in git's own file formats."""
+    """All that a snapshot is built from, besides objects."""
 
     span: Span
     tree: str
+    # The texts of git's files `packed-refs` and `shallow`.
     refs: str
     shallow: str
 
 
 class _Change(Record):
-    """One changed file. `paths` is its path, or its old and new paths if it was renamed."""
+    """One entry of `diff-tree --raw`."""
 
     old_mode: str
     old_id: str
     new_id: str
+    # Its path, or its old and new paths if it was renamed.
     paths: list[str]
 
 
@@ -137,56 +156,68 @@ def capture_target(
         span = choose_span(root, base=base, commit=commit, include_dirty=include_dirty)
         os.makedirs(scratch, 0o700, exist_ok=True)
         with mirror(root, scratch) as private:
-            tree, not_copied = _store_files(private) if span.dirty else (f"{span.head}^{{tree}}", [])
+            if span.dirty:
+                tree, not_copied = _store_files(private)
+            else:
+                tree, not_copied = f"{span.head}^{{tree}}", []
             start = span.base or private.run("hash-object", "-t", "tree", "--stdin").decode().strip()
             if work is not None:
-                span.description = work[0]
-                start, not_copied = _without(private, tree, work[1], not_copied)
+                span.description, changes = work
+                start, not_copied = _without(private, tree, changes, not_copied)
             tree, withheld = _withhold(private, start, tree, is_forbidden)
             target = _write_diff(private, span, (start, tree, "--"), not_copied, withheld, scratch)
             remove_tree(f"{private.git_dir}/objects/info")
             os.rename(f"{private.git_dir}/objects", f"{scratch}/objects")
-        refs = ask(root, "for-each-ref", "--format=%(objectname) %(refname)").split("\n")
-        kept = "".join(f"{line}\n" for line in refs if line and " refs/replace/" not in line)
-        recipe = Recipe(span, tree, kept, read_regular(f"{_common_dir(root)}/shallow").decode())
-        write_file(f"{scratch}/{_RECIPE_NAME}", json.dumps(recipe.to_json()).encode())
+        shallow = read_regular(f"{common_dir(root)}/shallow").decode()
+        recipe = Recipe(span, tree, _packed_refs(root), shallow)
+        write_file(f"{scratch}/{_RECIPE_NAME}", json_bytes(recipe.to_json()))
     return target
 
 
-def _common_dir(root: str) -> str:
-    if not (folders := find_git_dirs(root)):
-        raise GitError(f"{root} is not the top of a git repository")
-    return folders[1]
+def _packed_refs(root: str) -> str:
+    lines = ask(root, "for-each-ref", "--format=%(objectname) %(refname)").split("\n")
+    return "".join(f"{line}\n" for line in lines if line and " refs/replace/" not in line)
+
+
+def _write_tree(private: PrivateGit) -> str:
+    return private.run("write-tree", "--missing-ok").decode().strip()
 
 
 def _store_files(private: PrivateGit) -> tuple[str, list[str]]:
     """Stores the working files as a tree. Returns it, and the changed paths that are too large or cannot be read."""
-    removed: list[str] = []
-    added: list[str] = []
+    removed = []
+    added = []
     not_copied = []
     room = MAX_SAVED_BYTES
+    # Untracked files get what room is left.
     for state, path in sorted(read_status(private), key=lambda entry: entry[0] == "??"):
         if state[1] == " ":
             continue
         if path.endswith("/"):
-            not_copied.append(path[:-1])
-        elif (info := look_at(private.folder, path)) is None or git_mode(info.st_mode) == OTHER:
-            is_submodule = state[1] == "M" and is_folder(f"{private.folder}/{path}")
-            (added if is_submodule else removed).append(path)
+            not_copied.append(path.removesuffix("/"))
+            continue
+        info = look_at(private.folder, path)
+        if state[1] == "M" and is_folder(f"{private.folder}/{path}"):
+            added.append(path)  # A submodule.
+        elif info is None or git_mode(info.st_mode) == OTHER:
+            removed.append(path)
         elif info.st_size <= min(MAX_COPY_BYTES, room) and _is_readable(f"{private.folder}/{path}", info):
             added.append(path)
             room -= info.st_size
         else:
             not_copied.append(path)
-            removed += [path] if "U" in state or state == "AA" else []
+            # A tree cannot hold an unmerged entry.
+            if "U" in state or state == "AA":
+                removed.append(path)
     private.run("update-index", "--force-remove", "-z", "--stdin", stdin=join_paths(removed))
     private.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=join_paths(added))
-    return private.run("write-tree", "--missing-ok").decode().strip(), sorted(not_copied)
+    return _write_tree(private), sorted(not_copied)
 
 
 def _without(private: PrivateGit, tree: str, changes: Changes, not_copied: list[str]) -> tuple[str, list[str]]:
     """`tree` with these changes undone, and the paths among them whose contents are not at hand."""
-    removals, restorations = [], []
+    removals = []
+    restorations = []
     unknown = set(not_copied).intersection(change.path for change in changes.files)
     for change in changes.files:
         if change.before is None:
@@ -197,7 +228,7 @@ def _without(private: PrivateGit, tree: str, changes: Changes, not_copied: list[
             blob = private.run("hash-object", "-w", "--stdin", f"--path={change.path}", stdin=content).decode().strip()
             restorations.append(f"{change.before.mode:o} {blob}\t{change.path}")
     private.run("update-index", "-z", "--index-info", stdin=join_paths(removals + restorations))
-    return private.run("write-tree", "--missing-ok").decode().strip(), sorted(unknown)
+    return _write_tree(private), sorted(unknown)
 
 
 def _is_readable(path: str, info: os.stat_result) -> bool:
@@ -206,11 +237,13 @@ def _is_readable(path: str, info: os.stat_result) -> bool:
 
 def _withhold(private: PrivateGit, start: str, tree: str, is_forbidden: Callable[[str], bool]) -> tuple[str, list[str]]:
     """`tree` with its changes to forbidden files undone, and their paths. A rename is undone under both its names."""
-    if not any(map(is_forbidden, split_paths(private.run(*_DIFF, "-z", "--name-only", start, tree, "--")))):
+    changed = split_paths(private.run(*_DIFF, "-z", "--name-only", start, tree, "--"))
+    if not any(map(is_forbidden, changed)):
         return tree, []
     withheld: list[str] = []
     entries = []
-    dropped, kept = set(), set()
+    dropped = set()
+    kept = set()
     for change in _changes(private, start, tree):
         if any(map(is_forbidden, change.paths)):
             withheld += change.paths
@@ -225,7 +258,7 @@ def _withhold(private: PrivateGit, start: str, tree: str, is_forbidden: Callable
     # The snapshot's git could print these by their ids.
     for object_id in dropped - kept:
         remove_tree(f"{private.git_dir}/objects/{object_id[:2]}/{object_id[2:]}")
-    return private.run("write-tree", "--missing-ok").decode().strip(), sorted(withheld)
+    return _write_tree(private), sorted(withheld)
 
 
 def _changes(private: PrivateGit, start: str, tree: str) -> Iterator[_Change]:
@@ -241,7 +274,9 @@ def _changes(private: PrivateGit, start: str, tree: str) -> Iterator[_Change]:
 def _write_diff(
     private: PrivateGit, span: Span, trees: tuple[str, ...], not_copied: list[str], withheld: list[str], scratch: str
 ) -> Target:
-    files = sorted({*split_paths(private.run(*_DIFF, "-z", "--name-only", *trees)), *not_copied})
+    """Writes the diff between `trees` into `scratch`. It refuses an empty one."""
+    changed = split_paths(private.run(*_DIFF, "-z", "--name-only", *trees))
+    files = sorted({*changed, *not_copied})
     if withheld and not files:
         message = f"All that changed in {span.description} is in files that may not be read: {some(withheld)}."
         raise Refusal("empty_diff", message, "Review them yourself, or lift the rule that forbids reading them.")
@@ -265,31 +300,36 @@ def make_snapshot(root: str, review_folder: str, path: str) -> None:
         path = os.path.abspath(path)
         remove_tree(path)
         try:
-            _check_out(recipe, _common_dir(root), os.path.abspath(review_folder), path)
+            _check_out(recipe, common_dir(root), os.path.abspath(review_folder), path)
         except BaseException:
             remove_tree(path)
             raise
 
 
 def _check_out(recipe: Recipe, common: str, review_folder: str, path: str) -> None:
-    span, git_dir = recipe.span, f"{path}/.git"
-    create_git_dir(git_dir, "sha256" if len(span.head or recipe.tree) == 64 else "sha1")
+    span = recipe.span
+    git_dir = f"{path}/.git"
+    create_git_dir(git_dir, object_format_of(span.head or recipe.tree))
+    head = span.head
+    if span.branch:
+        head = f"ref: {span.branch}"
     files = {
-        "HEAD": os.fsencode(f"ref: {span.branch}\n" if span.branch else f"{span.head}\n"),
+        "HEAD": os.fsencode(f"{head}\n"),
         "packed-refs": os.fsencode(recipe.refs),
         "shallow": recipe.shallow.encode(),
         "info/attributes": RAW_ATTRIBUTES + b"* !diff\n",
-        "objects/info/alternates": b"".join(quote(f"{folder}/objects") + b"\n" for folder in (common, review_folder)),
+        "objects/info/alternates": b"%s\n%s\n" % (quote(f"{common}/objects"), quote(f"{review_folder}/objects")),
     }
     for name, content in files.items():
         if content:
             write_file(f"{git_dir}/{name}", content)
     private = PrivateGit(path, git_dir)
     private.run("read-tree", recipe.tree)
+    ok = [0]
     # A sparse, partial clone has never fetched the files that it does not show.
-    packs = f"{common}/objects/pack"
-    is_partial = os.path.isdir(packs) and any(name.endswith(".promisor") for name in os.listdir(packs))
-    private.run("checkout-index", "--all", "--index", ok=(0, 1, 128) if is_partial else (0,))
+    if any(name.endswith(".promisor") for name in names_in(f"{common}/objects/pack")):
+        ok += [1, 128]
+    private.run("checkout-index", "--all", "--index", ok=ok)
 
 
 def remove_snapshot(path: str) -> None:

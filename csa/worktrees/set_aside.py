@@ -2,7 +2,7 @@
 
 The folder keeps only the files that differ from its last commit. Refs under `refs/csa/<name>/` keep that commit, the
 branch and whatever was staged from `git gc`, and git's own folder for the worktree moves to the task's `notes`.
-Each step can be repeated after a crash.
+Each step can be repeated after a crash. `tree` is where the worktree is now, and `home` where it belongs.
 """
 
 import errno
@@ -12,39 +12,55 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from csa.changes.blobs import object_format_of
+from csa.changes.byproducts import VENV_MARKER
 from csa.changes.file_state import EXECUTABLE, FILE, git_mode
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, common_dir, git, join_paths, split_paths
 from csa.scope import contains
-from csa.system.files import CHUNK, is_folder, parents, read_regular, remove_tree, replacing, write_file
-from csa.worktrees.copied_changes import SEEDED, CopiedChanges
-from csa.worktrees.lifecycle import delete_branch, free_registration, link_worktree, own_registrations
+from csa.system.files import (
+    CHUNK,
+    all_parents,
+    is_folder,
+    read_regular,
+    remove_tree,
+    touch,
+    write_atomically,
+    write_file,
+)
+from csa.worktrees.lifecycle import delete_branch, free_registration, link_worktree, origin_commit, own_registrations
 from csa.worktrees.merge import look_at
 
 # The note that files were dropped has the commit in its name, so that it is usually empty and fits on a full disk.
 # It lists the commit's files that were missing already.
 _DROPPED = "dropped-"
 _REGISTRATION = "registration"
-_IN_VIRTUAL_ENVIRONMENT = ("bin", "include", "lib", "lib64", "share", "pyvenv.cfg")
+_IN_VIRTUAL_ENVIRONMENT = ("bin", "include", "lib", "lib64", "share", VENV_MARKER)
 _CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 
 def drop_dependencies(tree: str, written: Collection[str], finished_at: float) -> None:
     """Deletes the ignored folders that a tool can make again, unless the worker or the user has written in them."""
     listing = ask(tree, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    for folder in [path[:-1] for path in listing.split("\0") if path.endswith("/")]:
-        for path in _installed_in(tree, folder):
-            is_workers = any(contains(path, name) or contains(name, path) for name in written)
+    for entry in listing.split("\0"):
+        if not entry.endswith("/"):
+            continue
+        for path in _installed_in(tree, entry.removesuffix("/")):
             with suppress(OSError):
-                if not is_workers and not _has_changed_since(f"{tree}/{path}", finished_at):
+                if not is_written(path, written) and not _has_changed_since(f"{tree}/{path}", finished_at):
                     remove_tree(f"{tree}/{path}")
+
+
+def is_written(folder: str, written: Collection[str]) -> bool:
+    """Whether the worker named the folder as the target of a write, or something in it or around it."""
+    return any(contains(folder, path) or contains(path, folder) for path in written)
 
 
 def _installed_in(tree: str, folder: str) -> list[str]:
     """What a package manager or a build tool put in a folder that shows itself to be theirs."""
     path = f"{tree}/{folder}"
-    if os.path.isfile(f"{path}/pyvenv.cfg"):
+    if os.path.isfile(f"{path}/{VENV_MARKER}"):
         return [f"{folder}/{name}" for name in _IN_VIRTUAL_ENVIRONMENT]
     if read_regular(f"{path}/CACHEDIR.TAG", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE:
         return [folder]
@@ -55,8 +71,11 @@ def _installed_in(tree: str, folder: str) -> list[str]:
 
 
 def _has_changed_since(path: str, moment: float) -> bool:
-    below = (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
-    return os.lstat(path).st_ctime > moment or any(os.lstat(file).st_ctime > moment for file in below)
+    for folder, _, names in os.walk(path):
+        for name in names:
+            if os.lstat(f"{folder}/{name}").st_ctime > moment:
+                return True
+    return os.lstat(path).st_ctime > moment
 
 
 def drop_copies(tree: str, notes: str) -> None:
@@ -64,28 +83,29 @@ def drop_copies(tree: str, notes: str) -> None:
     commit = _dropped_commit(notes) or resolve_commit(tree, "HEAD")
     if commit is None:
         return
-    copies, missing = [], []
+    copies = []
+    missing = []
     for mode, blob, path in _files_of(tree, commit):
         try:
             info = look_at(tree, path)
             if info is None:
                 missing.append(path)
-            elif git_mode(info.st_mode) == mode and _blob_of(f"{tree}/{path}", info.st_size, len(blob)) == blob:
+            elif git_mode(info.st_mode) == mode and _holds_blob(f"{tree}/{path}", info.st_size, blob):
                 copies.append(path)
         except PermissionError:
             missing.append(path)
     if not _dropped_commit(notes):
-        with replacing(f"{notes}/{_DROPPED}{commit}") as descriptor, open(descriptor, "wb", closefd=False) as note:
-            note.write(join_paths(missing))
+        write_atomically(f"{notes}/{_DROPPED}{commit}", join_paths(missing))
     for path in copies:
         with suppress(PermissionError):
             os.unlink(f"{tree}/{path}")
-    for folder in sorted({parent for path in copies for parent in parents(path)}, reverse=True):
+    for folder in sorted(all_parents(copies), reverse=True):
         with suppress(OSError):
             os.rmdir(f"{tree}/{folder}")
 
 
 def restore_copies(root: str, tree: str, notes: str) -> None:
+    """Undoes `drop_copies`."""
     commit = _dropped_commit(notes)
     if commit is None:
         return
@@ -93,7 +113,7 @@ def restore_copies(root: str, tree: str, notes: str) -> None:
     with open(note, "rb") as file:
         missing = set(split_paths(file.read()))
     wanted = [path for _, _, path in _files_of(root, commit) if path not in missing and not look_at(tree, path)]
-    with temporary_git_dir(_algorithm(len(commit)), borrow=common_dir(root)) as git_dir:
+    with temporary_git_dir(object_format_of(commit), borrow=common_dir(root)) as git_dir:
         write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
         # They are checked out elsewhere first, so that a full disk leaves no half of a file to pass for a whole one.
         draft = f"{tree}.part"
@@ -112,8 +132,12 @@ def restore_copies(root: str, tree: str, notes: str) -> None:
 
 
 def _dropped_commit(notes: str) -> str | None:
-    commits = (name.removeprefix(_DROPPED) for name in os.listdir(notes) if name.startswith(_DROPPED))
-    return next(filter(str.isalnum, commits), None)
+    for name in os.listdir(notes):
+        commit = name.removeprefix(_DROPPED)
+        # A draft of the note has a dot in its name.
+        if name.startswith(_DROPPED) and commit.isalnum():
+            return commit
+    return None
 
 
 def _files_of(repository: str, commit: str) -> Iterator[tuple[int, str, str]]:
@@ -125,33 +149,29 @@ def _files_of(repository: str, commit: str) -> Iterator[tuple[int, str, str]]:
             yield int(mode, 8), blob, path
 
 
-def _algorithm(id_length: int) -> str:
-    return "sha256" if id_length == 64 else "sha1"
-
-
-def _blob_of(path: str, size: int, id_length: int) -> str:
-    digest = hashlib.new(_algorithm(id_length), b"blob %d\0" % size)
+def _holds_blob(path: str, size: int, blob: str) -> bool:
+    digest = hashlib.new(object_format_of(blob), b"blob %d\0" % size)
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(min(CHUNK, size + 1)):
             digest.update(chunk)
-    return digest.hexdigest()
+    return digest.hexdigest() == blob
 
 
 def lock_registration(root: str, home: str, branch: str) -> None:
     """Keeps git from pruning a worktree whose folder has left `home`, until `unregister` has had room to run."""
     for entry in own_registrations(root, home, branch):
-        os.close(os.open(f"{entry}/locked", os.O_WRONLY | os.O_CREAT, 0o600))
+        touch(f"{entry}/locked")
 
 
 def unregister(root: str, home: str, branch: str, notes: str, name: str) -> None:
     """Frees the worktree's path and branch for another task."""
     entries = own_registrations(root, home, branch)
-    revisions = {"branch": f"refs/heads/{branch}", "base": CopiedChanges.load_base(f"{notes}/{SEEDED}")}
+    revisions = {"branch": f"refs/heads/{branch}", "base": origin_commit(notes) or ""}
     if entries:
         revisions["head"] = f"worktrees/{os.path.basename(entries[0])}/HEAD"
     pins: dict[str, str] = {}
     for role, revision in revisions.items():
-        commit = revision and resolve_commit(root, revision)
+        commit = resolve_commit(root, revision)
         if commit and commit not in pins.values():
             pins[role] = commit
     if entries and (staged := _staged_tree(root, entries[0])):
@@ -170,7 +190,9 @@ def _staged_tree(root: str, entry: str) -> str | None:
         committed = git(root, f"--git-dir={entry}", "rev-parse", "HEAD^{tree}").decode().strip()
     except GitError:
         return None
-    return None if tree == committed else tree
+    if tree == committed:
+        return None
+    return tree
 
 
 def is_branch_taken(root: str, branch: str, name: str) -> bool:
@@ -180,6 +202,7 @@ def is_branch_taken(root: str, branch: str, name: str) -> bool:
 
 
 def register_again(root: str, home: str, branch: str, notes: str, name: str) -> None:
+    """Undoes `unregister` and `lock_registration`, but for the pins."""
     if commit := resolve_commit(root, f"refs/csa/{name}/branch"):
         git(root, "update-ref", f"refs/heads/{branch}", commit)
     saved = f"{notes}/{_REGISTRATION}"
@@ -194,6 +217,7 @@ def register_again(root: str, home: str, branch: str, notes: str, name: str) -> 
 
 
 def unpin(root: str, name: str) -> None:
+    """Deletes the refs that `unregister` made."""
     commands = ask(root, "for-each-ref", "--format=delete %(refname)", f"refs/csa/{name}/")
     if commands:
         git(root, "update-ref", "--stdin", stdin=f"{commands}\n".encode())

@@ -13,17 +13,27 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from csa.changes.file_state import EXECUTABLE, LINK, read_state
-from csa.changes.walk import Walker, sign
-from csa.system.files import is_folder, parents, read_regular, remove_tree, rename, replacing, write_all, write_file
+from csa.changes.file_state import EXECUTABLE, LINK
+from csa.changes.walk import Walker
+from csa.system.files import (
+    all_parents,
+    is_folder,
+    json_bytes,
+    parents,
+    read_regular,
+    remove_tree,
+    rename,
+    write_atomically,
+    write_file,
+)
 from csa.types.record import Record
-from csa.worktrees.merge import Version, look_at
+from csa.worktrees.merge import Version, has_real_folders, look_at, read_version
 
 _JOURNAL = "journal.json"
 
 
 class FileMove(Record):
-    """One file. Its old form, if it had one, is `old<N>` in the staging folder."""
+    """The change to one file. The old form of the Nth, if it had one, is `old<N>` in the staging folder."""
 
     path: str
     existed: bool
@@ -31,7 +41,9 @@ class FileMove(Record):
     digest: str | None
 
 
-class Steps(Record):
+class Journal(Record):
+    """All that a transaction is about to do."""
+
     label: str
     # Relative to the staging folder, so that the two can move together.
     tree: str
@@ -42,7 +54,7 @@ class Steps(Record):
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Signals for this thread wait until the block has ended."""
+    """Makes this thread's signals wait until the block has ended."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
         yield
@@ -51,13 +63,14 @@ def signals_held() -> Iterator[None]:
 
 
 class Transaction:
-    """Use it in a `with` block. `staging` must not exist, and `label` is what `roll_back` will return."""
+    """A set of changes to `tree`, for a `with` block. `staging` must not exist. `roll_back` returns the `label`."""
 
     def __init__(self, tree: str, staging: str, label: str) -> None:
         self._tree = tree
         self._staging = staging
         self._label = label
         self._seen: dict[str, tuple[int, ...] | None] = {}
+        # The staged file for each path.
         self._writes: dict[str, str] = {}
         self._deletions: set[str] = set()
 
@@ -76,7 +89,7 @@ class Transaction:
         return sorted([*self._writes, *self._deletions])
 
     def watch(self, path: str) -> None:
-        """Call this before reading the file. The transaction fails if someone writes to it later."""
+        """Makes the transaction fail if someone writes to this file from now on. Call it before reading the file."""
         self._seen[path] = self._signature(path)
 
     def stage(self, path: str, version: Version, like: str | None) -> None:
@@ -84,7 +97,8 @@ class Transaction:
         if version.state is None:
             self._deletions.add(path)
             return
-        staged = self._writes[path] = f"{self._staging}/new{len(self._writes)}"
+        staged = f"{self._staging}/new{len(self._writes)}"
+        self._writes[path] = staged
         if version.source:
             shutil.copyfile(version.source, staged, follow_symlinks=False)
         elif version.state.mode == LINK:
@@ -103,8 +117,10 @@ class Transaction:
 
     def _obstacles(self, path: str) -> list[str]:
         for parent in parents(path):
+            if not os.path.lexists(f"{self._tree}/{parent}"):
+                return []
             if not is_folder(f"{self._tree}/{parent}"):
-                return [parent] if os.path.lexists(f"{self._tree}/{parent}") else []
+                return [parent]
         if is_folder(f"{self._tree}/{path}"):
             return [f"{path}/{inside}" for inside in Walker(f"{self._tree}/{path}").list_files()]
         return []
@@ -112,11 +128,10 @@ class Transaction:
     @contextmanager
     def committing(self) -> Iterator[None]:
         """Makes the changes. If one of them or the `with` block fails, all are taken back."""
-        steps = self._prepare()
-        with replacing(f"{self._staging}/{_JOURNAL}") as descriptor:
-            write_all(descriptor, json.dumps(steps.to_json()).encode())
+        journal = self._prepare()
+        write_atomically(f"{self._staging}/{_JOURNAL}", json_bytes(journal.to_json()), durable=False)
         try:
-            self._change(steps)
+            self._change(journal)
             yield
             os.unlink(f"{self._staging}/{_JOURNAL}")
         except BaseException:
@@ -129,30 +144,33 @@ class Transaction:
                 for parent in reversed(parents(path)):
                     os.rmdir(f"{self._tree}/{parent}")
 
-    def _prepare(self) -> Steps:
-        steps = Steps(self._label, os.path.relpath(self._tree, self._staging))
+    def _prepare(self) -> Journal:
+        """Backs up the files that will change, and works out the journal."""
+        journal = Journal(self._label, os.path.relpath(self._tree, self._staging))
         for number, path in enumerate([*self._deletions, *self._writes]):
             self._check_unchanged(path)
-            if existed := self._seen[path] is not None:
+            move = FileMove(path, existed=self._seen[path] is not None, digest=None)
+            if move.existed:
                 _back_up(f"{self._tree}/{path}", f"{self._staging}/old{number}")
-            digest = _digest(*os.path.split(self._writes[path])) if path in self._writes else None
-            steps.files.append(FileMove(path, existed, digest))
-        for folder in sorted({parent for path in self._writes for parent in parents(path)}):
-            if not all(is_folder(f"{self._tree}/{part}") for part in (*parents(folder), folder)):
-                steps.made_folders.append(folder)
+            if path in self._writes:
+                move.digest = _digest(self._staging, os.path.basename(self._writes[path]))
+            journal.files.append(move)
+        for folder in sorted(all_parents(self._writes)):
+            if not _is_real_folder(self._tree, folder):
+                journal.made_folders.append(folder)
         for path in self._writes:
-            if all(is_folder(f"{self._tree}/{part}") for part in (*parents(path), path)):
+            if _is_real_folder(self._tree, path):
                 for folder, _, _ in os.walk(f"{self._tree}/{path}", topdown=False):
-                    steps.removed_folders.append(os.path.relpath(folder, self._tree))
-        return steps
+                    journal.removed_folders.append(os.path.relpath(folder, self._tree))
+        return journal
 
-    def _change(self, steps: Steps) -> None:
+    def _change(self, journal: Journal) -> None:
         for path in self._deletions:
             self._check_unchanged(path)
             os.unlink(f"{self._tree}/{path}")
-        for folder in steps.removed_folders:
+        for folder in journal.removed_folders:
             os.rmdir(f"{self._tree}/{folder}")
-        for folder in steps.made_folders:
+        for folder in journal.made_folders:
             os.mkdir(f"{self._tree}/{folder}")
         for path, staged in self._writes.items():
             self._check_unchanged(path)
@@ -163,9 +181,11 @@ class Transaction:
             raise OSError(f"{path} was changed by someone else meanwhile")
 
     def _signature(self, path: str) -> tuple[int, ...] | None:
-        # No ctime: backing a file up changes that of its other hard links.
         info = look_at(self._tree, path)
-        return (info.st_mode, info.st_size, info.st_mtime_ns, info.st_ino) if info else None
+        if info is None:
+            return None
+        # No ctime: backing a file up changes that of its other hard links.
+        return info.st_mode, info.st_size, info.st_mtime_ns, info.st_ino
 
 
 def roll_back(staging: str) -> str | None:
@@ -174,49 +194,63 @@ def roll_back(staging: str) -> str | None:
     A file that someone has saved since stays as it is.
     """
     label = None
-    if journal := read_regular(f"{staging}/{_JOURNAL}"):
-        steps = Steps.from_json(json.loads(journal))
+    if saved := read_regular(f"{staging}/{_JOURNAL}"):
+        journal = Journal.from_json(json.loads(saved))
         with signals_held():
-            _take_back(os.path.normpath(f"{staging}/{steps.tree}"), staging, steps)
+            _take_back(os.path.normpath(f"{staging}/{journal.tree}"), staging, journal)
             os.unlink(f"{staging}/{_JOURNAL}")
-        label = steps.label
+        label = journal.label
     remove_tree(staging)
     return label
 
 
-def _take_back(tree: str, staging: str, steps: Steps) -> None:
-    for number, step in enumerate(steps.files):
-        if step.digest is None or _digest(tree, step.path) != step.digest:
+def _take_back(tree: str, staging: str, journal: Journal) -> None:
+    """Undoes the writes, then the changes to folders, then the deletions."""
+    for number, move in enumerate(journal.files):
+        if move.digest is None or _digest(tree, move.path) != move.digest:
             continue
-        if not step.existed:
-            os.unlink(f"{tree}/{step.path}")
+        if not move.existed:
+            os.unlink(f"{tree}/{move.path}")
         elif os.path.lexists(f"{staging}/old{number}"):
-            _move(f"{staging}/old{number}", f"{tree}/{step.path}")
-    for folder in reversed(steps.made_folders):
+            _move(f"{staging}/old{number}", f"{tree}/{move.path}")
+    for folder in reversed(journal.made_folders):
         with suppress(OSError):
             os.rmdir(f"{tree}/{folder}")
-    for folder in reversed(steps.removed_folders):
+    for folder in reversed(journal.removed_folders):
         with suppress(FileExistsError, NotADirectoryError):
             os.mkdir(f"{tree}/{folder}")
-    for number, step in enumerate(steps.files):
-        target, backup = f"{tree}/{step.path}", f"{staging}/old{number}"
-        if step.digest is None and os.path.lexists(backup) and not os.path.lexists(target):
+    for number, move in enumerate(journal.files):
+        target = f"{tree}/{move.path}"
+        backup = f"{staging}/old{number}"
+        if move.digest is None and os.path.lexists(backup) and not os.path.lexists(target):
             with suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 _move(backup, target)
 
 
+def _is_real_folder(tree: str, path: str) -> bool:
+    return has_real_folders(tree, path) and is_folder(f"{tree}/{path}")
+
+
 def _digest(tree: str, path: str) -> str | None:
-    info = look_at(tree, path)
-    return read_state(f"{tree}/{path}", sign(info), info.st_size)[0].digest if info else None
+    state = read_version(tree, path).state
+    if state is None:
+        return None
+    return state.digest
 
 
 def _permissions(like: str, *, executable: bool) -> int:
+    """The permissions of the file `like`, made executable or not."""
     mode = os.lstat(like).st_mode
-    bits = mode & 0o777 if stat.S_ISREG(mode) else 0o644
+    bits = 0o644
+    if stat.S_ISREG(mode):
+        bits = mode & 0o777
     if executable == bool(bits & stat.S_IXUSR):
         return bits
-    return bits | (bits & 0o444) >> 2 if executable else bits & ~0o111
+    if executable:
+        # Whoever may read it may run it.
+        return bits | (bits & 0o444) >> 2
+    return bits & ~0o111
 
 
 def _back_up(path: str, backup: str) -> None:
@@ -227,6 +261,7 @@ def _back_up(path: str, backup: str) -> None:
 
 
 def _move(source: str, target: str) -> None:
+    """Replaces `target` in one step, also from another file system."""
     try:
         rename(source, target)
     except OSError as error:

@@ -4,24 +4,26 @@ This decides only whether `clean` keeps the task in view. A wrong answer loses n
 """
 
 import os
+from itertools import chain
 
-from csa.changes.blobs import blob_id
+from csa.changes.blobs import OBJECT_FORMATS, blob_id
 from csa.changes.file_state import OTHER, fingerprint
 from csa.changes.uncommitted import list_uncommitted
 from csa.git.queries import ask, current_branch, resolve_commit
 from csa.scope import is_internal
+from csa.store.layout import APPLIED
 from csa.system.text import count, some
+from csa.worktrees.applied import AppliedChanges
 from csa.worktrees.apply import merge_again
-from csa.worktrees.copied_changes import APPLIED, SEEDED, CopiedChanges
-from csa.worktrees.lifecycle import own_registrations
+from csa.worktrees.lifecycle import origin_commit, own_registrations
 from csa.worktrees.merge import Version, read_version
 from csa.worktrees.work import Work
 
 
 def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work) -> str | None:
     """The reason to keep the task, if there is one."""
-    base = CopiedChanges.load_base(f"{folder}/{SEEDED}")
-    paths = _unapplied(root, CopiedChanges.load(f"{folder}/{APPLIED}"), work)
+    base = origin_commit(folder)
+    paths = _unapplied(root, AppliedChanges.load(folder), work)
     stranded = _count_stranded(root, worktree, branch, base)
     if stranded and not os.path.exists(f"{folder}/{APPLIED}"):
         return f"it has {count(stranded, 'commit')} that no branch or tag of yours has"
@@ -33,7 +35,7 @@ def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work)
     return None
 
 
-def _unapplied(root: str, applied: CopiedChanges, work: Work) -> set[str]:
+def _unapplied(root: str, applied: AppliedChanges, work: Work) -> set[str]:
     """The files that `apply` would write, and those in conflict that it has never written."""
     paths = set()
     taken_back = {}
@@ -58,14 +60,14 @@ def _unapplied(root: str, applied: CopiedChanges, work: Work) -> set[str]:
 def _blob_ids(version: Version) -> set[str]:
     if version.content is None:
         return set()
-    return {blob_id(version.content, algorithm) for algorithm in ("sha1", "sha256")}
+    return {blob_id(version.content, object_format) for object_format in OBJECT_FORMATS}
 
 
 def _not_in_git(root: str, blobs: dict[str, set[str]]) -> set[str]:
-    """An applied file also leaves the tree when it is stashed, or committed on another branch."""
+    """The paths whose blobs git lacks. An applied file also leaves the tree by a stash, or a change of branch."""
     if not blobs:
         return set()
-    asked = "".join(f"{blob}\n" for ids in blobs.values() for blob in ids)
+    asked = "".join(f"{blob}\n" for blob in chain.from_iterable(blobs.values()))
     answers = ask(root, "cat-file", "--batch-check", stdin=asked.encode()).splitlines()
     stored = {answer.split()[0] for answer in answers if " blob " in answer}
     return {path for path, ids in blobs.items() if not ids & stored}
@@ -73,9 +75,11 @@ def _not_in_git(root: str, blobs: dict[str, set[str]]) -> set[str]:
 
 def _count_stranded(root: str, worktree: str, branch: str, base: str | None) -> int:
     """How many of the task's commits none of the user's refs reaches."""
-    heads = [f"worktrees/{os.path.basename(entry)}/HEAD" for entry in own_registrations(root, worktree, branch)]
-    tips = {resolve_commit(root, name) for name in (f"refs/heads/{branch}", *heads)} - {base}
-    if not any(tips):
+    names = [f"refs/heads/{branch}"]
+    for entry in own_registrations(root, worktree, branch):
+        names.append(f"worktrees/{os.path.basename(entry)}/HEAD")
+    tips = [tip for name in names if (tip := resolve_commit(root, name)) and tip != base]
+    if not tips:
         return 0
     # `--all` would include the HEAD of every task's worktree.
     held = ["--exclude=refs/heads/csa/*", "--exclude=refs/csa/*", "--glob=refs/*"]
@@ -84,4 +88,4 @@ def _count_stranded(root: str, worktree: str, branch: str, base: str | None) -> 
     if base:
         # The user's own commit. If no ref reaches it now, they have amended or rebased it away.
         held.append(base)
-    return int(ask(root, "rev-list", "--count", *filter(None, tips), "--not", *held, "--"))
+    return int(ask(root, "rev-list", "--count", *tips, "--not", *held, "--"))

@@ -1,27 +1,30 @@
 """A task's work: how the files of its worktree differ from those that it started with."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from csa.changes.baseline import examining, load_baseline
 from csa.changes.compare import Change, Changes, Comparison
 from csa.changes.content_store import ContentStore
-from csa.changes.file_state import OTHER, FileState
+from csa.changes.file_state import OTHER
 from csa.changes.patch import net_changes
 from csa.scope import is_internal, permits
-from csa.system.files import parents
-from csa.worktrees.copied_changes import APPLIED, ORIGIN, CopiedChanges
+from csa.store.layout import ORIGIN
+from csa.system.files import all_parents, parents
+from csa.worktrees.applied import AppliedChanges
 from csa.worktrees.merge import Version, look_at, read_version, saved_version
 
 _MAX_NAMED_IN_FOLDER = 50
 
 
 class Work(Changes):
-    """`tree` is None if the worktree is gone. `left_behind` has the files that were written there and are not work."""
+    """The changes that `diff` shows and `apply` brings."""
 
     def __init__(self, files: list[Change], contents: ContentStore, tree: str | None, left_behind: list[str]) -> None:
         super().__init__(files, contents)
+        # None if the worktree is gone.
         self.tree = tree
+        # The files that were written there and are not work.
         self.left_behind = left_behind
 
     def versions(self, change: Change) -> tuple[Version, Version]:
@@ -42,29 +45,37 @@ class Work(Changes):
             if permits(scopes, change.path, ignored=change.ignored):
                 continue
             # A rebase in the worktree brings in what the main tree has already.
-            if read_version(root, change.path).fingerprint != self.versions(change)[1].fingerprint:
+            _, after = self.versions(change)
+            if read_version(root, change.path).fingerprint != after.fingerprint:
                 outside.append(change.path)
         return outside
 
     def name_left_behind(self) -> list[str]:
         """`left_behind`, with a folder's name in place of its files where they are many and none is work."""
-        counts = Counter(parent for path in self.left_behind for parent in parents(path))
-        mixed = {parent for change in self.files for parent in parents(change.path)}
-        crowded = {folder for folder, count in counts.items() if count > _MAX_NAMED_IN_FOLDER} - mixed
-        names = set()
+        counts: Counter[str] = Counter()
         for path in self.left_behind:
-            names.add(next((f"{parent}/" for parent in parents(path) if parent in crowded), path))
-        return sorted(names)
+            counts.update(parents(path))
+        with_work = all_parents(change.path for change in self.files)
+        crowded = {folder for folder, count in counts.items() if count > _MAX_NAMED_IN_FOLDER} - with_work
+        return sorted({or_its_folder(path, crowded.__contains__) for path in self.left_behind})
+
+
+def or_its_folder(path: str, stands_for_its_files: Callable[[str], object]) -> str:
+    """The outermost folder above `path` that passes the test, with a final slash, or else `path` itself."""
+    for parent in parents(path):
+        if stands_for_its_files(parent):
+            return f"{parent}/"
+    return path
 
 
 def find_work(
-    path: str, folder: str, skip: Mapping[str, str], byproducts: Sequence[str], written: Collection[str] = ()
+    path: str, folder: str, leftovers: Mapping[str, str], byproducts: Sequence[str], written: Collection[str] = ()
 ) -> Work:
-    """`skip` comes from `leftovers`, and names what `--verify` did. `written` is as for `Comparison`."""
+    """The work in the worktree at `path`, without the `leftovers` of `--verify`. `written` is as for `Comparison`."""
     origin = load_baseline(path, folder, name=ORIGIN)
     with examining("examine the worktree"):
         # What has once been applied as work stays work.
-        applied = CopiedChanges.load(f"{folder}/{APPLIED}").files
+        applied = AppliedChanges.load(folder).files
         comparison = Comparison(origin, byproducts, written={*written, *applied})
     origin.close()
     files = []
@@ -72,7 +83,7 @@ def find_work(
     for change in comparison.changes.files:
         if change.path == ".git":
             continue  # The link to the repository, which changes when that moves.
-        is_work = skip.get(change.path) != change.step and not _is_debris(path, change)
+        is_work = leftovers.get(change.path) != change.step and not _is_debris(path, change)
         if is_work:
             files.append(change)
         if not is_work or is_internal(change.path):
@@ -81,7 +92,7 @@ def find_work(
 
 
 def _is_debris(worktree: str, change: Change) -> bool:
-    """A socket or a FIFO that some program left behind holds nothing."""
+    """Whether this is a socket or a FIFO that some program left behind, which holds nothing."""
     is_special = change.after is not None and change.after.mode == OTHER
     return is_special and change.before is None and look_at(worktree, change.path) is not None
 
@@ -89,11 +100,11 @@ def _is_debris(worktree: str, change: Change) -> bool:
 def recorded_work(attempt_folders: Iterable[str]) -> Work:
     """The work of a task whose worktree is gone, from the changes that its attempts recorded."""
     contents = ContentStore()
-
-    def copied(state: FileState | None, source: ContentStore) -> FileState | None:
-        return saved_version(state, source).keep_in(contents)
-
+    changes, _ = net_changes(attempt_folders)
     files = []
-    for change, first, last in net_changes(attempt_folders)[0]:
-        files.append(change.copy(before=copied(change.before, first), after=copied(change.after, last)))
-    return Work(files, contents, None, [change.path for change in files if is_internal(change.path)])
+    for change, old_contents, new_contents in changes:
+        before = saved_version(change.before, old_contents).keep_in(contents)
+        after = saved_version(change.after, new_contents).keep_in(contents)
+        files.append(change.copy(before=before, after=after))
+    left_behind = [change.path for change in files if is_internal(change.path)]
+    return Work(files, contents, None, left_behind)

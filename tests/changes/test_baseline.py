@@ -5,11 +5,10 @@ import os
 import pytest
 
 from csa.changes.baseline import ScopeCheckError, discard_baseline, load_baseline, take_baseline
-from csa.changes.patch import net_diff
 from csa.changes.violations import check_scope
 from csa.changes.walk import file_clock_ns
 from csa.types.options import Mode
-from tests.support.attempts import contents, sh
+from tests.support.attempts import contents, net_diff, sh
 from tests.support.repos import write
 
 

@@ -36,7 +36,7 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(params=[0, 10**18], ids=["vouched", "young"])
+@pytest.fixture(params=[0, 10**18], ids=["old", "young"])
 def index_age(request, monkeypatch):
     """Takes either path at once. The edits here change sizes, which git notices however young the index is."""
     monkeypatch.setattr(index_copy, "YOUNG_INDEX_NS", request.param)

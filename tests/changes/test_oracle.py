@@ -110,13 +110,13 @@ def ignored_at_start(start_copy, tracked, name):
     return name not in tracked and name not in seen
 
 
-def hold_against_oracle(repo, work, *, vouched):
+def hold_against_oracle(repo, work, *, old_index):
     start, start_head, tracked = contents(repo), head(repo), git(repo, "ls-files", "-z").split("\0")
     start_copy = repo.with_name("start")
     shutil.copytree(repo, start_copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
     git(start_copy, "init", "-q", "--template=")
     attempt = Attempt(repo)
-    assert not vouched or "lib/b/c" in attempt.baseline.vouched
+    assert not old_index or "lib/b/c" in attempt.baseline.left_to_git
     for operation in work:
         perform(repo, *operation)
 
@@ -164,7 +164,7 @@ def test_with_a_young_index(new_repo):
         for operation in dirt:
             if operation[0] != "sneak":
                 perform(repo, *operation)
-        hold_against_oracle(repo, work, vouched=False)
+        hold_against_oracle(repo, work, old_index=False)
 
     run()
 
@@ -179,6 +179,6 @@ def test_with_an_index_that_git_vouches_for(new_repo):
         if not aged:
             aged.extend(new_repo(DIRT[number % len(DIRT)]) for number in range(EXAMPLES + 1))
             wait_until_vouched(aged[-1])
-        hold_against_oracle(aged.pop(), work, vouched=True)
+        hold_against_oracle(aged.pop(), work, old_index=True)
 
     run()

@@ -5,8 +5,7 @@ import os
 import pytest
 
 from csa.changes.file_state import MAX_COPY_BYTES
-from csa.changes.patch import net_diff
-from tests.support.attempts import contents, sh
+from tests.support.attempts import contents, net_diff, sh
 from tests.support.repos import commit, git, write
 
 

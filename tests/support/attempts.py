@@ -11,7 +11,7 @@ import pytest
 
 from csa.changes.baseline import take_baseline
 from csa.changes.index_copy import YOUNG_INDEX_NS
-from csa.changes.patch import write_changes
+from csa.changes.patch import stream_net_diff, write_changes
 from csa.changes.violations import check_scope
 from csa.changes.walk import file_clock_ns
 from csa.errors import Refusal
@@ -56,6 +56,10 @@ class Attempt:
 
     def undo(self):
         git(self.tree, "apply", "-R", "--whitespace=nowarn", self.folder / "changes.patch")
+
+
+def net_diff(attempt_folders, *, stat):
+    return b"".join(stream_net_diff(attempt_folders, stat=stat))
 
 
 def sh(folder, script):
