@@ -2,8 +2,10 @@
 
 __version__ = "0.1.0"
 __all__ = [
+    "Applied",
     "Capabilities",
     "CapabilityUnsupportedError",
+    "Cleaning",
     "Event",
     "FileChange",
     "PermissionRequest",
@@ -12,20 +14,27 @@ __all__ = [
     "Result",
     "Session",
     "create_agent",
+    "delegate",
+    "open_task",
+    "review",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from csa.api.agent import create_agent
+    from csa.api.entry_points import create_agent, delegate, open_task, review
     from csa.api.outcomes import Event, Result
     from csa.api.session import Session
     from csa.errors import CapabilityUnsupportedError, Refusal
     from csa.providers.base import Capabilities
+    from csa.tasks.clean import Cleaning
+    from csa.tasks.diff_apply import Applied
     from csa.types.permission import FileChange, PermissionRequest, PermissionResponse
 else:
     _MODULES = {
+        "Applied": "csa.tasks.diff_apply",
         "Capabilities": "csa.providers.base",
         "CapabilityUnsupportedError": "csa.errors",
+        "Cleaning": "csa.tasks.clean",
         "Event": "csa.api.outcomes",
         "FileChange": "csa.types.permission",
         "PermissionRequest": "csa.types.permission",
@@ -33,7 +42,10 @@ else:
         "Refusal": "csa.errors",
         "Result": "csa.api.outcomes",
         "Session": "csa.api.session",
-        "create_agent": "csa.api.agent",
+        "create_agent": "csa.api.entry_points",
+        "delegate": "csa.api.entry_points",
+        "open_task": "csa.api.entry_points",
+        "review": "csa.api.entry_points",
     }
 
     def __getattr__(name):

@@ -1,4 +1,4 @@
-"""What a session hands back."""
+"""What a session hands back: results and events."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ EVENT_TYPES = ("permission.requested", "permission.resolved", "message", "tool",
 
 @dataclass(frozen=True)
 class Result:
-    """How an attempt ended. Only the status `complete` is success. `record` is what `csa result --json` prints."""
+    """How an attempt ended. Only the status `complete` is success."""
 
     task: str
     status: str
@@ -26,12 +26,18 @@ class Result:
     out_of_scope: list[str]
     denials: int
     cost_usd: float | None
+    # What `csa result --json` prints.
     record: dict[str, Any] = field(repr=False)
+    rounds: int = 0
+    # The last `--verify`, and the last reviewer's structured output.
+    verify: dict[str, Any] | None = None
+    review: Any = None
+    applied: bool = False
 
 
 @dataclass(frozen=True)
 class Event:
-    """`type` says which of the other fields are set."""
+    """Something that happened in a task. `type` says which of the other fields are set."""
 
     type: str
     request: PermissionRequest | None = None
@@ -46,13 +52,37 @@ class Event:
 
 def result_of(state: TaskState) -> Result:
     record = describe_result(state)
+    # The record's lists of paths are cut, and these are whole.
     changes = load_changes(state.attempt_folder) or ChangesFile(out_of_scope=record["out_of_scope"])
-    same = ("task", "status", "reason", "error", "hint", "structured_output", "denials", "cost_usd")
-    whole: dict[str, Any] = {"changed": changes.changed, "out_of_scope": changes.out_of_scope}
-    return Result(**{name: record[name] for name in same}, **whole, text=record["result"], record=record)
+    return Result(
+        task=record["task"],
+        status=record["status"],
+        reason=record["reason"],
+        error=record["error"],
+        hint=record["hint"],
+        text=record["result"],
+        structured_output=record["structured_output"],
+        changed=changes.changed,
+        out_of_scope=changes.out_of_scope,
+        denials=record["denials"],
+        cost_usd=record["cost_usd"],
+        record=record,
+        rounds=record["rounds"] or 0,
+        verify=record["verify"],
+        review=record["review"],
+        applied=bool(record["applied"]),
+    )
 
 
 def permission_event(entry: dict[str, Any]) -> Event:
-    details = {name: entry.get(name) for name in ("policy", "rule", "mode", "behavior", "by")}
-    request = PermissionRequest.from_json(entry.get("request"))
-    return Event(str(entry.get("event")), request, **details, text=entry.get("message"))
+    """The event for a line of the permissions log."""
+    return Event(
+        type=str(entry.get("event")),
+        request=PermissionRequest.from_json(entry.get("request")),
+        policy=entry.get("policy"),
+        rule=entry.get("rule"),
+        mode=entry.get("mode"),
+        behavior=entry.get("behavior"),
+        by=entry.get("by"),
+        text=entry.get("message"),
+    )

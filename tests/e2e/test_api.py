@@ -1,13 +1,16 @@
-"""`create_agent` through the real claude."""
+"""The Python API, through the real claude."""
 
+import asyncio
 import os
 import queue
 
 import pytest
 
+import csa
 from csa import PermissionResponse, Refusal, create_agent
-from csa.scripted_model.script import Call, Say, bash, write_file
-from tests.support.world import DEADLINE_SECONDS, Hold
+from csa.scripted_model.script import Call, Say, bash, outcome, review, write_file
+from tests.support.repos import git, write
+from tests.support.world import DEADLINE_SECONDS, WRITE_SRC, Hold, wait_for
 
 
 def test_a_handler_answers_and_listeners_see_it_all(in_process):
@@ -93,3 +96,109 @@ def test_bad_arguments_are_refused_before_anything_is_recorded(in_process, argum
     with pytest.raises(Refusal) as refused:
         create_agent(cwd=in_process.repo, **arguments)
     assert refused.value.hint and not (in_process.repo / ".agent-runs").exists()
+
+
+def test_python_goes_from_a_review_to_its_fix_and_takes_the_work(in_process):
+    world = in_process
+    finding = {"severity": "high", "title": "Off by one", "file": None, "line": None}
+    write(world.repo, {"src/app.py": "mine\n"})
+    world.model.play(review("request-changes", {**finding, "evidence": "e", "recommendation": "r"}))
+    found = csa.review("Mind the sums.", cwd=world.repo)
+    assert found.structured_output["verdict"] == "request-changes" and "Mind the sums." in world.heard()
+    world.model.play(bash(r"printf 'caf\351\n' >> src/app.py"), outcome(), bash("touch src/ok"), outcome())
+    fixed = csa.delegate(cwd=world.repo, from_review=found.task, verify="test -e src/ok", scope=["src"])
+    assert (fixed.status, fixed.rounds, fixed.verify["ok"], fixed.applied) == ("complete", 2, True, False)
+    assert "Off by one" in world.heard()
+    session = csa.open_task(fixed.task, cwd=world.repo)
+    assert session.diff() == world.text("diff", "--task", fixed.task) and "2 files changed" in session.diff(stat=True)
+    assert session.clean().kept[0].task == fixed.task
+    world.model.play(bash("touch src/more"), outcome())
+    assert session.run(no_verify=True).verify is None and "Continue." in world.heard()
+    assert session.apply().applied == ["src/app.py", "src/more", "src/ok"]
+    assert (world.repo / "src/app.py").read_bytes() == b"mine\ncaf\xe9\n"
+    assert csa.open_task(fixed.task, cwd=world.repo).wait().applied
+    assert session.clean().removed == [fixed.task] and git(world.repo, "branch", "--list", "csa/*") == ""
+    with pytest.raises(Refusal, match="no task"):
+        csa.open_task(fixed.task, cwd=world.repo)
+
+
+def test_a_detached_delegation_is_a_session(in_process):
+    world, hold = in_process, Hold(outcome())
+    world.model.play(bash("touch src/new"), hold)
+    with csa.delegate(message="Add it.", cwd=world.repo, apply=True, detach=True) as session:
+        hold.wait()
+        with pytest.raises(Refusal, match="still running"):
+            session.apply()
+        hold.release()
+        assert session.wait().applied and (world.repo / "src/new").exists()
+    with pytest.raises(TypeError, match="verfy"):
+        csa.delegate("Go.", cwd=world.repo, verfy="true")
+
+
+def test_an_opened_task_is_answered_from_where_it_is_and_left_running(in_process):
+    world, asked, hold = in_process, [], Hold(Say("Done."))
+    world.model.play(bash("node -p 1"), bash("node -p 2"), hold)
+    world.start(*WRITE_SRC, "--permission-mode", "ask", "--detach")
+    with csa.open_task("t", cwd=world.repo) as session:
+        (first,) = wait_for(session.pending)
+        assert session.respond(first.id, {"behavior": "deny", "message": "Not that one."}) is False
+        wait_for(session.pending)
+
+    def handler(request):
+        asked.append(request.command)
+        return {"behavior": "allow", "updated_input": {"command": "node -p 40+2"}}
+
+    with csa.open_task("t", cwd=world.repo, on_permission_request=handler) as session:
+        hold.wait()
+    assert asked == ["node -p 2"] and "Not that one." in world.heard() and '"42"' in world.heard()
+    assert world.status()["status"] == "running"
+    hold.release()
+    assert session.wait().status == "complete"
+
+
+async def answer_slowly(request):
+    await asyncio.sleep(0)
+    return {"behavior": "allow", "scope": "once"} if request.command == "node -p 1" else {"behaviour": "allow"}
+
+
+@pytest.mark.parametrize("caller", ["plain", "holds up its loop"])
+def test_an_async_handler_answers_with_a_dictionary(in_process, caller):
+    world, heard = in_process, []
+
+    async def listener(event):
+        heard.append(event.behavior)
+
+    def run():
+        with create_agent(cwd=world.repo, on_permission_request=answer_slowly) as session:
+            session.on("permission.resolved", listener)
+            return session.run("Go.")
+
+    async def run_in_loop():
+        return run()
+
+    world.model.play(bash("node -p 1"), bash("node -p 2"))
+    result = run() if caller == "plain" else asyncio.run(run_in_loop())
+    assert (result.status, heard) == ("complete", ["allow", "deny"])
+
+
+def test_an_async_handler_can_use_the_caller_s_own_loop(in_process):
+    async def main():
+        questions = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+
+        async def handler(request):
+            answer = loop.create_future()
+            await questions.put(answer)
+            return await answer
+
+        with create_agent(cwd=in_process.repo, on_permission_request=handler) as session:
+            session.start("Go.")
+            answer = await asyncio.wait_for(questions.get(), DEADLINE_SECONDS)
+            with pytest.raises(Refusal, match="event loop"):
+                session.wait()
+            answer.set_result(PermissionResponse("allow"))
+            return await asyncio.to_thread(session.wait)
+
+    in_process.model.play(bash("node -v"))
+    result = asyncio.run(main())
+    assert (result.status, result.denials) == ("complete", 0)
