@@ -78,6 +78,15 @@ class TaskFolder:
             self._own_tree = f"{home}/{self.id}"
         return self._own_tree
 
+    def other_owner(self) -> str | None:
+        """The repository that has this task too, and owns its worktree. A copy shares those under a `worktree_root`."""
+        named = _read_pointer(f"{os.path.dirname(self.own_tree)}/{REPOSITORY_POINTER}")
+        if not named or not os.path.isdir(TaskFolder(named, self.provider, self.id).path):
+            return None
+        if os.path.samefile(named, self.root):
+            return None
+        return named
+
     def attempt(self, number: int) -> str:
         return f"{self.path}/a{number}"
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from csa.system.files import CHUNK, parents, remove_tree
 
+TEMPORARY_PREFIX = "csa-"
 _LAST_RESORT = "/dev/shm"
 _MFD_CLOEXEC = 1
 
@@ -60,7 +61,7 @@ def _make_folder(preferred: str | None) -> str:
             space = os.statvfs(parent)
             if space.f_blocks and space.f_bavail * space.f_frsize < CHUNK and parent != _LAST_RESORT:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), parent)
-            return tempfile.mkdtemp(prefix="csa-", dir=os.path.abspath(parent))
+            return tempfile.mkdtemp(prefix=TEMPORARY_PREFIX, dir=os.path.abspath(parent))
         except OSError as error:
             failures.append(error)
     raise failures[0]

@@ -163,6 +163,8 @@ def _in_use(state: TaskState, guests: list[str]) -> str | None:
         return "it is still running"
     if state.task is not None and not state.final:
         return "its launcher is gone, but its ending could not be settled from here"
+    if owner := state.folder.other_owner():
+        return f"its worktree belongs to {owner}, of which this repository is a copy"
     if guests:
         return f"other tasks were started from its worktree: {some(guests)}"
     return None

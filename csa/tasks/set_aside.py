@@ -16,7 +16,8 @@ from csa.store import index
 from csa.store.folders import is_shielded, shield_from_git_clean
 from csa.store.layout import TaskFolder, find_task, is_task_id, runs_folder
 from csa.store.records import DamagedRecord, load_task
-from csa.system.files import remove_tree, rename
+from csa.system.files import names_in, remove_tree, rename, touch
+from csa.system.temporary import TEMPORARY_PREFIX
 from csa.types.options import PROVIDERS
 from csa.types.task import Place, Task
 from csa.worktrees import set_aside as in_git
@@ -64,9 +65,13 @@ class SetAside:
     def settle(self) -> None:
         """Deletes what can be had again, and frees the task's branch. The steps that free space come first."""
         notes = self.folder.path
-        for remade in ("layers", *(name for name in os.listdir(notes) if name.startswith("csa-"))):
+        for name in os.listdir(notes):
+            if name.startswith(TEMPORARY_PREFIX):
+                with suppress(OSError):
+                    remove_tree(f"{notes}/{name}")
+        if not self._has_edited_dependencies():
             with suppress(OSError):
-                remove_tree(f"{notes}/{remade}")
+                remove_tree(self.folder.layers)
         self._take_tree()
         if self._has_worktree():
             in_git.lock_registration(self._root, self._home, self._branch)
@@ -77,13 +82,15 @@ class SetAside:
                 os.unlink(f"{self.tree}/.git")
                 shield_from_git_clean(self.tree)
         shield_from_git_clean(notes)
-        os.close(os.open(f"{notes}/{_SETTLED}", os.O_WRONLY | os.O_CREAT, 0o600))
+        touch(f"{notes}/{_SETTLED}")
 
     def check_free(self) -> None:
         """Refuses if something has taken the task's place."""
         if find_task(self._root, self.id):
             hint = f"Remove that one first with `csa clean --task {self.id}`, or rename its folder."
             raise Refusal("task_exists", f"There is a task {self.id} already.", hint)
+        if owner := self.folder.other_owner():
+            raise Refusal("worktree_exists", f"The worktree of {self.id} belongs to {owner}.", "Bring it back there.")
         if os.path.isdir(self.tree) and os.path.lexists(self._home):
             raise Refusal("worktree_exists", f"{self._home} is in the way.", "Move that folder away, then retry.")
         if in_git.is_branch_taken(self._root, self._branch, self.name):
@@ -111,11 +118,13 @@ class SetAside:
 
     def destroy(self) -> None:
         doomed = TaskFolder(self._root, self.folder.provider, DOOMED + self.name).path
+        owns_tree = not self.folder.other_owner()
         holds_branch = not self.is_settled and self._has_worktree() and not find_task(self._root, self.id)
         rename(self.folder.path, doomed)
-        remove_tree(self.tree)
-        remove_tree(f"{self.tree}.part")
-        if holds_branch:
+        if owns_tree:
+            remove_tree(self.tree)
+            remove_tree(f"{self.tree}.part")
+        if owns_tree and holds_branch:
             remove_worktree(self._root, self._home, self._branch)
         in_git.unpin(self._root, self.name)
         remove_tree(doomed)
@@ -123,6 +132,17 @@ class SetAside:
     def _has_worktree(self) -> bool:
         task = self._task()
         return os.path.isdir(self.tree) or (task is not None and task.place is Place.WORKTREE)
+
+    def _has_edited_dependencies(self) -> bool:
+        """Whether the worker may have written in a borrowed folder. The only copy of that is in the task's layers."""
+        task = self._task()
+        if task is None:
+            return True
+        written = written_paths(self.folder, task)
+        for attempt in task.attempts:
+            if any(in_git.is_written(folder, written) for folder in attempt.environment.folders):
+                return True
+        return False
 
     def _task(self) -> Task | None:
         try:
@@ -155,8 +175,9 @@ def all_set_aside(root: str, prefix: str = ASIDE) -> list[SetAside]:
     found = []
     for provider in PROVIDERS:
         parent = f"{runs_folder(root)}/{provider}"
-        for entry in os.listdir(parent) if os.path.isdir(parent) else []:
-            task_id, _, stamp = entry.removeprefix(prefix).partition(".")
+        for entry in names_in(parent):
+            name = entry.removeprefix(prefix)
+            task_id, _, stamp = name.partition(".")
             if entry.startswith(prefix) and is_task_id(task_id) and stamp.isdecimal():
-                found.append(SetAside(root, provider, entry.removeprefix(prefix), prefix))
+                found.append(SetAside(root, provider, name, prefix))
     return sorted(found, key=lambda aside: aside.removed_at)

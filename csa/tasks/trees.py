@@ -95,11 +95,11 @@ def follow_repository(folder: TaskFolder) -> None:
     from csa.git.run import GitError
     from csa.worktrees.lifecycle import is_worktree, reconnect_worktree
 
-    if is_worktree(folder.own_tree):
+    if is_worktree(folder.own_tree) or folder.other_owner():
         return
     with suppress(GitError, OSError):
         reconnect_worktree(folder.root, folder.own_tree, f"csa/{folder.id}")
-        if os.path.isfile(folder.tree_pointer):
+        if os.path.isfile(folder.tree_pointer) and is_worktree(folder.own_tree):
             write_atomically(f"{os.path.dirname(folder.own_tree)}/{REPOSITORY_POINTER}", os.fsencode(folder.root))
 
 

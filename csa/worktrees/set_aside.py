@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from csa.changes.blobs import object_format_of
 from csa.changes.byproducts import VENV_MARKER
-from csa.changes.file_state import EXECUTABLE, FILE, git_mode
+from csa.changes.file_state import EXECUTABLE, FILE, LINK, git_mode
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, common_dir, git, join_paths, split_paths
@@ -184,15 +184,20 @@ def unregister(root: str, home: str, branch: str, notes: str, name: str) -> None
 
 
 def _staged_tree(root: str, entry: str) -> str | None:
-    """The index as a tree, if it differs from HEAD. In the middle of a merge it has none."""
+    """A tree of the blobs that are staged, if any. `write-tree` would refuse in the middle of a conflict."""
     try:
-        tree = git(root, f"--git-dir={entry}", "write-tree").decode().strip()
-        committed = git(root, f"--git-dir={entry}", "rev-parse", "HEAD^{tree}").decode().strip()
+        fields = split_paths(git(root, f"--git-dir={entry}", "diff-index", "--cached", "--raw", "-z", "HEAD", "--"))
     except GitError:
         return None
-    if tree == committed:
+    blobs = set()
+    for details in fields[::2]:
+        _, mode, _, blob, _ = details.split()
+        if int(mode, 8) in (FILE, EXECUTABLE, LINK) and blob.strip("0"):
+            blobs.add(blob)
+    if not blobs:
         return None
-    return tree
+    listing = "".join(f"100644 blob {blob}\t{blob}\n" for blob in blobs)
+    return ask(root, "mktree", "--missing", stdin=listing.encode())
 
 
 def is_branch_taken(root: str, branch: str, name: str) -> bool:

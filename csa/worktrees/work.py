@@ -76,7 +76,7 @@ def find_work(
     with examining("examine the worktree"):
         # What has once been applied as work stays work.
         applied = AppliedChanges.load(folder).files
-        comparison = Comparison(origin, byproducts, written={*written, *applied})
+        comparison = Comparison(origin, byproducts, watched=applied, written=written)
     origin.close()
     files = []
     left_behind = list(filter(comparison.exists, comparison.ignored))

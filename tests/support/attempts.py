@@ -22,6 +22,7 @@ from csa.store.records import save_task
 from csa.tasks import diff_apply
 from csa.tasks.clean import clean, undo
 from csa.tasks.reconcile import require
+from csa.tasks.trees import point_to_home
 from csa.types import task as records
 from csa.types.options import Mode
 from csa.types.status import Status
@@ -101,6 +102,13 @@ class Task:
         self.place = (str(root), str(self.tree), f"csa/{name}")
         self.folder = str(root / ".agent-runs/claude" / name)
 
+    def place_under(self, home):
+        """Has the worktree made in `home`, as under a `worktree_root`."""
+        os.makedirs(self.folder)
+        point_to_home(TaskFolder(str(self.root), "claude", self.name), str(home))
+        self.tree = home / self.name
+        self.place = (str(self.root), str(self.tree), f"csa/{self.name}")
+
     def create(self, include_dirty=False, env=None):
         exclude_runs_folder(str(self.root))
         self.base = register_worktree(*self.place)
@@ -109,8 +117,9 @@ class Task:
         self.finish()
         return self
 
-    def finish(self):
+    def finish(self, **fields):
         attempt = records.Attempt(mode=Mode.WRITE, scopes=["."], status=Status.COMPLETE, finished_at=time.time())
+        attempt = attempt.copy(**fields)
         task = records.Task(records.FORMAT_VERSION, self.name, "claude", [attempt], records.Place.WORKTREE)
         save_task(TaskFolder(str(self.root), "claude", self.name), task)
 

@@ -239,3 +239,11 @@ def test_records_on_another_file_system_still_allow_an_apply(repo, task, monkeyp
     monkeypatch.setattr(os, "replace", replace)
     task.apply()
     assert contents(repo) == contents(task.tree)
+
+
+def test_an_applied_file_is_not_taken_back_because_an_environment_has_grown_around_it(repo, task):
+    write(task.tree, {"tools/run.py": "work"})
+    task.apply()
+    write(task.tree, {"tools/pyvenv.cfg": "", "tools/.gitignore": "*\n"})
+    assert task.apply() == []
+    assert (repo / "tools/run.py").read_text() == "work"

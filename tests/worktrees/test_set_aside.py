@@ -2,12 +2,15 @@
 
 import errno
 import os
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
 from csa.store.locks import FolderLock
 from csa.tasks.clean import clean, purge, undo
+from csa.types.task import Environment
 from tests.support.attempts import Task, contents, refusal, sh
 from tests.support.repos import commit, git, write
 
@@ -137,3 +140,41 @@ def test_scratch_folders_are_removed(repo):
     with FolderLock(f"{repo}/.agent-runs/.review-busy"):
         clean(str(repo))
     assert list(contents(repo / ".agent-runs")) == [".review-busy/a"]
+
+
+@pytest.mark.parametrize(("target", "is_kept"), [("node_modules/pkg/i.js", True), ("src/app.py", False)])
+def test_the_layer_over_borrowed_dependencies_is_kept_if_the_worker_edited_them(repo, target, is_kept):
+    task = Task(repo).create()
+    task.finish(environment=Environment("borrowed", ["node_modules"]))
+    task.note_call(changes=[{"path": str(task.tree / target)}])
+    write(Path(task.folder), {"layers/node_modules/0/upper/pkg/i.js": "patched"})
+    task.discard()
+    task.undo()
+    assert os.path.exists(f"{task.folder}/layers/node_modules/0/upper/pkg/i.js") == is_kept
+
+
+def test_what_is_only_staged_in_the_middle_of_a_conflict_comes_back(repo):
+    sh(repo, "git switch -qc side; echo a > README.md; git commit -qam a; git switch -q main")
+    task = Task(repo).create()
+    sh(task.tree, "echo b > README.md; git commit -qam b; ! git merge -q side")
+    sh(task.tree, "echo precious > notes; git add notes; rm notes")
+    task.discard()
+    sh(repo, COLLECT)
+    task.undo()
+    assert git(task.tree, "show", ":notes") == "precious\n"
+
+
+def test_a_copy_of_the_repository_leaves_the_worktrees_of_the_original_alone(repo, tmp_path):
+    task = Task(repo)
+    task.place_under(tmp_path / "worktrees")
+    task.create()
+    write(task.tree, {"work": "precious"})
+    copy = str(shutil.copytree(repo, tmp_path / "copy"))
+    assert str(repo) in clean(copy, ["t1"], discard=True).kept[0].reason
+    task.discard()
+    later_copy = str(shutil.copytree(repo, tmp_path / "later"))
+    assert refusal(undo, later_copy, ["t1"]).code == "worktree_exists"
+    assert clean(copy, ["t1"], discard=True).removed == ["t1"]
+    assert purge(copy).purged == purge(later_copy).purged == ["t1"]
+    task.undo()
+    assert task.apply() == ["work"]
