@@ -46,10 +46,8 @@ def resume(call: ToolCall) -> Data:
 
 def wait(call: ToolCall) -> Data:
     state = _task_of(call)
-    number = None
-    if state.task is not None:
-        number = state.task.attempt.number
-    return _report(call, _await_ending(call, state.folder, number, call.arguments.get("wait", math.inf)))
+    seconds = call.arguments.get("wait", math.inf)
+    return _report(call, _await_ending(call, state.folder, state.number, seconds))
 
 
 def diff(call: ToolCall) -> Data:

@@ -8,7 +8,7 @@ from csa.scripted_model.script import Step
 
 
 class ScriptedAgent(ABC):
-    """Paths are absolute."""
+    """One CLI's set-up, and the steps that make it use its tools. Paths are absolute."""
 
     @abstractmethod
     def configure(self, home: str, model_url: str) -> dict[str, str]:

@@ -12,10 +12,11 @@ SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 def scripted_environment(
     home: str, model_url: str, program_folders: Iterable[str], provider: str = DEFAULT_PROVIDER
 ) -> dict[str, str]:
-    agent = load_agent(provider)
-    return {
+    environment = {
         "HOME": home,
         "PATH": os.pathsep.join(dict.fromkeys([*program_folders, *SYSTEM_PATH])),
         "LANG": "C.UTF-8",
-        **(agent.configure(home, model_url) if agent else {}),
     }
+    if agent := load_agent(provider):
+        environment.update(agent.configure(home, model_url))
+    return environment

@@ -22,7 +22,7 @@ FORMATS = {"/v1/messages": messages_events, "/v1/responses": responses_events}
 
 
 class ScriptedModel(socketserver.ThreadingTCPServer):
-    """Serves on a free loopback port inside a `with` block. `requests` keeps the body of every turn."""
+    """A model on a free loopback port, which serves inside a `with` block. `requests` has the body of every turn."""
 
     daemon_threads = True
     request_queue_size = 64
@@ -52,10 +52,20 @@ class ScriptedModel(socketserver.ThreadingTCPServer):
             return Say("A side request, such as for a title, uses no step.")
         with self._lock:
             self.requests.append(request)
-            cue = max((cue for cue in self._scripts if cue in text), key=len, default="")
-            steps = self._scripts.get(cue) or deque([Say("Done.")])
-            step = steps[0] if isinstance(steps[0], Fail) else steps.popleft()
-        return step(request) if callable(step) else step
+            step = self._next_step(text)
+        if callable(step):
+            return step(request)
+        return step
+
+    def _next_step(self, text: str) -> Step:
+        """From the script with the longest cue that the request contains."""
+        cues = [cue for cue in self._scripts if cue in text]
+        steps = self._scripts.get(max(cues, key=len, default=""))
+        if not steps:
+            return Say("Done.")
+        if isinstance(steps[0], Fail):
+            return steps[0]
+        return steps.popleft()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -106,4 +116,4 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(seconds / len(pieces))
 
     def log_message(self, format: str, *args: object) -> None:
-        """Stays quiet: stderr belongs to the command that is rehearsing."""
+        """Stays quiet: stderr belongs to the command that uses the model."""

@@ -1,1 +1,1 @@
-"""Getting started: installing the skill, the demo, and the checks behind `doctor`."""
+"""Getting started: installing the skill and the MCP server, the demo, and the checks behind `doctor`."""

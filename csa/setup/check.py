@@ -4,7 +4,7 @@ from csa.types.record import Record
 
 
 class Check(Record):
-    """A missing optional part is `ok`, with `warning` set. Whatever is not simply fine has a `fix`."""
+    """One finding. A missing optional part is `ok`, with `warning` set. All but a plain pass have a `fix`."""
 
     name: str
     ok: bool
@@ -14,8 +14,8 @@ class Check(Record):
 
 
 def warning(name: str, detail: str, fix: str) -> Check:
-    return Check(name, True, detail, True, fix)
+    return Check(name, ok=True, detail=detail, warning=True, fix=fix)
 
 
 def failure(name: str, detail: str, fix: str) -> Check:
-    return Check(name, False, detail, False, fix)
+    return Check(name, ok=False, detail=detail, fix=fix)

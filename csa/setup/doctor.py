@@ -1,4 +1,4 @@
-"""What `doctor` looks at."""
+"""The checks of `doctor`, in the order of its report. The longer ones have modules of their own."""
 
 import configparser
 import os
@@ -15,8 +15,9 @@ from csa.providers.find_program import ask_program, find_program, require_progra
 from csa.sandbox.probe import NAMESPACE_FIX, missing_guarantees
 from csa.setup import skill
 from csa.setup.check import Check, failure, warning
-from csa.setup.guards import guard_checks
-from csa.setup.handshake import settings_check
+from csa.setup.guard_checks import guard_checks
+from csa.setup.mcp_check import mcp_check
+from csa.setup.settings_check import settings_check
 from csa.system.process import in_codex_sandbox
 from csa.tasks.guards import CODEX_SANDBOX_FIXES
 from csa.tasks.inputs import read_text
@@ -36,16 +37,24 @@ def examine(provider: Provider) -> list[Check]:
     except Refusal as refusal:
         return [failure("binary", refusal.message, refusal.hint), git, *_optional_parts(provider)]
     with ThreadPoolExecutor() as pool:
-        guards = pool.submit(guard_checks, provider, program) if git.ok else None
-        basics, optional = [_binary(provider, program), _login(provider, program), git], list(_optional_parts(provider))
+        # The slowest part runs beside the others.
+        guards = None
+        if git.ok:
+            guards = pool.submit(guard_checks, provider, program)
+        checks = [_binary(provider, program), _login(provider, program), git]
+        optional = list(_optional_parts(provider))
         if provider.capabilities.permission_callback != "none":
-            basics.append(settings_check(provider, program))
-        return [*basics, *(guards.result() if guards else []), *optional]
+            checks.append(settings_check(provider, program))
+        if guards is not None:
+            checks += guards.result()
+    return checks + optional
 
 
 def _version(output: str) -> tuple[int, ...]:
     found = re.search(r"\d+(\.\d+)+", output)
-    return tuple(map(int, found[0].split("."))) if found else ()
+    if found is None:
+        return ()
+    return tuple(map(int, found[0].split(".")))
 
 
 def _dotted(version: tuple[int, ...]) -> str:
@@ -59,9 +68,9 @@ def _binary(provider: Provider, program: str) -> Check:
     if version < provider.oldest_version:
         detail = f"{program} is {_dotted(version)}, and csa needs {_dotted(provider.oldest_version)} or later."
         return failure("binary", detail, provider.install_hint)
-    tested = (
-        f"csa is tested with {provider.tested_version}" if provider.tested_version else "csa's support is unverified"
-    )
+    tested = "csa's support is unverified"
+    if provider.tested_version:
+        tested = f"csa is tested with {provider.tested_version}"
     return Check("binary", True, f"{program}, version {_dotted(version)} ({tested}).")
 
 
@@ -74,7 +83,9 @@ def _login(provider: Provider, program: str) -> Check:
 
 def _git() -> Check:
     program = find_program(["git"])
-    version = _version(ask_program(program, "--version")) if program else ()
+    version: tuple[int, ...] = ()
+    if program is not None:
+        version = _version(ask_program(program, "--version"))
     if version < OLDEST_GIT:
         detail = f"git is {_dotted(version) or 'missing'}, and csa needs {_dotted(OLDEST_GIT)} or later."
         return failure("git", detail, "Install a current git, as with `sudo apt-get install git`.")
@@ -88,13 +99,14 @@ def _optional_parts(provider: Provider) -> Iterator[Check]:
         yield _browser(provider)
     yield _borrowing()
     yield _skill()
+    yield mcp_check()
     if os.environ.get("WSL_DISTRO_NAME"):
         yield _wsl_idle_shutdown()
 
 
 def _sandbox() -> Check:
-    for gap in missing_guarantees(allow_network=False):
-        return warning("sandbox", f"--sandbox would be refused: {gap.guarantee}", gap.fix)
+    if gaps := missing_guarantees(allow_network=False):
+        return warning("sandbox", f"--sandbox would be refused: {gaps[0].guarantee}", gaps[0].fix)
     return Check("sandbox", True, "The kernel can confine commands, so --sandbox works.")
 
 
@@ -121,8 +133,10 @@ def _skill() -> Check:
     version, is_current = installed
     if not is_current:
         return warning("skill", f"The skill ({version}) differs from this csa ({__version__}).", "Run `csa install`.")
-    for other in skill.other_copies(folder):
-        return warning("skill", f"There is a second copy at {other}, so Codex loads neither.", "Remove one of them.")
+    if others := skill.other_copies(folder):
+        return warning(
+            "skill", f"There is a second copy at {others[0]}, so Codex loads neither.", "Remove one of them."
+        )
     return Check("skill", True, f"{folder}, version {version}.")
 
 
@@ -131,7 +145,8 @@ def _wsl_idle_shutdown() -> Check:
     profile = os.environ.get("USERPROFILE") or ask_program(WINDOWS_SHELL, "/c", "echo %USERPROFILE%").strip()
     settings = configparser.ConfigParser(strict=False, interpolation=None, inline_comment_prefixes=("#", ";"))
     try:
-        settings.read_string(read_text(str(Path(linux_path(profile), ".wslconfig")), "config", 1 << 20).lower())
+        path = Path(linux_path(profile), ".wslconfig")
+        settings.read_string(read_text(str(path), "config", 1 << 20).lower())
     except (Refusal, configparser.Error):
         return warning("wsl_idle_shutdown", "No .wslconfig could be read, so WSL may stop a detached run.", fix)
     if settings.get("general", "instanceidletimeout", fallback="") != "-1":

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from csa import __version__
 from csa.errors import Refusal
-from csa.system.files import read_json
+from csa.system.files import read_json, write_file
 from csa.system.process import PACKAGE_FOLDER
 
 NAME = "claude-subagents"
 MANIFEST = "installed.json"
 # SKILL.md spells its own folder so, and `install` writes the real one in its place.
 FOLDER_PLACEHOLDER = f"/home/you/.codex/skills/{NAME}"
+# Contents by relative path.
 Files = dict[str, bytes]
 
 
@@ -28,35 +29,45 @@ def default_folder() -> Path:
     return codex_home() / "skills" / NAME
 
 
+def script_path(folder: Path) -> Path:
+    return folder / "scripts" / "csa.py"
+
+
 def skill_files(folder: Path) -> Files:
-    package = _read(Path(PACKAGE_FOLDER))
+    """All that the skill has when it is installed at `folder`, but for its manifest."""
+    package = _read_files(Path(PACKAGE_FOLDER))
+    # A wheel and an installed skill have the skill's own files in the package. A checkout has them beside it.
     if "_skill/SKILL.md" not in package:
         checkout = Path(PACKAGE_FOLDER).parent
-        texts = {"SKILL.md": (checkout / "SKILL.md").read_bytes(), **_read(checkout / "skill")}
-        package.update({f"_skill/{name}": content for name, content in texts.items()})
-    files = {name.removeprefix("_skill/"): content for name, content in package.items() if name.startswith("_skill/")}
+        package["_skill/SKILL.md"] = (checkout / "SKILL.md").read_bytes()
+        for name, content in _read_files(checkout / "skill").items():
+            package[f"_skill/{name}"] = content
+    files = {}
+    for name, content in package.items():
+        files[f"lib/csa/{name}"] = content
+        if name.startswith("_skill/"):
+            files[name.removeprefix("_skill/")] = content.replace(FOLDER_PLACEHOLDER.encode(), bytes(folder))
     # Codex would take a second SKILL.md below the folder for a second skill of the same name.
-    package["_skill/SKILL.md.in"] = package.pop("_skill/SKILL.md")
-    files = {name: content.replace(FOLDER_PLACEHOLDER.encode(), bytes(folder)) for name, content in files.items()}
-    return {**files, **{f"lib/csa/{name}": content for name, content in package.items()}}
+    files["lib/csa/_skill/SKILL.md.in"] = files.pop("lib/csa/_skill/SKILL.md")
+    return files
 
 
 def install(folder: Path) -> Path | None:
-    """Returns where it put the files in the old folder that were not its own, if there were any."""
+    """Puts the skill at `folder`. If that held files of somebody else's, returns where they are now."""
     target = folder.resolve()
     files = skill_files(folder)
-    foreign = _foreign_files(target)
+    manifest = {"version": __version__, "files": _digests(files)}
+    files[MANIFEST] = json.dumps(manifest, indent=1).encode()
+    backup = None
+    if foreign := _foreign_files(target):
+        backup = _back_up(target, foreign)
     target.parent.mkdir(parents=True, exist_ok=True)
-    backup = _keep(target, foreign) if foreign else None
     with tempfile.TemporaryDirectory(prefix=".csa-install-", dir=target.parent) as scratch:
-        fresh, old = Path(scratch, "new"), Path(scratch, "old")
-        manifest = {"version": __version__, "files": _digests(files)}
-        for name, content in {**files, MANIFEST: json.dumps(manifest, indent=1).encode()}.items():
-            (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-            (fresh / name).write_bytes(content)
+        for name, content in files.items():
+            write_file(f"{scratch}/new/{name}", content)
         if target.exists():
-            target.rename(old)
-        fresh.rename(target)
+            target.rename(f"{scratch}/old")
+        os.rename(f"{scratch}/new", target)
     return backup
 
 
@@ -69,28 +80,49 @@ def installed_version(folder: Path) -> tuple[str, bool] | None:
 
 
 def other_copies(folder: Path) -> list[Path]:
-    """With two skills of one name, Codex injects neither."""
-    projects = [Path.cwd(), *Path.cwd().parents]
-    roots = [codex_home(), Path.home() / ".agents", *(p / name for p in projects for name in (".agents", ".codex"))]
-    found = {path.parent.resolve() for root in roots for path in root.glob("skills/*/SKILL.md") if _is_this_skill(path)}
+    """The other places where Codex would find this skill. With two skills of one name, it injects neither."""
+    roots = [codex_home(), Path.home() / ".agents"]
+    for project in (Path.cwd(), *Path.cwd().parents):
+        roots += [project / ".agents", project / ".codex"]
+    found = set()
+    for root in roots:
+        for path in root.glob("skills/*/SKILL.md"):
+            if _is_this_skill(path):
+                found.add(path.parent.resolve())
     return sorted(found - {folder.resolve()})
 
 
 def _is_this_skill(path: Path) -> bool:
     try:
-        return f"name: {NAME}" in map(str.strip, path.read_text(errors="replace").splitlines()[:10])
+        front_matter = path.read_text(errors="replace").splitlines()[:10]
     except OSError:
         return False
+    return f"name: {NAME}" in map(str.strip, front_matter)
 
 
-def _read(folder: Path) -> Files:
-    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
-    files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
-    return {name.removesuffix(".in"): content for name, content in files.items()}
+def _paths_in(folder: Path) -> list[Path]:
+    """The files and links at any depth, but for Python's caches."""
+    paths = []
+    for path in sorted(folder.rglob("*")):
+        if (path.is_file() or path.is_symlink()) and "__pycache__" not in path.parts:
+            paths.append(path)
+    return paths
+
+
+def _read_files(folder: Path) -> Files:
+    files = {}
+    for path in filter(Path.is_file, _paths_in(folder)):
+        name = str(path.relative_to(folder)).removesuffix(".in")
+        files[name] = path.read_bytes()
+    return files
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _digests(files: Files) -> dict[str, str]:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    return {name: _digest(content) for name, content in files.items()}
 
 
 def _foreign_files(target: Path) -> list[Path]:
@@ -98,22 +130,24 @@ def _foreign_files(target: Path) -> list[Path]:
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return []
     manifest = read_json(str(target / MANIFEST))
-    if (target / ".git").exists() or not (isinstance(manifest, dict) or _is_this_skill(target / "SKILL.md")):
+    is_skill = isinstance(manifest, dict) or _is_this_skill(target / "SKILL.md")
+    if not is_skill or (target / ".git").exists():
         message = f"{target} exists, and is not an installed {NAME} skill."
         raise Refusal("not_a_skill", message, f"Move it away, or pass --dir with a folder named {NAME}.")
-    own = manifest.get("files", {}) if isinstance(manifest, dict) else {}
-    paths = (p for p in target.rglob("*") if (p.is_file() or p.is_symlink()) and "__pycache__" not in p.parts)
-    return [
-        path
-        for path in paths
-        if path != target / MANIFEST
-        and (
-            path.is_symlink() or own.get(str(path.relative_to(target))) != hashlib.sha256(path.read_bytes()).hexdigest()
-        )
-    ]
+    installed = {}
+    if isinstance(manifest, dict):
+        installed = manifest.get("files", {})
+    foreign = []
+    for path in _paths_in(target):
+        name = str(path.relative_to(target))
+        if name == MANIFEST:
+            continue
+        if path.is_symlink() or installed.get(name) != _digest(path.read_bytes()):
+            foreign.append(path)
+    return foreign
 
 
-def _keep(target: Path, paths: list[Path]) -> Path:
+def _back_up(target: Path, paths: list[Path]) -> Path:
     codex_home().mkdir(parents=True, exist_ok=True)
     backup = Path(tempfile.mkdtemp(prefix=f"{NAME}-replaced-{time.strftime('%Y%m%d')}-", dir=codex_home()))
     for path in paths:

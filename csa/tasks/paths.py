@@ -26,6 +26,11 @@ def linux_path(text: str) -> str:
     return os.path.expanduser(text) if text.startswith("~/") else text
 
 
+def windows_path(path: str, distro: str) -> str:
+    """An absolute path of this distro, as Windows reaches it."""
+    return f"//wsl.localhost/{distro}{path}".replace("/", "\\")
+
+
 def _check_distro(named: str, text: str) -> None:
     own = os.environ.get("WSL_DISTRO_NAME")
     if own and own.lower() != named.lower():

@@ -38,7 +38,7 @@ def test_doctor_proves_the_guards_without_calling_the_user_s_api(world):
     report = world.csa("doctor")
     found = checks(report)
     assert report["ok"] and {*GUARDS, "structured_output", "binary", "login", "git", "sandbox"} <= set(found)
-    assert all(found[name]["warning"] and found[name]["fix"] for name in ("skill", "browser"))
+    assert all(found[name]["warning"] and found[name]["fix"] for name in ("skill", "mcp", "browser"))
     assert not found["wsl_idle_shutdown"]["warning"] and world.model.requests == []
 
 

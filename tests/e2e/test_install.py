@@ -7,8 +7,11 @@ import sys
 
 import pytest
 
+from csa.scripted_model.script import bash, outcome
+from tests.support.json_rpc import McpClient
 from tests.support.repos import make_repo, write
 from tests.support.tools import PROJECT
+from tests.support.users import NO_NAMESPACES
 
 DEMO_STATUSES = ["complete", "complete", "complete", "scope-violation"]
 
@@ -35,6 +38,12 @@ def test_pip_gives_a_working_demo_and_a_skill_that_outlives_it(world, source):
     installed = {"cwd": "/", "env": {**world.env, "PYTHONPATH": str(venv)}}
     tasks = json.loads(run(venv / "bin/csa", "demo", "--json", **installed))["tasks"]
     assert [task["status"] for task in tasks] == DEMO_STATUSES and tasks[2]["denials"] == 1
+    assert (tasks[1]["rounds"], tasks[1]["review"]["verdict"], tasks[1]["applied"]) == (2, "approve", True)
+    world.model.play(bash("echo new > src/new.py"), outcome())
+    run(venv / "bin/csa", "delegate", "--cwd", world.repo, "--task", "d", "-m", "Go.", "--check", **installed)
+    client = McpClient(world, program=[venv / "bin/csa"], **installed)
+    assert client.call("apply", cwd=str(world.repo), task="d")["applied"] == ["src/new.py"]
+    assert client.close() == 0
     run(venv / "bin/csa", "install", **installed)
     shutil.rmtree(venv)
     script = world.home / ".codex/skills/claude-subagents/scripts/csa.py"
@@ -42,8 +51,12 @@ def test_pip_gives_a_working_demo_and_a_skill_that_outlives_it(world, source):
     assert json.loads(run(*argv, cwd="/", env=world.env))["status"] == "complete"
 
 
-def test_the_demo_runs_from_a_checkout(world):
-    printed = run(sys.executable, "-S", "-m", "csa", "demo", cwd=PROJECT, env=world.env)
+def test_the_demo_shows_the_loop_with_no_account_git_identity_or_sandbox(world):
+    (world.home / ".gitconfig").unlink()
+    del world.env["ANTHROPIC_API_KEY"]
+    printed = run(*NO_NAMESPACES, sys.executable, "-S", "-m", "csa", "demo", cwd=PROJECT, env=world.env)
+    steps = ["Round 1", "goes back to the worker: IndexError", "Round 2", "and approves", "fix: complete", "no sandbox"]
+    assert sorted(steps, key=printed.index) == steps
     assert "denied-edit: complete" in printed and "violation: scope-violation" in printed
     assert world.model.requests == [] and not (world.home / ".claude").exists()
 

@@ -5,10 +5,8 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli.output import print_json
 from csa.cli.result_text import plain
-from csa.cli.status_text import task_table
 from csa.cli.style import paint
-from csa.errors import Refusal
-from csa.setup.demo import Scene, find_or_fetch_claude, perform
+from csa.setup.demo import DemoTask, find_or_fetch_claude, run_demo
 from csa.tasks.guards import refuse_in_codex_sandbox
 
 EXAMPLES = ("csa demo",)
@@ -19,24 +17,27 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    def tell(text: str) -> None:
-        if not arguments.json:
-            print(text, flush=True)
-
-    def announce(scene: Scene) -> None:
-        tell(f"\n{paint(scene.title, 'bold')}\n$ csa {shlex.join(scene.command)}")
-
     refuse_in_codex_sandbox()
-    program = find_or_fetch_claude(lambda text: print(text, file=sys.stderr if arguments.json else None, flush=True))
-    tell("The real `claude` runs in a temporary repository. Its model is scripted, and the costs are make-believe.")
-    results = []
-    for scene, result in perform(program, announce):
-        if result["status"] != scene.expected:
-            message = f"The task {result['task']} ended as {result['status']}, not {scene.expected}: {result['error']}"
-            raise Refusal("demo_failed", message, "Run `csa doctor`.")
-        results.append(result)
-        tell(textwrap.indent(plain({**result, "hint": None}), "  "))
-    tell(f"\n{task_table(results)}\n\nNext: `csa review` in a repository of your own, or `csa install` for Codex.")
     if arguments.json:
-        print_json({"tasks": results})
+        program = find_or_fetch_claude(lambda text: print(text, file=sys.stderr))
+        print_json({"tasks": list(run_demo(program, lambda task: None, lambda step: None))})
+        return 0
+    program = find_or_fetch_claude(_tell)
+    _tell("The real `claude` runs in a temporary repository. Its model is scripted, and the costs are make-believe.")
+    for result in run_demo(program, _announce, _narrate):
+        # The hints would name tasks that are gone when the demo ends.
+        _tell(textwrap.indent(plain({**result, "hint": None}), "  "))
+    _tell("\nNext: `csa review` or `csa delegate` in a repository of your own, or `csa install --mcp` for Codex.")
     return 0
+
+
+def _announce(task: DemoTask) -> None:
+    _tell(f"\n{paint(task.title, 'bold')}\n$ csa {shlex.join(task.command)}")
+
+
+def _narrate(step: str) -> None:
+    _tell(paint(f"  # {step}", "dim"))
+
+
+def _tell(text: str) -> None:
+    print(text, flush=True)

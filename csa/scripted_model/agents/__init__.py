@@ -1,1 +1,1 @@
-"""One module for each provider that can be rehearsed, with its `AGENT`."""
+"""One module for each provider that can talk to the scripted model, with its `AGENT`."""

@@ -1,3 +1,5 @@
+"""Claude Code, pointed at the scripted model."""
+
 from collections.abc import Mapping
 
 from csa.scripted_model.agent import ScriptedAgent

@@ -1,3 +1,5 @@
+"""Codex, pointed at the scripted model."""
+
 import json
 import os
 import shlex

@@ -1,3 +1,5 @@
+"""opencode, pointed at the scripted model."""
+
 import json
 import os
 from collections.abc import Mapping

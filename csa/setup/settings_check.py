@@ -1,4 +1,4 @@
-"""Starting the CLI as a run would, with the user's real settings, and stopping before any prompt."""
+"""`doctor`'s check of the user's real settings: the CLI starts as for a run, and is stopped before any prompt."""
 
 import os
 import select
@@ -28,21 +28,20 @@ def settings_check(provider: Provider, program: str) -> Check:
         dialogue = provider.dialogue(Brief(Options(), None, None, tree, tree, tree, scratch, scratch))
         try:
             provider.check(Options(), None)
-            problem = _shake_hands(dialogue, program)
+            problem = _try_starting(dialogue, program)
         except Refusal as refusal:
             return failure(NAME, refusal.message, refusal.hint)
         except OSError as error:
             problem = f"{program} could not be run: {error}."
     if problem is not None:
-        return failure(
-            NAME, problem, f"Correct that in {provider.name}'s own settings, or in the wrapper that starts it."
-        )
+        fix = f"Correct that in {provider.name}'s own settings, or in the wrapper that starts it."
+        return failure(NAME, problem, fix)
     if dialogue.warnings:
         return warning(NAME, " ".join(dialogue.warnings), "See docs/providers.md for the settings that csa overrules.")
     return Check(NAME, True, f"With your own settings, {provider.name} starts and confirms csa's guards.")
 
 
-def _shake_hands(dialogue: Dialogue, program: str) -> str | None:
+def _try_starting(dialogue: Dialogue, program: str) -> str | None:
     """Returns what went wrong, if anything did."""
     tree = dialogue.brief.tree
     launch = dialogue.launch(program, {**os.environ, "PATH": path_for(program), "PWD": tree}, None)
@@ -58,19 +57,21 @@ def _shake_hands(dialogue: Dialogue, program: str) -> str | None:
             start_new_session=True,
         )
         try:
-            outcome = _converse(dialogue, process)
+            outcome = _await_ready(dialogue, process)
         finally:
-            _dismiss(process)
+            _stop(process)
         errors.seek(0)
         stderr = errors.read().decode(errors="replace")
     if isinstance(outcome, events.Ready):
         return None
-    if fault := outcome or dialogue.explain_exit(stderr):
+    fault = outcome or dialogue.explain_exit(stderr)
+    if fault is not None:
         return fault.error
     return f"It did not get as far as a prompt. {stderr.strip()[-600:]}".strip()
 
 
-def _converse(dialogue: Dialogue, process: subprocess.Popen[bytes]) -> events.Ready | events.Fault | None:
+def _await_ready(dialogue: Dialogue, process: subprocess.Popen[bytes]) -> events.Ready | events.Fault | None:
+    """None if the CLI exits or falls silent first."""
     assert process.stdin is not None and process.stdout is not None
     deadline = time.monotonic() + SECONDS_TO_CONFIRM
     while True:
@@ -78,7 +79,9 @@ def _converse(dialogue: Dialogue, process: subprocess.Popen[bytes]) -> events.Re
             process.stdin.write(b"".join(map(json_bytes, dialogue.outbox)))
         dialogue.outbox.clear()
         readable, _, _ = select.select([process.stdout], [], [], max(0, deadline - time.monotonic()))
-        chunk = process.stdout.read(1 << 16) if readable else b""
+        if not readable:
+            return None
+        chunk = process.stdout.read(1 << 16)
         if not chunk:
             return None
         for event in dialogue.feed(chunk):
@@ -88,8 +91,8 @@ def _converse(dialogue: Dialogue, process: subprocess.Popen[bytes]) -> events.Re
                 return event
 
 
-def _dismiss(process: subprocess.Popen[bytes]) -> None:
-    """Each CLI exits when its input ends."""
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Ends the CLI's input, at which each of them exits."""
     try:
         process.communicate(timeout=SECONDS_TO_EXIT)
     except subprocess.TimeoutExpired:
