@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from csa.scripted_model.script import Call, Say, bash, review
+from csa.scripted_model.script import Call, Say, bash, outcome, review
 from tests.support.repos import write
 from tests.support.tools import npm_bin
 from tests.support.world import DEADLINE_SECONDS, PROSE, WRITE_SRC, Hold
@@ -65,32 +65,29 @@ def outputs(request):
     return [item["output"] for item in request["input"] if item["type"] == "function_call_output"]
 
 
-def test_codex_follows_the_skill_through_start_wait_and_result(world, codex):
-    def running(verb):
-        return lambda request: Call(
-            "exec_command", {"cmd": skill_command(world, request, verb), "yield_time_ms": 30_000}
-        )
+def test_codex_follows_the_skill_through_a_delegation_of_two_commands(world, codex):
+    def delegate(request):
+        return Call("exec_command", {"cmd": skill_command(world, request, "delegate"), "yield_time_ms": 30_000})
 
     def wait_then_release(request):
         worker.wait()
-        return Call("exec_command", {"cmd": skill_command(world, request, "status"), "yield_time_ms": 1000})
+        return Call("exec_command", {"cmd": skill_command(world, request, "result"), "yield_time_ms": 1000})
 
     def keep_waiting(request):
         worker.release()
         session = int(re.search(r"session ID (\d+)", outputs(request)[-1])[1])
         return Call("write_stdin", {"session_id": session, "chars": "", "yield_time_ms": 300_000})
 
-    write(world.repo, {"test_it.py": ""})
-    write(world.home, {"python/pytest": "#!/bin/sh\necho verified\n"})
+    write(world.home, {"python/pytest": "#!/bin/sh\nseq 2000; test -f src/new.py\n"})
     (world.home / "python/pytest").chmod(0o755)
-    worker = Hold(Say("The worker's answer."))
-    world.model.play(worker, cue="You are a worker on one bounded task")
-    world.model.play(running("start"), wait_then_release, keep_waiting, running("result"), Say("Reported."))
+    worker = Hold(bash("echo new > src/new.py"))
+    world.model.play(worker, outcome(summary="The worker's answer."), cue="You are a worker on one bounded task")
+    world.model.play(delegate, wait_then_release, keep_waiting, Say("Reported."))
     done = codex("exec", "Use $claude-subagents to fix the tokens.")
     assert done.returncode == 0, done.stderr
-    started, _, waited, result = outputs(world.model.requests[-1])
-    assert '"status":"running"' in started and '"from":"running","to":"complete"' in waited
-    assert "The worker's answer." in result and "verified" in result
+    started, waiting, result = outputs(world.model.requests[-1])
+    assert "running" in started and "fix-auth: complete" in result and "The worker's answer." in result
+    assert (world.repo / "src/new.py").exists() and len((started + waiting + result).encode()) < 2000
 
 
 def test_in_codex_s_sandbox_workers_are_refused_and_reading_works(world, codex):
@@ -122,10 +119,7 @@ def test_the_rule_covers_the_skill_s_commands_that_need_it_and_not_respond(world
         checked = codex("execpolicy", "check", "-r", world.home / ".codex/rules/csa.rules", *shlex.split(command))
         return json.loads(checked.stdout).get("decision")
 
-    commands = re.findall(
-        r"^python3 \S+ (?:review|start|resume|apply|clean) .*$",
-        (script(world).parents[1] / "SKILL.md").read_text(),
-        re.M,
-    )
-    assert [decision(command) for command in commands] == ["allow"] * 5
+    pages = "".join((script(world).parents[1] / name).read_text() for name in ("SKILL.md", "references/recipes.md"))
+    commands = re.findall(r"^python3 \S+ (?:review|delegate|start|resume|apply|clean) .*$", pages, re.MULTILINE)
+    assert [decision(command) for command in commands] == ["allow"] * 6
     assert decision(f"python3 {script(world)} respond --task t --request r1-1 allow") is None
