@@ -53,7 +53,7 @@ def test_every_documented_command_parses():
 
 def test_every_flag_is_documented_and_every_documented_flag_exists():
     real = {flag for verb in VERBS for flag in re.findall(r"--[a-z-]+", verb_parser(verb).format_help())}
-    documented = set(re.findall(r"--[a-z-]+", page("cli.md") + page("permissions.md")))
+    documented = set(re.findall(r"--[a-z-]+", page("cli.md") + page("permissions.md") + page("mcp.md")))
     assert {flag.replace("--no-", "--") for flag in real} <= {flag.replace("--no-", "--") for flag in documented}
     real |= {flag.replace("--", "--no-") for flag in real}
     ours = [path for path in PAGES if path.name != "providers.md"]

@@ -183,7 +183,7 @@ def _check_room(found: list[Statement]) -> None:
 
 def _taken() -> Refusal:
     message = f"{config_path()} already has an MCP server named csa, which `csa install` did not write."
-    return Refusal("mcp_name_taken", message, "Remove it, as with `codex mcp remove csa`, and run this again.")
+    return Refusal("bad_config", message, "Remove it, as with `codex mcp remove csa`, and run this again.")
 
 
 def _statements(config: str) -> list[Statement]:
