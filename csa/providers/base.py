@@ -30,8 +30,9 @@ _RESTART = {"type": "csa.restart"}
 
 
 class Capabilities(Record):
-    """What a provider can honour. `permission_callback` is `native`, `emulated` or `none`."""
+    """What a provider can honour. docs/providers.md says what each gives."""
 
+    # `native`, `emulated` or `none`.
     permission_callback: str
     rewrites_input: bool = False
     steering: bool = False
@@ -45,14 +46,13 @@ class Capabilities(Record):
 
 
 class Brief(Record):
-    """All that an adapter is told of an attempt. `session_id` is the session to resume, if any.
-
-    `source` is the tree that the task was started from, which is `tree` unless the task has one of its own.
-    """
+    """All that an adapter is told of an attempt."""
 
     options: Options
     schema: dict[str, object] | None
+    # The session to resume, if any.
     session_id: str | None
+    # The tree that the task was started from, which is `tree` unless the task has one of its own.
     source: str
     tree: str
     workdir: str
@@ -67,18 +67,20 @@ class Brief(Record):
 
 
 class Confined(Record):
-    """`program` runs its one argument in `shell` inside the sandbox, where `temp` can be written.
+    """The way into the sandbox."""
 
-    With the variables in `exempt` it runs that argument unconfined.
-    """
-
+    # Runs its one argument in `shell`, confined.
     program: str
     shell: str
+    # A folder that a confined command can write.
     temp: str
+    # With these variables, `program` confines nothing.
     exempt: dict[str, str]
 
 
 class Launch(Record):
+    """How to start the worker's process."""
+
     argv: list[str]
     environment: dict[str, str]
 
@@ -110,14 +112,19 @@ class Dialogue(ABC):
                 yield Restarted()
                 continue
             try:
-                yield from self.receive_oversized(item.head) if isinstance(item, Oversized) else self.receive(item)
+                if isinstance(item, Oversized):
+                    yield from self.receive_oversized(item.head)
+                else:
+                    yield from self.receive(item)
             except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-                yield from self._misread({} if isinstance(item, Oversized) else item, error)
+                yield from self._misread(item, error)
 
-    def _misread(self, message: Message, error: Exception) -> Iterator[WorkerEvent]:
-        """A message of a shape that nobody knows says nothing, least of all "success"."""
+    def _misread(self, message: Message | Oversized, error: Exception) -> Iterator[WorkerEvent]:
+        """The events for a message of a shape that nobody knows. It says nothing, least of all that all went well."""
         import traceback
 
+        if isinstance(message, Oversized):
+            message = {"type": "oversized"}
         kind = clip(str(message.get("type") or message.get("method") or message.get("id")), 60)
         cause = clip(f"{type(error).__name__}: {error}", 200)
         text = f"csa could not read the worker's `{kind}` message ({cause})."
@@ -142,9 +149,11 @@ class Dialogue(ABC):
         """Writes any files that the worker needs, and queues the handshake that ends in `Ready`."""
 
     @abstractmethod
-    def receive(self, message: Message) -> Iterator[WorkerEvent]: ...
+    def receive(self, message: Message) -> Iterator[WorkerEvent]:
+        """The events that one message of the worker's stands for."""
 
     def receive_oversized(self, head: str) -> Iterator[WorkerEvent]:
+        """The same for a message that is too long to decode, of which `head` is the start."""
         return iter(())
 
     @abstractmethod
@@ -158,10 +167,10 @@ class Dialogue(ABC):
     def deny(self, call_id: str, message: str) -> None: ...
 
     def defer(self, call_id: str) -> None:  # noqa: B027
-        """The decision will take a while."""
+        """Tells the worker that the decision will take a while."""
 
     def consult_provider(self, call_id: str) -> None:
-        """Follows `provider_may_allow`, and leads to `ProviderDecided` or to a second `Requested`."""
+        """Lets the CLI's own rules decide, after `provider_may_allow`. `ProviderDecided` or a new request follows."""
         raise NotImplementedError
 
     def rewrite(self, request: PermissionRequest, updated_input: Mapping[str, object]) -> PermissionRequest:
@@ -179,6 +188,8 @@ class Dialogue(ABC):
 
 
 class Provider(ABC):
+    """An agent CLI: what it can do, and how to find it and talk to it."""
+
     name: str
     capabilities: Capabilities
     install_hint: str
@@ -186,8 +197,9 @@ class Provider(ABC):
     # The oldest version that has all that the adapter uses, and the one that the tests run, if they run one.
     oldest_version: tuple[int, ...]
     tested_version: str | None
-    # The names that its program goes by, and the default result for tools that policy has no other way to judge.
+    # The names that its program goes by.
     programs: tuple[str, ...]
+    # The default result for tools that policy has no other way to judge.
     tools: Mapping[str, PolicyResult] = {}
     # A warning for the record of every attempt.
     caveat: str | None = None
@@ -214,5 +226,5 @@ class Provider(ABC):
         return []
 
     def has_session(self, session_id: str) -> bool:
-        """Asked only of a session in which the model never replied, and which may never have been saved."""
+        """Whether a session was saved. It is asked only of one in which the model never replied."""
         return False

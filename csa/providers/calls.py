@@ -9,6 +9,8 @@ from csa.types.record import Record
 
 
 class ToolCall(Record):
+    """A call as the CLI states it. Each `as_` method makes it one kind of request."""
+
     id: str
     tool: str
     input: Mapping[str, object]
@@ -16,7 +18,9 @@ class ToolCall(Record):
 
     def text(self, key: str) -> str:
         value = self.input.get(key)
-        return value if isinstance(value, str) else ""
+        if isinstance(value, str):
+            return value
+        return ""
 
     def as_command(self, command: str) -> PermissionRequest:
         return self._request(Kind.SHELL, command).copy(command=command)

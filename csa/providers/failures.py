@@ -41,6 +41,7 @@ _BY_WORDS = (
 
 
 def lasting_reason(message: str) -> Reason | None:
+    """The reason, if an error's words tell of a failure that waiting will not cure."""
     for reason, words in _LASTING:
         if re.search(words, message, re.IGNORECASE):
             return reason
@@ -54,15 +55,20 @@ def with_reset(error: str, resets_at: float | None) -> str:
 
 
 def api_reason(message: str, status: object = None, otherwise: Reason = Reason.API_ERROR) -> Reason:
-    """But for the lasting failures, the HTTP status decides where there is one, given or quoted in the message."""
+    """The reason for an API's error: a lasting one, or else by its HTTP status, given or quoted, or by its words."""
     if lasting := lasting_reason(message):
         return lasting
-    if not isinstance(status, int):
-        quoted = _STATUS.search(message)
-        status = int(quoted[1]) if quoted else 0
-    if status in BY_STATUS or status >= 500:
-        return BY_STATUS.get(status, Reason.API_ERROR)
-    return next((reason for reason, words in _BY_WORDS if re.search(words, message, re.IGNORECASE)), otherwise)
+    code = 0
+    if isinstance(status, int):
+        code = status
+    elif quoted := _STATUS.search(message):
+        code = int(quoted[1])
+    if code in BY_STATUS or code >= 500:
+        return BY_STATUS.get(code, Reason.API_ERROR)
+    for reason, words in _BY_WORDS:
+        if re.search(words, message, re.IGNORECASE):
+            return reason
+    return otherwise
 
 
 def without_consent(provider: str, request: PermissionRequest) -> Fault:
@@ -70,7 +76,7 @@ def without_consent(provider: str, request: PermissionRequest) -> Fault:
 
 
 def unhonoured(options: Options, model: str, *, priced: bool, has_effort: bool) -> Fault | None:
-    """For flags that turn on the model, which is known only once the worker has started."""
+    """A fault if the model cannot honour a flag. Which model it is shows only once the worker has started."""
     if options.effort and not has_effort:
         return Fault(Reason.SPAWN_FAILED, f"The model {model} cannot honour --effort {options.effort}.")
     if not priced and options.caps.budget_usd != Caps().budget_usd:

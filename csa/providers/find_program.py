@@ -115,8 +115,10 @@ def path_for(program: str) -> str:
     folders = [folder for folder in os.environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
     folders = with_terminal_folders(folders)
     own = os.path.dirname(program)
-    if own not in folders:
-        folders.insert(0 if os.path.exists(f"{own}/node") else len(folders), own)
+    if own not in folders and os.path.exists(f"{own}/node"):
+        folders.insert(0, own)
+    elif own not in folders:
+        folders.append(own)
     node = find_program(["node"])
     if node and os.path.dirname(node) not in folders:
         folders.append(os.path.dirname(node))

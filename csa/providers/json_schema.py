@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from itertools import chain, repeat
 from typing import Any
 from urllib.parse import unquote
 
@@ -57,7 +58,7 @@ NOTES = (
 def require_enforceable(schema: dict[str, object] | None, provider: str) -> None:
     try:
         if schema is not None:
-            _inspect(schema)
+            _check_schema(schema)
     except (ValueError, RecursionError) as error:
         message = f"csa checks structured output itself for {provider}, and cannot enforce this schema: {error}."
         hint = "Change that part of the schema (docs/providers.md lists the keywords), or choose another --provider."
@@ -66,7 +67,7 @@ def require_enforceable(schema: dict[str, object] | None, provider: str) -> None
 
 def is_enforceable(schema: dict[str, object]) -> bool:
     try:
-        _inspect(schema)
+        _check_schema(schema)
     except (ValueError, RecursionError):
         return False
     return True
@@ -104,8 +105,10 @@ def _violation(value: object, schema: dict[str, object]) -> str | None:
 
 
 def _patterns(schema: dict[str, Any]) -> list[str]:
-    names = list(schema.get("patternProperties", ()))
-    return [schema["pattern"], *names] if "pattern" in schema else names
+    patterns = list(schema.get("patternProperties", ()))
+    if "pattern" in schema:
+        patterns.append(schema["pattern"])
+    return patterns
 
 
 def tuple_parts(schema: dict[str, Any]) -> tuple[list[Any], Any]:
@@ -117,16 +120,22 @@ def tuple_parts(schema: dict[str, Any]) -> tuple[list[Any], Any]:
 
 def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
     """The schema and all that are written inside it."""
-    if isinstance(schema, dict):
-        yield schema
-        children = [child for key in ONE_SCHEMA if key in schema for child in _listed(schema[key])]
-        children += [child for key in LISTS_OF_SCHEMAS for child in schema.get(key, [])]
-        children += [child for key in MAPS_OF_SCHEMAS for child in schema.get(key, {}).values()]
-        for child in children:
-            yield from subschemas(child)
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    children = []
+    for key in ONE_SCHEMA:
+        children += _listed(schema.get(key, []))
+    for key in LISTS_OF_SCHEMAS:
+        children += schema.get(key, [])
+    for key in MAPS_OF_SCHEMAS:
+        children += schema.get(key, {}).values()
+    for child in children:
+        yield from subschemas(child)
 
 
-def _inspect(root: dict[str, object]) -> None:
+def _check_schema(root: dict[str, object]) -> None:
+    """Raises ValueError if the schema has a keyword that csa cannot enforce, or a reference that leads nowhere."""
     known = {}
     for schema in subschemas(root):
         known[id(schema)] = schema
@@ -181,10 +190,13 @@ def _is_understood(keyword: str, argument: Any) -> bool:
 
 
 def _listed(argument: Any) -> list[Any]:
-    return argument if isinstance(argument, list) else [argument]
+    if isinstance(argument, list):
+        return argument
+    return [argument]
 
 
 def target(reference: str | None, root: object) -> Any:
+    """The schema that a `$ref` names: None if there is no such place, and True if there is no reference."""
     if reference is None:
         return True
     found: Any = root
@@ -192,17 +204,21 @@ def target(reference: str | None, root: object) -> Any:
         step = step.replace("~1", "/").replace("~0", "~")
         if isinstance(found, list):
             found = {str(index): item for index, item in enumerate(found)}
-        found = found.get(step) if isinstance(found, dict) else None
+        if not isinstance(found, dict):
+            return None
+        found = found.get(step)
     return found
 
 
 def _identity(value: object) -> object:
-    """Equal for values that JSON takes as equal: 1 and 1.0 are, 1 and true are not."""
+    """A key that is equal for values that JSON takes as equal: 1 and 1.0 are, 1 and true are not."""
     if isinstance(value, dict):
         return frozenset((key, _identity(item)) for key, item in value.items())
     if isinstance(value, list):
         return tuple(map(_identity, value))
-    return ("boolean", str(value).encode()) if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return "boolean", str(value).encode()
+    return value
 
 
 def _schemas_of_property(name: str, schema: dict[str, Any]) -> list[Any]:
@@ -220,17 +236,23 @@ class _Validation:
         self._steps = 0
 
     def first(self, value: object, schema: Any, place: str) -> str | None:
+        """The first way in which `value`, which is at `place` in the output, breaks `schema`."""
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise ValueError
-        if isinstance(schema, bool):
-            return None if schema else f"{place} is not allowed"
+        if schema is True:
+            return None
+        if schema is False:
+            return f"{place} is not allowed"
         if "$ref" in schema and self._ref_stands_alone:
             schema = {"$ref": schema["$ref"]}
         for keyword, argument in schema.items():
             if not self._holds(value, keyword, argument):
                 return f"{place} fails {keyword}: {clip(json.dumps(argument), 200)}"
-        return next(filter(None, (self.first(*part) for part in self._parts(value, schema, place))), None)
+        for part in self._parts(value, schema, place):
+            if problem := self.first(*part):
+                return problem
+        return None
 
     def _holds(self, value: object, keyword: str, argument: Any) -> bool:
         if keyword in LIMITS:
@@ -260,14 +282,19 @@ class _Validation:
         if "$ref" in schema:
             yield value, target(schema["$ref"], self._root), place
         if "if" in schema:
-            branch = "then" if self.first(value, schema["if"], "") is None else "else"
-            yield value, schema.get(branch, True), place
-        leading, rest = tuple_parts(schema)
-        for index, item in enumerate(value) if isinstance(value, list) else ():
-            yield item, leading[index] if index < len(leading) else rest, f"{place}[{index}]"
-        for name, item in value.items() if isinstance(value, dict) else ():
-            inner = f"{place}.{clip(name, 60)}"
-            for part in _schemas_of_property(name, schema):
-                yield item, part, inner
-            if "propertyNames" in schema:
-                yield name, schema["propertyNames"], f"the name of {inner}"
+            if self.first(value, schema["if"], "") is None:
+                yield value, schema.get("then", True), place
+            else:
+                yield value, schema.get("else", True), place
+        if isinstance(value, list):
+            leading, rest = tuple_parts(schema)
+            item_schemas = chain(leading, repeat(rest))
+            for index, item in enumerate(value):
+                yield item, next(item_schemas), f"{place}[{index}]"
+        if isinstance(value, dict):
+            for name, item in value.items():
+                inner = f"{place}.{clip(name, 60)}"
+                for part in _schemas_of_property(name, schema):
+                    yield item, part, inner
+                if "propertyNames" in schema:
+                    yield name, schema["propertyNames"], f"the name of {inner}"

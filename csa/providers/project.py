@@ -16,13 +16,15 @@ def folders_down_to_workdir(brief: Brief) -> list[str]:
 
 
 def ancestry(folder: str) -> list[str]:
-    """From the root down to `folder`."""
+    """The folders from the root down to `folder`."""
     parent = os.path.dirname(folder)
-    return [folder] if parent == folder else [*ancestry(parent), folder]
+    if parent == folder:
+        return [folder]
+    return [*ancestry(parent), folder]
 
 
 def is_own_note(path: str, brief: Brief) -> bool:
-    """A link could lead to a file that the gate would not let the worker read."""
+    """Whether a path leads to Markdown in the tree. A link could lead to what the worker may not read."""
     real = os.path.realpath(path)
     return contains(os.path.realpath(brief.tree), real) and real.endswith(".md")
 
@@ -44,7 +46,7 @@ def instructions_file(brief: Brief, notes: list[str]) -> str:
 
 
 def read_note(path: str) -> str:
-    """Empty if it cannot be read."""
+    """The start of a file of instructions, or nothing if it cannot be read."""
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read(MAX_NOTES_BYTES)

@@ -4,6 +4,7 @@ import shlex
 import shutil
 from collections.abc import Mapping
 
+from csa.providers.base import Confined
 from csa.providers.find_program import find_program
 
 
@@ -17,6 +18,13 @@ def runner(confining_program: str | None) -> list[str]:
         return [confining_program]
     # When stdin is a socket, bash would read ~/.bashrc.
     return [system_bash(), "--norc", "-c"]
+
+
+def runner_for(confined: Confined | None) -> list[str]:
+    """`runner`, in the sandbox if there is one."""
+    if confined is None:
+        return runner(None)
+    return runner(confined.program)
 
 
 def exports(variables: Mapping[str, str]) -> str:

@@ -24,23 +24,27 @@ class OutputChecker:
         self._begun = ""
 
     def cut_off(self, text: str) -> Report:
-        """For a turn that ended at the output limit. The text is kept as the start of the answer."""
+        """The report of a turn that ended at the output limit. The text is kept as the start of the answer."""
         self._begun += text
         return Report(Reason.WORKER_ERROR, CUT_OFF, self._begun)
 
     def work_resumed(self) -> None:
-        """What came before a tool call was not the answer."""
+        """Forgets the answer so far, since what comes before a tool call is not the answer."""
         self._begun = ""
 
     def report_texts(self, texts: list[str]) -> Report:
-        """For a turn that went well, and whose structured output is in its last messages."""
+        """The report of a turn that went well, and whose structured output is in its last messages."""
         whole = "\n".join(texts)
-        outputs = map(json_in, [self._begun + whole, *reversed(texts)])
-        return self.report(whole, next((output for output in outputs if output is not None), None))
+        for text in (self._begun + whole, *reversed(texts)):
+            output = json_in(text)
+            if output is not None:
+                return self.report(whole, output)
+        return self.report(whole, None)
 
     def report(self, text: str | None, output: object) -> Report:
-        """For a turn that the provider says went well."""
-        text, self._begun = self._begun + (text or "") or None, ""
+        """The report of a turn that the provider says went well."""
+        text = (self._begun + (text or "")) or None
+        self._begun = ""
         if self._schema is None:
             return Report(text=text or "")
         if not isinstance(output, dict):
@@ -61,16 +65,21 @@ class OutputChecker:
         return f"{report.error} Give your answer again, as structured output that satisfies the schema."
 
 
-def ask_for_json(schema: dict[str, object]) -> str:
-    """For a provider that takes the structured output from the final message."""
-    return f"Give it as your final message: one JSON object and nothing else, to this schema: {json.dumps(schema)}"
+def ask_for_json(schema: dict[str, object] | None) -> str:
+    """What to add to the instructions where the structured output is taken from the final message."""
+    if schema is None:
+        return ""
+    return f" Give it as your final message: one JSON object and nothing else, to this schema: {json.dumps(schema)}"
 
 
 def json_in(text: str | None) -> object:
     """The final message as JSON, or the one fenced block in it. None if it is neither."""
-    blocks = re.findall(r"^```(?:json)?\n(.*?)^```$", text or "", re.DOTALL | re.MULTILINE)
+    text = text or ""
+    blocks = re.findall(r"^```(?:json)?\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
+    if len(blocks) == 1:
+        text = blocks[0]
     try:
-        return json.loads(blocks[0] if len(blocks) == 1 else text or "", parse_constant=_finite, parse_float=_finite)
+        return json.loads(text, parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError):
         return None
 

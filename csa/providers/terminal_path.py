@@ -25,7 +25,7 @@ MARK = "csa-path"
 
 
 def with_terminal_folders(folders: list[str]) -> list[str]:
-    """Adds the missing ones. They never pass a folder that the caller put first, such as a virtual environment."""
+    """`folders` and those that only the terminal has, which never pass one that the caller put first."""
     theirs = terminal_path()
     ours_end, theirs_end = _first_system_folder(folders), _first_system_folder(theirs)
 
@@ -36,7 +36,7 @@ def with_terminal_folders(folders: list[str]) -> list[str]:
 
 
 def terminal_path() -> list[str]:
-    """Empty if there are no rc files, or the shell does not answer."""
+    """The folders on the terminal's PATH. Empty if there are no rc files, or the shell does not answer."""
     changes = []
     for name in RC_FILES:
         with suppress(OSError):
@@ -65,7 +65,7 @@ def _login_shell() -> str:
 
 @cache
 def _remembered(shell: str, state: str) -> list[str]:
-    """Rc files can take a second to run, so the answer is saved until one of them changes."""
+    """The shell's answer, saved until an rc file changes, since those can take a second to run."""
     path = os.path.expanduser(SAVED)
     with suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:
         saved = json.load(file)

@@ -30,7 +30,9 @@ def tool_schema(schema: dict[str, object]) -> dict[str, object]:
     top: Any = schema
     while isinstance(top, dict) and "$ref" in top:
         top = target(top["$ref"], schema)
-    converted = converter.convert(top) if isinstance(top, dict) else {}
+    converted: dict[str, Any] = {}
+    if isinstance(top, dict):
+        converted = converter.convert(top)
     for keyword in COMBINATIONS:
         if keyword in converted:
             _describe(converted, f"It must satisfy {json.dumps({keyword: converted.pop(keyword)})}")
@@ -44,7 +46,7 @@ def _describe(schema: dict[str, Any], sentence: str) -> None:
 
 
 class _Converter:
-    """Whatever is referred to gets a place in `definitions`, since its old place may be gone."""
+    """Loosens a schema. Whatever is referred to gets a place in `definitions`, since its old place may be gone."""
 
     def __init__(self, root: dict[str, object]) -> None:
         self.definitions: dict[str, Any] = {}

@@ -35,12 +35,12 @@ def rg_skips(arguments: Arguments) -> Skips:
         globs = []
 
     def skips_folder(name: str) -> bool:
-        return _last_word(name, globs) is False
+        return _is_wanted(name, globs) is False
 
     def skips(path: str) -> bool:
         if any(map(skips_folder, path.split("/")[:-1])):
             return True
-        wanted = _last_word(posixpath.basename(path), globs)
+        wanted = _is_wanted(posixpath.basename(path), globs)
         if wanted is None:
             return any(_SIMPLE.fullmatch(glob) for glob in globs)
         return not wanted
@@ -48,7 +48,7 @@ def rg_skips(arguments: Arguments) -> Skips:
     return skips
 
 
-def _last_word(name: str, globs: list[str]) -> bool | None:
+def _is_wanted(name: str, globs: list[str]) -> bool | None:
     """Whether the last glob that is about `name` asks for it. None if there is no such glob."""
     for glob in reversed(globs):
         if not glob.startswith("!") and _may_match(name, [glob]):

@@ -17,7 +17,9 @@ def browser_server() -> list[str]:
         raise Refusal("browser_unavailable", "--browser needs Chromium or Chrome, and none was found.", hint)
     flags = ["--headless", "--isolated", "--no-webmcp", "--file-paths", "absolute", "--executable-path", browser]
     # Chromium refuses to start as root with its own sandbox on.
-    return [*_server_program(), *flags, *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+    if os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    return [*_server_program(), *flags]
 
 
 def _server_program() -> list[str]:

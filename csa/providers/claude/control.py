@@ -24,16 +24,20 @@ HOOKS = {
 
 
 class ClaudeCall(Record):
-    """A tool call from its first question to its result. `question` is the control request that awaits a reply."""
+    """A tool call, from its first question to its result."""
 
     request: PermissionRequest
+    # The id of the control request that awaits a reply, and whether that came through the hook.
     question: str | None = None
     in_hook: bool = False
+    # Whether Claude's own rules have been left to decide.
     consulting: bool = False
     decision: Message | None = None
 
 
 class Control:
+    """csa's end of the channel. What it has to say goes to `outbox`."""
+
     def __init__(self, outbox: list[Message], options: Options) -> None:
         self.calls: dict[str, ClaudeCall] = {}
         self._outbox = outbox
@@ -49,7 +53,7 @@ class Control:
             self._outbox.append({"type": "control_request", "request_id": request["subtype"], "request": request})
 
     def confirm(self, response: Message) -> Iterator[WorkerEvent]:
-        """Claude drops bad settings and skips hooks in silence, so the prompt waits for proof of both."""
+        """Checks an answer of the handshake, since Claude drops bad settings and skips hooks in silence."""
         step = response["request_id"]
         if step not in self._unconfirmed:
             return
@@ -76,7 +80,9 @@ class Control:
 
     def _problem(self, step: str, answer: Message) -> str | None:
         if step == "initialize":
-            return "it did not register the permission hook." if answer.get("hooks_applied") is False else None
+            if answer.get("hooks_applied") is False:
+                return "it did not register the permission hook."
+            return None
         effective = answer.get("effective") or {}
         if self._options.inherit_settings:
             self._allow_rules = [str(rule) for rule in effective.get("permissions", {}).get("allow", [])]
@@ -87,7 +93,9 @@ class Control:
         return None
 
     def asked(self, question: str, request: PermissionRequest, *, in_hook: bool) -> Iterator[WorkerEvent]:
-        known = None if in_hook else self.calls.get(request.id)
+        known = None
+        if not in_hook:
+            known = self.calls.get(request.id)
         call = self.calls[request.id] = known or ClaudeCall(request)
         call.question, call.in_hook = question, in_hook
         if known is None or call.consulting:
@@ -104,9 +112,13 @@ class Control:
 
     def decide(self, call_id: str, decision: Message) -> None:
         call = self.calls.get(call_id)
-        if call is not None:
-            call.decision = decision
-            self._reply(call, _hook_output(decision["behavior"], decision.get("message")) if call.in_hook else decision)
+        if call is None:
+            return
+        call.decision = decision
+        if call.in_hook:
+            self._reply(call, _hook_output(decision["behavior"], decision.get("message")))
+        else:
+            self._reply(call, decision)
 
     def defer(self, call_id: str) -> None:
         if self.calls[call_id].in_hook:
@@ -122,7 +134,9 @@ class Control:
 
     def add_context(self, question: str, text: str) -> None:
         """Answers the hook that follows a call."""
-        answer = {"hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": text}} if text else {}
+        answer = {}
+        if text:
+            answer["hookSpecificOutput"] = {"hookEventName": "PostToolUse", "additionalContext": text}
         self._respond({"subtype": "success", "request_id": question, "response": answer})
 
     def refuse(self, question: str, error: str) -> None:
@@ -142,7 +156,7 @@ def _has_own_sandbox(answer: Message) -> bool:
 
 
 def _first_missing(wanted: Mapping[str, object], effective: Message) -> str | None:
-    """Claude merges lists and objects over all its settings files, so they may hold more than was sent."""
+    """The first setting that did not take hold. Claude merges lists and objects, so they may hold more."""
     for key, value in wanted.items():
         found = effective.get(key)
         if isinstance(value, dict):

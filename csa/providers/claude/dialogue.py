@@ -6,12 +6,10 @@ from collections.abc import Iterator, Mapping
 
 from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Confined, Dialogue, Launch, Message
 from csa.providers.claude import config_folder
-from csa.providers.claude.command import command
+from csa.providers.claude.command import command, write_prelude
 from csa.providers.claude.control import AFTER_FILE_TOOL, Control
 from csa.providers.claude.notes import Notes
-from csa.providers.claude.prelude import write_prelude
-from csa.providers.claude.replies import Replies
-from csa.providers.claude.results import to_report, to_tokens
+from csa.providers.claude.results import Replies, to_report, to_tokens
 from csa.providers.claude.settings import guards, lost_protection, settings
 from csa.providers.claude.tools import BROWSER_SERVER, to_request
 from csa.providers.failures import without_consent
@@ -131,7 +129,7 @@ class ClaudeDialogue(Dialogue):
             yield events.Fault(report.reason, report.error or "")
 
     def _note_limit(self, limit: Message) -> None:
-        """Ordinary replies tell when the current window resets, too."""
+        """Keeps the reset time of a limit that was hit. Ordinary replies tell when the current window resets, too."""
         self._resets_at = None
         if limit.get("status") == "rejected" and limit.get("resetsAt"):
             self._resets_at = float(limit["resetsAt"])
@@ -155,7 +153,7 @@ class ClaudeDialogue(Dialogue):
             yield from self._finished(found[1], "(too large to show)", failed=False)
 
     def _lifecycle(self, uuid: str, state: str) -> Iterator[WorkerEvent]:
-        """A message sent during the final reply starts another turn, so a result alone does not mean idle."""
+        """Follows a queued message. One sent during the final reply starts another turn, so a result is not the end."""
         if state == "started":
             self._queued.discard(uuid)
         elif state != "queued" and uuid in self._queued:
@@ -166,8 +164,10 @@ class ClaudeDialogue(Dialogue):
     def _question(self, question: str, body: Message) -> Iterator[WorkerEvent]:
         in_hook = body.get("subtype") == "hook_callback"
         try:
-            call = body["input"] if in_hook else body
-            tool_input = call["tool_input" if in_hook else "input"]
+            if in_hook:
+                call, tool_input = body["input"], body["input"]["tool_input"]
+            else:
+                call, tool_input = body, body["input"]
             cwd = str(call.get("cwd") or self.brief.workdir)
             request = to_request(str(body["tool_use_id"]), str(call["tool_name"]), tool_input, cwd)
         except (AttributeError, LookupError, TypeError, ValueError):
@@ -186,7 +186,7 @@ class ClaudeDialogue(Dialogue):
         yield from self._control.asked(question, request, in_hook=in_hook)
 
     def _flaw_in(self, output: object) -> str | None:
-        """Claude checks the output only against the looser schema that it was given."""
+        """How the output breaks the schema. Claude checks it only against the looser one that it was given."""
         schema = self.brief.schema
         if schema is None or not is_enforceable(schema):
             return None
@@ -194,7 +194,9 @@ class ClaudeDialogue(Dialogue):
 
     def _file_touched(self, question: str, call: Message) -> None:
         path = call["tool_input"].get("file_path") or call["tool_input"].get("notebook_path")
-        notes = self._notes.for_file(str(path)) if self._notes else []
+        notes = []
+        if self._notes:
+            notes = self._notes.for_file(str(path))
         self._control.add_context(question, "\n\n".join(notes))
 
     def _system(self, message: Message) -> Iterator[WorkerEvent]:
@@ -216,7 +218,9 @@ class ClaudeDialogue(Dialogue):
             case "model_fallback" | "model_refusal_fallback":
                 yield events.ModelChanged(str(message["fallback_model"]))
             case "api_retry":
-                cause = f"HTTP {message['error_status']}" if message.get("error_status") else "no response"
+                cause = "no response"
+                if message.get("error_status"):
+                    cause = f"HTTP {message['error_status']}"
                 yield events.Retrying(f"API retry {message['attempt']} of {message['max_retries']}: {cause}")
                 yield events.Quiet(float(message.get("retry_delay_ms") or 0) / 1000)
                 if message.get("error_status") == 401 and message["attempt"] > AUTH_RETRIES:
@@ -227,7 +231,7 @@ class ClaudeDialogue(Dialogue):
         return request is not None and request.tool == "Skill"
 
     def _assistant(self, message: Message) -> Iterator[WorkerEvent]:
-        self._api_error = str(message["error"]) if message.get("error") else None
+        self._api_error = str(message.get("error") or "") or None
         reply_id = message["message"].get("id") or os.urandom(8).hex()
         yield from self._replies.count(str(reply_id), is_forked=bool(message.get("parent_tool_use_id")))
         for block in message["message"]["content"]:
@@ -240,15 +244,20 @@ class ClaudeDialogue(Dialogue):
                 yield events.ToolStarted(request.id, request.title)
 
     def _tool_results(self, content: object) -> Iterator[WorkerEvent]:
-        for block in content if isinstance(content, list) else []:
+        if not isinstance(content, list):
+            return
+        for block in content:
             if block["type"] == "tool_result":
                 output = block.get("content") or ""
-                text = output if isinstance(output, str) else "\n".join(part.get("text", "") for part in output)
-                yield from self._finished(str(block["tool_use_id"]), text, failed=bool(block.get("is_error")))
+                if not isinstance(output, str):
+                    output = "\n".join(part.get("text", "") for part in output)
+                yield from self._finished(str(block["tool_use_id"]), output, failed=bool(block.get("is_error")))
 
     def _finished(self, call_id: str, output: str, *, failed: bool) -> Iterator[WorkerEvent]:
-        announced, call = self._announced.pop(call_id, None), self._control.calls.pop(call_id, None)
-        request = call.request if call else announced
+        request = self._announced.pop(call_id, None)
+        call = self._control.calls.pop(call_id, None)
+        if call:
+            request = call.request
         denied_here = call is not None and call.decision is not None and call.decision["behavior"] == "deny"
         # A command's own output starts with its exit code, and may say anything after that.
         refused = failed and not output.startswith("Exit code") and REFUSED.search(output[:1000]) is not None

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from csa.permissions.pathglob import PathGlob
 from csa.providers.base import Brief
-from csa.providers.claude import config_folder, layers
-from csa.providers.claude.read_rules import read_rules
+from csa.providers.claude import config_folder, settings_files
+from csa.providers.claude.settings_files import read_rules
 from csa.providers.project import ancestry, folders_down_to_workdir, is_own_note, read_note
 from csa.scope import contains
 from csa.types.permission import Kind, PolicyResult
@@ -28,7 +28,7 @@ _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 
 
 class Notes:
-    """Gives each file once."""
+    """The instructions that are still to be passed on. Each file is given once."""
 
     def __init__(self, brief: Brief) -> None:
         self._brief = brief
@@ -56,8 +56,9 @@ class Notes:
             is_nested = folder not in self._inside
             if is_nested and not contains(self._brief.workdir, folder):
                 continue
-            for path in self._files(folder) if is_nested else []:
-                notes += self._load(path)
+            if is_nested:
+                for path in self._files(folder):
+                    notes += self._load(path)
             for path in self._rules(folder):
                 globs = self._covered_by(path, folder)
                 if any(match.matches(touched) for match in globs) or (is_nested and not globs):
@@ -98,8 +99,12 @@ class Notes:
 
     def _covered_by(self, rule: str, folder: str) -> list[PathGlob]:
         """The globs in a rule's `paths`, which may be one text, a list on one line, or a list below."""
-        front = _FRONT_MATTER.match(read_note(rule)) if self._may_read(rule) else None
-        listed = _PATHS.search(front[1]) if front else None
+        if not self._may_read(rule):
+            return []
+        front = _FRONT_MATTER.match(read_note(rule))
+        if front is None:
+            return []
+        listed = _PATHS.search(front[1])
         if listed is None:
             return []
         globs = []
@@ -123,34 +128,36 @@ class Notes:
         self._given.add(os.path.realpath(path))
         text = _FRONT_MATTER.sub("", read_note(path))
         yield f"From {path}:\n{text}"
+        if depth >= MAX_IMPORT_DEPTH:
+            return
         for name in re.findall(r"(?<!\S)@(\S+)", _CODE.sub("", text)):
             imported = os.path.normpath(os.path.join(os.path.dirname(path), name))
-            if depth < MAX_IMPORT_DEPTH and (
-                contains(self._brief.tree, imported) or contains(self._brief.source, imported)
-            ):
+            if contains(self._brief.tree, imported) or contains(self._brief.source, imported):
                 yield from self._load(imported, depth + 1)
 
 
 def _withheld(brief: Brief) -> list[PathGlob]:
     """The files that Claude's settings exclude, and those that a rule keeps the worker from reading."""
     globs = []
-    for pattern in layers.everyones(brief, "claudeMdExcludes"):
+    for pattern in settings_files.merged_names(brief, "claudeMdExcludes"):
         globs += _globs("/", pattern)
     for rule in (*read_rules(brief), *brief.options.rules, *brief.options.config_rules):
         if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW:
             pattern = os.path.expanduser(rule.match or "/")
-            for anchor in ["/"] if os.path.isabs(pattern) else [brief.tree, brief.source]:
-                globs += _globs(anchor, pattern)
+            if os.path.isabs(pattern):
+                globs += _globs("/", pattern)
+            else:
+                globs += _globs(brief.tree, pattern) + _globs(brief.source, pattern)
     return globs
 
 
 def _is_trusted(folder: str) -> bool:
-    """Anyone can leave a file in a folder such as /tmp."""
+    """Whether a folder is not one like /tmp, in which anyone can leave a file."""
     return os.path.isdir(folder) and not os.stat(folder).st_mode & 0o002
 
 
 def _globs(anchor: str, pattern: str) -> list[PathGlob]:
-    """One for each way of choosing from its brace lists."""
+    """A pattern's globs: one for each way of choosing from its brace lists."""
     patterns = [pattern]
     globs = []
     for _ in range(MAX_GLOBS):

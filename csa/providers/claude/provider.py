@@ -9,8 +9,7 @@ from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.claude import config_folder
 from csa.providers.claude.browser import browser_server
 from csa.providers.claude.dialogue import OLDEST_VERSION, ClaudeDialogue
-from csa.providers.claude.layers import MANAGED_MCP
-from csa.providers.claude.read_rules import read_rules
+from csa.providers.claude.settings_files import MANAGED_MCP, read_rules
 from csa.providers.claude.tools import DEFAULT_RESULTS
 from csa.providers.find_program import ask_program
 from csa.types.options import Options

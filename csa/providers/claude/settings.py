@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from csa.providers.base import Brief, Confined, Message
-from csa.providers.claude import config_folder, layers
-from csa.providers.claude.prelude import prelude_path
+from csa.providers.claude import config_folder, settings_files
+from csa.providers.claude.command import prelude_path
 from csa.providers.claude.tools import BROWSER_DENIED
 from csa.providers.project import folders_down_to_workdir, is_own_note
 from csa.providers.shell import system_bash
@@ -61,16 +61,19 @@ def guards(brief: Brief, confined: Confined | None) -> Message:
     if brief.options.effort:
         # The user's own would beat the flag.
         chosen["CLAUDE_CODE_EFFORT_LEVEL"] = brief.options.effort
+    excluded = []
+    if not brief.options.inherit_settings:
+        excluded = list(_excluded_notes(brief))
     return {
         "disableAllHooks": True,
         "disableSkillShellExecution": True,
         "env": chosen,
-        "claudeMdExcludes": [] if brief.options.inherit_settings else list(_excluded_notes(brief)),
+        "claudeMdExcludes": excluded,
     }
 
 
 def settings(brief: Brief, confined: Confined | None) -> Message:
-    managed_servers = layers.names_in(layers.MANAGED_MCP, "mcpServers")
+    managed_servers = settings_files.names_in(settings_files.MANAGED_MCP, "mcpServers")
     return {
         **PREFERENCES,
         **guards(brief, confined),
@@ -83,41 +86,48 @@ def settings(brief: Brief, confined: Confined | None) -> Message:
 
 def lost_protection(brief: Brief) -> str | None:
     """A warning, if csa switches off a confinement that the user has asked for and puts none in its place."""
-    has_sandbox = layers.value_in(layers.users_file(), "sandbox", "enabled") is True
-    scrubs = layers.users_variable(SCRUB).lower() in ("1", "true", "yes", "on")
+    has_sandbox = settings_files.value_in(settings_files.users_file(), "sandbox", "enabled") is True
+    scrubs = settings_files.users_variable(SCRUB).lower() in ("1", "true", "yes", "on")
     if brief.options.sandbox or not (has_sandbox or scrubs):
         return None
-    name = "sandbox" if has_sandbox else SCRUB
+    name = SCRUB
+    if has_sandbox:
+        name = "sandbox"
     return f"Claude's own {name} is off in this run, because it puts files in the tree. Add --sandbox to use csa's."
 
 
 def _plugins(brief: Brief) -> Iterator[str]:
-    yield from layers.everyones(brief, "enabledPlugins")
+    yield from settings_files.merged_names(brief, "enabledPlugins")
     # A folder of skills can be a plugin without any setting.
     for manifest in glob.glob(f"{glob.escape(config_folder())}/skills/*/.claude-plugin/plugin.json"):
-        yield f"{layers.value_in(manifest, 'name')}@skills-dir"
+        yield f"{settings_files.value_in(manifest, 'name')}@skills-dir"
 
 
 def _excluded_notes(brief: Brief) -> Iterator[str]:
-    """As globs, in which `?` stands for each character that could have a meaning. Claude takes `\\` for `/`."""
+    """The notes that Claude must not load, as globs.
+
+    In them `?` stands for each character that could have a meaning. Claude takes `\\` for `/`.
+    """
     for folder in folders_down_to_workdir(brief):
         for path in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
             if not is_own_note(path, brief):
                 yield re.sub(r"""[][(){}*+@!|"^$]""", "?", path.replace("\\", "/"))
-    for path, _ in layers.project_files(brief):
-        yield from layers.names_in(path, "claudeMdExcludes")
+    for path, _ in settings_files.project_files(brief):
+        yield from settings_files.names_in(path, "claudeMdExcludes")
 
 
 def _deny_rules(brief: Brief) -> list[str]:
-    deny = list(BROWSER_DENIED) if brief.options.browser else ["mcp__*"]
+    deny = ["mcp__*"]
+    if brief.options.browser:
+        deny = list(BROWSER_DENIED)
     if not brief.options.inherit_settings:
-        for path, folder in layers.project_files(brief):
-            deny += [_anchored(rule, folder) for rule in layers.names_in(path, "permissions", "deny")]
+        for path, folder in settings_files.project_files(brief):
+            deny += [_anchored(rule, folder) for rule in settings_files.names_in(path, "permissions", "deny")]
     return list(dict.fromkeys(deny))
 
 
 def _anchored(rule: str, folder: str) -> str:
-    """`Read(/x)` is relative to the file that holds it, so a copy has to spell the folder out."""
+    """A rule that means the same in another file. `Read(/x)` is relative to the file that holds it."""
     match = re.fullmatch(r"(Read|Edit|Write)\((/(?!/).*)\)", rule, re.DOTALL)
     if match is None:
         return rule

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
+from csa.providers.calls import ToolCall
 from csa.system.text import clip
 from csa.types.permission import FileChange, Kind, PermissionRequest, PolicyResult
 
@@ -43,31 +44,29 @@ DEFAULT_RESULTS = {
 
 
 def to_request(call_id: str, tool: str, tool_input: Mapping[str, object], cwd: str) -> PermissionRequest:
-    def text(key: str) -> str:
-        value = tool_input.get(key)
-        return value if isinstance(value, str) else ""
-
-    request = PermissionRequest(call_id, Kind.OTHER, "", tool, cwd=cwd, raw=dict(tool_input))
-    if tool == "Bash":
-        request.kind, request.command = Kind.SHELL, text("command")
-        subject = request.command
-    elif tool in EDITING:
-        subject = text("notebook_path" if tool == "NotebookEdit" else "file_path").strip()
-        request.kind, request.changes = Kind.FILE_EDIT, [FileChange(subject)]
-    elif tool == "Read":
-        subject = text("file_path").strip()
-        request.kind, request.paths = Kind.FILE_READ, [subject]
-    elif tool in ("Grep", "Glob"):
-        folder = text("path").strip() or cwd
-        request.kind, request.paths = (
-            Kind.FILE_READ,
-            [_glob_root(folder, text("pattern")) if tool == "Glob" else folder],
-        )
-        subject = f"{text('pattern')} in {folder}"
-    else:
-        request.kind = Kind.NETWORK if tool in NETWORK else Kind.MCP if tool.startswith("mcp__") else Kind.OTHER
-        subject = text("url") or json.dumps(tool_input)
-    request.title = clip(f"{tool}: {subject if request.command else subject.replace(f'{cwd}/', '')}", 200)
+    call = ToolCall(call_id, tool, tool_input, cwd)
+    match tool:
+        case "Bash":
+            return call.as_command(call.text("command"))
+        case "Edit" | "Write":
+            return call.as_edit([FileChange(call.text("file_path").strip())])
+        case "NotebookEdit":
+            return call.as_edit([FileChange(call.text("notebook_path").strip())])
+        case "Read":
+            return call.as_read(call.text("file_path").strip())
+        case "Grep" | "Glob":
+            folder = call.text("path").strip() or cwd
+            request = call.as_search(folder)
+            if tool == "Glob":
+                request.paths = [_glob_root(folder, call.text("pattern"))]
+            return request
+    request = call.as_other()
+    if tool in NETWORK:
+        request.kind = Kind.NETWORK
+    elif tool.startswith("mcp__"):
+        request.kind = Kind.MCP
+    subject = call.text("url") or json.dumps(tool_input)
+    request.title = clip(f"{tool}: {subject.replace(f'{cwd}/', '')}", 200)
     return request
 
 
@@ -76,7 +75,9 @@ def could_allow(rules: Iterable[str], request: PermissionRequest) -> bool:
 
     Asking it about any other call would let its built-in list of harmless commands widen the run.
     """
-    family = "Read" if request.kind is Kind.FILE_READ else request.tool
+    family = request.tool
+    if request.kind is Kind.FILE_READ:
+        family = "Read"
     for rule in rules:
         tool, _, pattern = rule.removesuffix(")").partition("(")
         if tool in (request.tool, family) or request.tool.startswith(tool.removesuffix("__*") + "__"):
@@ -91,4 +92,6 @@ def _glob_root(folder: str, pattern: str) -> str:
     literal = re.split(r"[*?\[{]", pattern.strip())[0]
     if ".." in pattern.strip()[len(literal) :].split("/"):
         return "/"
-    return os.path.join(folder, os.path.dirname(literal)) if not literal.startswith("~") else os.path.dirname(literal)
+    if literal.startswith("~"):
+        return os.path.dirname(literal)
+    return os.path.join(folder, os.path.dirname(literal))

@@ -25,16 +25,17 @@ QUESTIONS = {"item/commandExecution/requestApproval": GATED[0], "item/fileChange
 
 
 class CodexCall(Record):
-    """`question` is the server's request that awaits a reply."""
+    """A command or a patch, from its start to its result."""
 
     request: PermissionRequest
+    # The id of the server's request that awaits a reply.
     question: object = None
     asked: bool = False
     denied: bool = False
 
 
 class CodexDialogue(Dialogue):
-    """Each of csa's requests has an id that starts with its method, so a saved stream can be read without them."""
+    """The client of one thread. A request's id starts with its method, so a saved stream can be read without it."""
 
     vital_messages = ("initialize", "thread/start ", "thread/resume ", "turn/start", "turn/completed", *QUESTIONS)
 
@@ -48,9 +49,13 @@ class CodexDialogue(Dialogue):
         self._turn: str | None = None
         self._ended_turns: set[str] = set()
         self._requests_sent = 0
-        self._unplaced = 0
-        # A resumed thread keeps its first instructions, with the old scopes in them.
-        self._news = [] if brief.session_id is None else [settings.guidance(brief)]
+        # The messages that were sent, and that no turn has taken yet.
+        self._unacknowledged = 0
+        # What goes before the first prompt.
+        self._first_texts: list[str] = []
+        if brief.session_id is not None:
+            # A resumed thread keeps its first instructions, with the old scopes in them.
+            self._first_texts.append(settings.guidance(brief))
         # The messages since the last call or prompt, without the narration.
         self._answer: list[str] = []
         self._resets_at: float | None = None
@@ -72,9 +77,9 @@ class CodexDialogue(Dialogue):
         return [f"{codex_home()}/skills", os.path.expanduser("~/.agents/skills"), "/etc/codex/skills"]
 
     def say(self, text: str) -> None:
-        """`turn/start` joins the running turn if there is one, so no message falls between two turns."""
-        texts, self._news = [*self._news, text], []
-        self._unplaced += 1
+        """Sends a text with `turn/start`, which joins any running turn, so that none falls between two turns."""
+        texts, self._first_texts = [*self._first_texts, text], []
+        self._unacknowledged += 1
         self._call("turn/start", {**self._input(*texts), **settings.turn_settings(self.brief)})
 
     def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
@@ -135,8 +140,8 @@ class CodexDialogue(Dialogue):
         elif method in ("thread/start", "thread/resume"):
             yield self._confirm(message["result"])
         elif method == "turn/start":
-            self._unplaced = max(0, self._unplaced - 1)
-            if message["result"]["turn"]["id"] in self._ended_turns and self._turn is None and not self._unplaced:
+            self._unacknowledged = max(0, self._unacknowledged - 1)
+            if message["result"]["turn"]["id"] in self._ended_turns and self._turn is None and not self._unacknowledged:
                 yield events.Idle()
 
     def _open_thread(self) -> None:
@@ -190,7 +195,7 @@ class CodexDialogue(Dialogue):
                 yield from self._turn_completed(params["turn"])
 
     def _count_reply(self) -> Iterator[WorkerEvent]:
-        """Tokens are reported after a reply's calls have run, which is too late for the cap. Its first item is not."""
+        """Counts a reply at its first item. Its tokens come after its calls have run, which is too late for the cap."""
         if not self._reply_counted:
             self._reply_counted = True
             yield events.Usage()
@@ -248,7 +253,7 @@ class CodexDialogue(Dialogue):
         yield report
         if correction := self._output_checker.correction(report):
             self.say(correction)
-        elif not self._unplaced:
+        elif not self._unacknowledged:
             yield events.Idle()
 
     def _failure(self, error: Message) -> events.Report:
@@ -268,7 +273,7 @@ def _reset_time(limits: Message) -> float | None:
 
 
 def _paid_by(answer: Message) -> Iterator[WorkerEvent]:
-    """Of another model provider's credentials Codex says nothing."""
+    """Who pays, for Codex's own login. Of another model provider's credentials it says nothing."""
     if kind := PAID_BY.get(str((answer.get("account") or {}).get("type"))):
         yield events.PaidBy(kind)
 
@@ -280,6 +285,9 @@ def _tokens(total: Message) -> events.Tokens:
 
 
 def _refused(method: str, error: str) -> events.Fault:
-    lost = method == "thread/resume" and re.search(r"no rollout|not found|invalid (thread|session) id", error)
-    reason = Reason.WORKER_ERROR if method == "turn/start" else Reason.SPAWN_FAILED
-    return events.Fault(Reason.SESSION_LOST if lost else reason, f"Codex refused {method}: {error}")
+    reason = Reason.SPAWN_FAILED
+    if method == "turn/start":
+        reason = Reason.WORKER_ERROR
+    elif method == "thread/resume" and re.search(r"no rollout|not found|invalid (thread|session) id", error):
+        reason = Reason.SESSION_LOST
+    return events.Fault(reason, f"Codex refused {method}: {error}")

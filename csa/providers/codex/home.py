@@ -37,7 +37,10 @@ def require_reachable_login() -> None:
 
 
 def home_variables() -> dict[str, str]:
-    """Links lead from the view to all but the rules, so a refreshed login and the sessions land in the real folder."""
+    """Builds the view if it is needed, and returns the variables that lead Codex to it.
+
+    Links lead from the view to all but the rules, so a refreshed login and the sessions land in the real folder.
+    """
     home, rule_files = codex_home(), _rule_files()
     if not rule_files:
         return {}
@@ -58,7 +61,7 @@ def _rule_files() -> list[str]:
 
 
 def _write_asking_rules(rule_files: list[str], folder: str) -> None:
-    """Rules that forbid a command still do."""
+    """Copies the rules, with each one that allows a command made to ask. Those that forbid one still do."""
     draft = f"{folder}/{os.getpid()}.draft"
     for path in rule_files:
         with open(path, "rb") as original, open(draft, "wb") as copy:

@@ -44,8 +44,12 @@ def to_request(item: Message, workdir: str) -> PermissionRequest:
 
 def unwrap(command: str) -> str:
     """The script in `/bin/bash -c SCRIPT`. Anything else is judged whole."""
-    words = shlex.split(command) if _QUOTED.fullmatch(command) else []
-    shell = _SYSTEM_SHELL.fullmatch(words[0]) if len(words) == 3 and words[1] in ("-c", "-lc") else None
+    if not _QUOTED.fullmatch(command):
+        return command
+    words = shlex.split(command)
+    if len(words) != 3 or words[1] not in ("-c", "-lc"):
+        return command
+    shell = _SYSTEM_SHELL.fullmatch(words[0])
     # csa reads a script as bash does, and to a plain `sh` these two mean something else.
     if shell is None or (shell[1] == "sh" and re.search(r"&>|\$'", words[2])):
         return command
@@ -53,10 +57,13 @@ def unwrap(command: str) -> str:
 
 
 def _as_written(change: Message) -> Message:
-    """Without the file's own text, which Codex adds before anyone has said that the file may be read."""
-    kind, lines = change["kind"]["type"], str(change.get("diff") or "").splitlines(keepends=True)
-    kept = [line for line in lines if kind == "add" or (kind != "delete" and line.startswith(("@@", "+", "-")))]
-    return {**change, "diff": "".join(kept)}
+    """A change without the file's own text, which Codex adds before anyone has said that the file may be read."""
+    lines = str(change.get("diff") or "").splitlines(keepends=True)
+    if change["kind"]["type"] == "delete":
+        lines = []
+    elif change["kind"]["type"] != "add":
+        lines = [line for line in lines if line.startswith(("@@", "+", "-"))]
+    return {**change, "diff": "".join(lines)}
 
 
 def _touched(change: Message) -> Iterator[FileChange]:

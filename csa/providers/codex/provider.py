@@ -30,7 +30,9 @@ class Codex(Provider):
     def login(self, program: str) -> Login:
         status = ask_program(program, "login", "status").lower()
         if "not logged in" not in status and ("logged in" in status or "api key configured" in status):
-            return Login(True, "method: ChatGPT" if "chatgpt" in status else "method: API key")
+            if "chatgpt" in status:
+                return Login(True, "method: ChatGPT")
+            return Login(True, "method: API key")
         if users_config("model_provider") not in (None, "openai"):
             return Login(True, "config.toml names another model provider, whose key was not checked")
         return Login(False, "`codex login status` found no login")

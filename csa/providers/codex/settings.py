@@ -1,16 +1,18 @@
-"""The command line and thread settings under which every call of Codex's has to ask."""
+"""The command line, thread settings and shell under which every call of Codex's has to ask."""
 
 import json
+import os
 import re
+import shlex
 
 from csa.errors import Refusal
 from csa.providers.base import Brief, Message
 from csa.providers.codex.home import users_config
-from csa.providers.codex.startup import startup_variables
 from csa.providers.find_program import ask_program
 from csa.providers.instructions import instructions
 from csa.providers.json_schema import subschemas
 from csa.providers.project import ancestry, project_notes
+from csa.providers.shell import exports, runner
 from csa.providers.structured_output import ask_for_json
 from csa.system.process import RUN_VARIABLE
 
@@ -39,6 +41,9 @@ APPROVALS = {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
 NO_SANDBOX = {"type": "externalSandbox", "networkAccess": "enabled"}
 STRICT_KEYWORDS = {"type", "properties", "required", "additionalProperties", "items", "enum", "description", "title"}
 
+# Set for Codex or for the shell's start-up files alone.
+RESTORED = ("RUST_LOG", "ZDOTDIR")
+
 
 def command(program: str, brief: Brief) -> list[str]:
     # Untrusted, a project's `.codex` is not loaded, and Codex does not mark it trusted in the user's config.toml.
@@ -66,30 +71,26 @@ def thread_settings(program: str, brief: Brief, environment: dict[str, str]) -> 
 
 
 def guidance(brief: Brief) -> str:
-    return f"{instructions(brief)} Commands run in bash, whatever the user's shell is." + (
-        "" if brief.schema is None else f" {ask_for_json(brief.schema)}"
-    )
+    return f"{instructions(brief)} Commands run in bash, whatever the user's shell is.{ask_for_json(brief.schema)}"
 
 
 def turn_settings(brief: Brief) -> Message:
-    forwarded = brief.schema if brief.schema is not None and _suits_strict_mode(brief.schema) else None
+    forwarded = None
+    if brief.schema is not None and all(map(_suits_strict_mode, subschemas(brief.schema))):
+        forwarded = brief.schema
     return {"sandboxPolicy": NO_SANDBOX, "effort": brief.options.effort, "outputSchema": forwarded}
 
 
-def _suits_strict_mode(schema: dict[str, object]) -> bool:
-    """Codex forwards a schema as strict, and the API rejects one with an optional or unnamed property."""
-
-    def is_closed(part: Message) -> bool:
-        names = set(part.get("properties", ()))
-        return part.get("additionalProperties") is False and bool(names) and names == set(part.get("required", ()))
-
-    return all(
-        part.keys() <= STRICT_KEYWORDS
-        and "type" in part
-        and ("object" not in part["type"] or is_closed(part))
-        and ("array" not in part["type"] or isinstance(part.get("items"), dict))
-        for part in subschemas(schema)
-    )
+def _suits_strict_mode(part: Message) -> bool:
+    """Whether the API takes this part of a schema. Codex forwards it as strict, with no optional property."""
+    if "type" not in part or not part.keys() <= STRICT_KEYWORDS:
+        return False
+    if "array" in part["type"] and not isinstance(part.get("items"), dict):
+        return False
+    if "object" not in part["type"]:
+        return True
+    names = set(part.get("properties", ()))
+    return part.get("additionalProperties") is False and bool(names) and names == set(part.get("required", ()))
 
 
 def _overrides() -> list[str]:
@@ -97,10 +98,30 @@ def _overrides() -> list[str]:
 
 
 def _mcp_servers(program: str) -> list[str]:
-    """Asked apart from the run, because the answer holds the servers' secrets and the run's stream is saved."""
+    """The names of the user's MCP servers. They are asked apart from the saved stream, as the answer has secrets."""
     listing = ask_program(program, *_overrides(), "mcp", "list", "--json")
     try:
         return [server["name"] for server in json.loads(listing)]
     except (ValueError, LookupError, TypeError):
         message = "`codex mcp list --json` failed, so csa cannot switch the MCP servers off."
         raise Refusal("provider_failed", message, "Run it to see why.") from None
+
+
+def startup_variables(brief: Brief, environment: dict[str, str]) -> dict[str, str]:
+    """Writes start-up files that make a plain bash of the user's login shell, which is the one that Codex chooses.
+
+    Returns the variables that lead a shell to them. The worker cannot write there.
+    """
+    folder = f"{brief.attempt_folder}/shell"
+    os.makedirs(folder, exist_ok=True)
+    users_own = {name: environment[name] for name in RESTORED if name in environment}
+    files = {
+        # The gate reads a command as bash does, and to zsh `>! file` is a redirection to that file.
+        ".zshenv": f'exec {shlex.join(runner(None))} "$ZSH_EXECUTION_STRING"\n',
+        "bashenv": f"unset BASH_ENV {' '.join(RESTORED)}; {exports(users_own)}\n",
+    }
+    for name, text in files.items():
+        with open(f"{folder}/{name}", "wb") as file:
+            file.write(os.fsencode(text))
+    # bash expands this one's value.
+    return {"ZDOTDIR": folder, "BASH_ENV": re.sub(r"[\\$`]", r"\\\g<0>", f"{folder}/bashenv")}

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.calls import ToolCall
-from csa.providers.cursor.command import command
 from csa.providers.failures import api_reason
 from csa.providers.instructions import instructions
 from csa.providers.structured_output import OutputChecker, ask_for_json
 from csa.system.process import python_main
 from csa.types import events
 from csa.types.events import WorkerEvent
-from csa.types.permission import FileChange, PermissionRequest
+from csa.types.options import Mode
+from csa.types.permission import FileChange, PermissionMode, PermissionRequest
 from csa.types.status import Reason
 
 REFUSALS = ("rejected", "permissionDenied")
@@ -31,13 +31,12 @@ class CursorDialogue(Dialogue):
 
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
         # Nothing gates Cursor's commands, so there is nothing to gain by keeping their variables from it.
-        argv = [*python_main("csa.providers.cursor.handover"), *command(program, self.brief)]
+        argv = [*python_main("csa.providers.cursor.handover"), *_command(program, self.brief)]
         return Launch(argv, {**environment, **self.brief.shell_variables})
 
     def say(self, text: str) -> None:
-        """Cursor has no flag for instructions. Coming first, they also keep a leading slash from being a command."""
-        schema = self.brief.schema
-        guidance = instructions(self.brief) + ("" if schema is None else f" {ask_for_json(schema)}")
+        """Sends the prompt after the instructions, which have no flag. They also keep a leading slash plain text."""
+        guidance = instructions(self.brief) + ask_for_json(self.brief.schema)
         self.outbox.append({"prompt": f"{guidance}\n\nThe task:\n\n{text}"})
 
     def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
@@ -48,7 +47,9 @@ class CursorDialogue(Dialogue):
 
     def explain_exit(self, stderr: str) -> events.Fault | None:
         reason = self._reason(stderr)
-        return None if reason is Reason.WORKER_ERROR else events.Fault(reason, stderr.strip()[-600:])
+        if reason is Reason.WORKER_ERROR:
+            return None
+        return events.Fault(reason, stderr.strip()[-600:])
 
     def receive(self, message: Message) -> Iterator[WorkerEvent]:
         match message.get("type"), message.get("subtype"):
@@ -74,7 +75,7 @@ class CursorDialogue(Dialogue):
     def _started(self, session: str, model: object) -> WorkerEvent:
         if self.brief.session_id not in (None, session):
             return events.Fault(Reason.SESSION_LOST, f"Cursor began a new session in place of {self.brief.session_id}.")
-        return events.TurnStarted(session, str(model) if model else None)
+        return events.TurnStarted(session, str(model or "") or None)
 
     def _request(self, message: Message) -> PermissionRequest:
         name, body = _tool_of(message)
@@ -82,22 +83,27 @@ class CursorDialogue(Dialogue):
         match name:
             case "shell":
                 return call.as_command(call.text("command")).copy(cwd=call.text("workingDirectory") or call.cwd)
-            case "write" | "edit" | "delete":
-                return call.as_edit([FileChange(call.text("path"), "delete" if name == "delete" else "write")])
+            case "write" | "edit":
+                return call.as_edit([FileChange(call.text("path"))])
+            case "delete":
+                return call.as_edit([FileChange(call.text("path"), "delete")])
             case "read" | "ls" | "grep":
                 return call.as_read(call.text("path") or call.cwd)
         return call.as_other()
 
     def _finished(self, message: Message) -> Iterator[WorkerEvent]:
-        """The call is logged with what csa's policy would have said of it."""
+        """The events that end a call, and have it logged with what csa's policy would have said of it."""
         request = self._open_calls.pop(message["call_id"], None) or self._request(message)
         result = _tool_of(message)[1].get("result") or {}
-        refused, output = any(word in result for word in REFUSALS), json.dumps(result)
-        yield events.ProviderDecided(request, not refused, output if refused else "")
+        output = json.dumps(result)
+        if any(word in result for word in REFUSALS):
+            yield events.ProviderDecided(request, False, output)
+        else:
+            yield events.ProviderDecided(request, True)
         yield events.ToolFinished(request.id, output, "success" not in result)
 
     def _report(self, result: Message) -> events.Report:
-        """`result` joins all that was said, so the messages since the last call are taken in its place."""
+        """The report of the turn. `result` joins all that was said, so only the messages since the last call count."""
         if result.get("subtype") != "success" or result.get("is_error") is not False:
             error = str(result.get("result") or f"Cursor ended with {result.get('subtype')}.")
             return events.Report(self._reason(error), error)
@@ -109,8 +115,20 @@ class CursorDialogue(Dialogue):
         return api_reason(error, otherwise=Reason.WORKER_ERROR)
 
 
+def _command(program: str, brief: Brief) -> list[str]:
+    options = brief.options
+    argv = [program, "--print", "--output-format=stream-json", "--trust"]
+    if options.mode is Mode.WRITE and options.permission_mode is not PermissionMode.READ_ONLY:
+        argv.append("--force")
+    else:
+        argv.append("--mode=ask")
+    values = {"--workspace": brief.workdir, "--model": options.model, "--resume": brief.session_id}
+    return argv + [f"{flag}={value}" for flag, value in values.items() if value is not None]
+
+
 def _tool_of(message: Message) -> tuple[str, Message]:
-    name, body = next(
-        (name, body) for name, body in [*message["tool_call"].items(), ("", {})] if isinstance(body, dict)
-    )
-    return str(body.get("name") or name.removesuffix("ToolCall")), body
+    """The name of the tool that a message is about, and its arguments and result."""
+    for name, body in message["tool_call"].items():
+        if isinstance(body, dict):
+            return str(body.get("name") or name.removesuffix("ToolCall")), body
+    return "", {}

@@ -18,13 +18,17 @@ from csa.types.record import Record
 
 
 class OpencodeCall(Record):
-    """`question` awaits a reply, and `asked` is what csa was last asked. `cleared` is that no question is to come."""
+    """A tool call, from its first sign to its result."""
 
+    # Set once its input has arrived.
     tool: ToolCall | None = None
+    # opencode's question that awaits a reply.
     question: Message | None = None
+    # What the gate was last asked.
     asked: PermissionRequest | None = None
     allowed: bool = False
     denial: str | None = None
+    # Whether no further question is to come.
     cleared: bool = False
 
 
@@ -70,10 +74,11 @@ class Approvals:
     def allow(self, call_id: str) -> None:
         if (call := self._calls.get(call_id)) and call.question is not None and call.asked is not None:
             request, question = call.asked, call.question
-            permit = (
-                {"permit": [request.cwd, request.command]} if request.kind is Kind.SHELL and not call.allowed else {}
-            )
-            call.allowed, call.question, call.cleared = True, None, question["permission"] != OUTSIDE
+            permit = {}
+            if request.kind is Kind.SHELL and not call.allowed:
+                permit["permit"] = [request.cwd, request.command]
+            call.allowed, call.question = True, None
+            call.cleared = question["permission"] != OUTSIDE
             self._reply(question, {"reply": "once"}, permit)
             self._await_lull()
 
@@ -83,12 +88,12 @@ class Approvals:
             self._await_lull()
 
     def retrying(self) -> None:
-        """A call whose input was cut off by the error stays pending for good."""
+        """Forgets the calls whose input was cut off by an error, which would stay pending for good."""
         self._calls = {name: call for name, call in self._calls.items() if call.tool or call.question}
         self._await_lull()
 
     def lull(self) -> None:
-        """No event has come for a moment, so no call is on its way that a rejection would take with it."""
+        """Sends the held denials. No event has come for a moment, so no call is on its way to be rejected too."""
         if held := self._releasable():
             message = "\n".join(str(call.denial) for call in held)
             self._reply(held[0].question or {}, {"reply": "reject", "message": message})
@@ -96,7 +101,7 @@ class Approvals:
                 call.question = None
 
     def _put(self, call: OpencodeCall) -> Iterator[WorkerEvent]:
-        """A question can overtake the event that has the call's input, and one call can ask twice."""
+        """Puts a call to the gate once both its input and a question are here. One call can ask twice."""
         if call.tool is None or call.question is None:
             return
         request = to_request(call.tool, call.question.get("metadata") or {})
@@ -122,7 +127,9 @@ class Approvals:
 
 def _outcome(call: OpencodeCall, request: PermissionRequest, state: Message) -> Iterator[WorkerEvent]:
     metadata, ran = state.get("metadata") or {}, state["status"] == "completed"
-    output = str(state.get("output" if ran else "error"))
+    output = str(state.get("error"))
+    if ran:
+        output = str(state.get("output"))
     stopped_by_shell = ran and request.kind is Kind.SHELL and output.strip() == REFUSAL
     unavailable = request.tool == "invalid" or (not ran and "unavailable tool" in output)
     if call.asked is None and (stopped_by_shell or unavailable):

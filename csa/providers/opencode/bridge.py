@@ -59,12 +59,14 @@ class Bridge:
             self._endings.put(job())
         except Exception as error:
             print(f"csa lost touch with opencode: {type(error).__name__}: {error}", file=sys.stderr)
-            self._endings.put(self._server_s_exit())
+            self._endings.put(self._exit_code())
 
-    def _server_s_exit(self) -> int:
+    def _exit_code(self) -> int:
         with suppress(Exception):
             code = self._server.process.wait(STOP_SECONDS)
-            return 128 - code if code < 0 else code or 1
+            if code < 0:
+                return 128 - code
+            return code or 1
         return 1
 
     def _relay_events(self) -> int:
@@ -73,13 +75,18 @@ class Bridge:
             if event["type"].startswith(RELAYED) and not self._is_progress(event["properties"].get("part", {})):
                 self._heard_at = time.monotonic()
                 if event["type"] == "session.status":
-                    idle = event["properties"]["status"]["type"] == "idle"
-                    self._busy_session = None if idle else event["properties"]["sessionID"]
+                    self._note_status(event["properties"])
                 self._emit(event)
         raise ConnectionError("the event stream ended")
 
+    def _note_status(self, details: dict[str, Any]) -> None:
+        if details["status"]["type"] == "idle":
+            self._busy_session = None
+        else:
+            self._busy_session = details["sessionID"]
+
     def _is_progress(self, part: dict[str, Any]) -> bool:
-        """A running command is sent again, with all its output, for each new piece of it."""
+        """Whether a part repeats a running command, which is sent again with all its output for each new piece."""
         if part.get("state", {}).get("status") != "running":
             return False
         known = part["id"] in self._running_parts
@@ -91,20 +98,25 @@ class Bridge:
             order = json.loads(line)
             if "permit" in order:
                 self._shell.permit(*order["permit"])
-            status, body = self._request(order) if "path" in order else self._wait_for_lull()
+            if "path" in order:
+                status, body = self._request(order)
+            else:
+                self._wait_for_lull()
+                status, body = 200, None
             self._emit({"type": "csa.response", "id": order["id"], "status": status, "body": body})
         return 0
 
     def _request(self, order: dict[str, Any]) -> tuple[int, object]:
         status, body = self._server.request(order["method"], order["path"], order["body"])
-        # That answer also holds the API keys, and all that is relayed is saved.
-        return status, _model_facts(body) if order["path"] == "/config/providers" and status == 200 else body
+        if order["path"] == "/config/providers" and status == 200:
+            # That answer also holds the API keys, and all that is relayed is saved.
+            body = _model_facts(body)
+        return status, body
 
-    def _wait_for_lull(self) -> tuple[int, object]:
+    def _wait_for_lull(self) -> None:
         give_up = time.monotonic() + LONGEST_WAIT_FOR_LULL
         while (left := min(self._heard_at + LULL_SECONDS, give_up) - time.monotonic()) > 0:
             time.sleep(left)
-        return 200, None
 
     def _emit(self, message: dict[str, Any]) -> None:
         line = json.dumps(_trimmed(message), separators=(",", ":")).encode() + b"\n"
@@ -115,15 +127,15 @@ class Bridge:
 
 def _model_facts(listing: dict[str, Any]) -> dict[str, object]:
     logins = read_jsonc(f"{data_folder()}/auth.json")
-    return {
-        f"{provider['id']}/{name}": {
-            "variants": list(model.get("variants") or ()),
-            "priced": any(model.get("cost", {}).get(side) for side in ("input", "output")),
-            "paid_by": _paid_by(provider, logins.get(provider["id"]) or {}),
-        }
-        for provider in listing["providers"]
-        for name, model in provider["models"].items()
-    }
+    facts: dict[str, object] = {}
+    for provider in listing["providers"]:
+        for name, model in provider["models"].items():
+            facts[f"{provider['id']}/{name}"] = {
+                "variants": list(model.get("variants") or ()),
+                "priced": any(model.get("cost", {}).get(side) for side in ("input", "output")),
+                "paid_by": _paid_by(provider, logins.get(provider["id"]) or {}),
+            }
+    return facts
 
 
 def _paid_by(provider: dict[str, Any], login: dict[str, Any]) -> str | None:
@@ -139,7 +151,9 @@ def _trimmed(value: Any, key: str = "") -> Any:
         return {name: _trimmed(item, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_trimmed(item) for item in value]
-    return clip(value, MAX_BULK) if key in BULK and isinstance(value, str) else value
+    if key in BULK and isinstance(value, str):
+        return clip(value, MAX_BULK)
+    return value
 
 
 def main() -> None:

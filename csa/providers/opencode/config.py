@@ -42,16 +42,20 @@ def variables(private: str, shell: str) -> dict[str, str]:
 
 def configured(key: str) -> list[str]:
     """The names in one table of the user's configuration."""
-    folders = filter(
-        None, (f"{_config_home()}/opencode", os.path.expanduser("~/.opencode"), _named("OPENCODE_CONFIG_DIR"))
-    )
-    paths = [*(f"{folder}/{name}" for folder in folders for name in CONFIG_FILES), _named("OPENCODE_CONFIG")]
-    tables = [config.get(key) for config in (*map(read_jsonc, paths), _inline())]
-    return list(dict.fromkeys(name for table in tables if isinstance(table, dict) for name in table))
+    paths = []
+    for folder in (f"{_config_home()}/opencode", os.path.expanduser("~/.opencode"), _named("OPENCODE_CONFIG_DIR")):
+        if folder:
+            paths += [f"{folder}/{name}" for name in CONFIG_FILES]
+    paths.append(_named("OPENCODE_CONFIG"))
+    names = {}
+    for config in (*map(read_jsonc, paths), _inline()):
+        if isinstance(config.get(key), dict):
+            names.update(config[key])
+    return list(names)
 
 
 def read_jsonc(path: str) -> dict[str, Any]:
-    """Empty for a file that is missing or broken, which is for opencode to report."""
+    """A file of JSON with comments. Empty if it is missing or broken, which is for opencode to report."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             return _parse_jsonc(file.read())
@@ -63,7 +67,9 @@ def _parse_jsonc(text: str) -> dict[str, Any]:
     for noise in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[\]}])"):
         text = re.sub(f"{_TEXT}|{noise}", lambda found: found[1] or "", text, flags=re.DOTALL)
     value = json.loads(text)
-    return value if isinstance(value, dict) else {}
+    if not isinstance(value, dict):
+        return {}
+    return value
 
 
 def _overrides(shell: str) -> dict[str, object]:
@@ -89,14 +95,18 @@ def _config_home() -> str:
 
 
 def _named(variable: str) -> str:
-    """A relative path is passed over: it would lead into the repository."""
+    """The path in a variable. A relative one is passed over: it would lead into the repository."""
     path = os.environ.get(variable, "")
-    return path if os.path.isabs(path) else ""
+    if not os.path.isabs(path):
+        return ""
+    return path
 
 
 def _link_entries(folder: str, view: str, but: tuple[str, ...]) -> None:
     os.makedirs(view)
-    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+    if not os.path.isdir(folder):
+        return
+    for name in os.listdir(folder):
         if name not in but:
             os.symlink(f"{folder}/{name}", f"{view}/{name}")
 

@@ -9,7 +9,7 @@ from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
 from csa.providers.failures import api_reason, lasting_reason, unhonoured, with_reset
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
-from csa.providers.shell import exports, runner
+from csa.providers.shell import exports, runner_for
 from csa.providers.structured_output import OutputChecker
 from csa.system.process import python_main
 from csa.system.text import clip
@@ -39,6 +39,7 @@ class OpencodeDialogue(Dialogue):
         self._prompt_settings: Message = {}
         self._models: Message = {}
         self._session = ""
+        # The prompts that the server has not stored yet. Only the first has been sent.
         self._unseen: list[str] = []
         self._messages: set[str] = set()
         self._counted: set[str] = set()
@@ -56,7 +57,7 @@ class OpencodeDialogue(Dialogue):
     def launch(self, program: str, environment: dict[str, str], confined: Confined | None) -> Launch:
         self._prompt_settings = prompt_settings(self.brief)
         bridge = python_main("csa.providers.opencode.bridge")
-        words = runner(confined.program if confined else None)
+        words = runner_for(confined)
         return Launch([*bridge, program, exports(self.brief.shell_variables), *words], environment)
 
     def say(self, text: str) -> None:
@@ -94,7 +95,7 @@ class OpencodeDialogue(Dialogue):
         self.outbox.append({"id": purpose, "method": method, "path": path, "body": body})
 
     def _send_next_prompt(self) -> None:
-        """One at a time, since prompts that are on their way together overtake each other."""
+        """Sends one prompt only, since prompts that are on their way together overtake each other."""
         for text in self._unseen[:1]:
             body = {**self._prompt_settings, "parts": [{"type": "text", "text": text}]}
             self._send("prompt", "POST", f"/session/{self._session}/prompt_async", body)
@@ -105,7 +106,9 @@ class OpencodeDialogue(Dialogue):
         elif status == 404 and purpose == "session":
             yield events.Fault(Reason.SESSION_LOST, f"opencode no longer has the session {self.brief.session_id}.")
         elif status >= 300 and (purpose, status) != ("reply", 404):
-            reason = Reason.WORKER_ERROR if self._session else Reason.SPAWN_FAILED
+            reason = Reason.SPAWN_FAILED
+            if self._session:
+                reason = Reason.WORKER_ERROR
             yield events.Fault(reason, f"opencode answered HTTP {status} ({purpose}): {clip(json.dumps(body), 600)}")
         elif purpose == "models":
             self._models = body
@@ -132,7 +135,7 @@ class OpencodeDialogue(Dialogue):
         return events.Ready()
 
     def _message(self, info: Message) -> Iterator[WorkerEvent]:
-        """A message is sent again each time that it changes."""
+        """Follows a message, which is sent again each time that it changes."""
         if info["id"] not in self._messages and info["role"] == "user":
             self._messages.add(info["id"])
             self._last_prompt = info["id"]
@@ -160,7 +163,7 @@ class OpencodeDialogue(Dialogue):
                 yield from self._approvals.updated(part)
             case "step-start" if part["messageID"] not in self._counted:
                 self._counted.add(part["messageID"])
-                yield events.Usage(self._spent if self._priced else None)
+                yield self._reply_started()
             case "step-finish":
                 yield from self._step_finished(part)
             case "compaction" if part["messageID"] == self._last_prompt and self._reply.get("finish") == "stop":
@@ -171,6 +174,11 @@ class OpencodeDialogue(Dialogue):
             case "text" if part.get("time", {}).get("end") and part["id"] not in self._texts:
                 self._texts[part["id"]] = str(part["text"])
                 yield events.Said(str(part["text"]))
+
+    def _reply_started(self) -> events.Usage:
+        if self._priced:
+            return events.Usage(self._spent)
+        return events.Usage()
 
     def _step_finished(self, part: Message) -> Iterator[WorkerEvent]:
         if not self._reply.get("summary"):
@@ -220,7 +228,9 @@ class OpencodeDialogue(Dialogue):
             yield events.Fault(Reason.BILLING, message)
         elif status["next"] - self._reply["time"]["created"] > LONGEST_RETRY_WAIT_MS * status["attempt"]:
             reason = api_reason(message, otherwise=Reason.RATE_LIMIT)
-            resets_at = next_try if reason is Reason.RATE_LIMIT else None
+            resets_at = None
+            if reason is Reason.RATE_LIMIT:
+                resets_at = next_try
             yield events.Fault(reason, with_reset(message, resets_at), resets_at=resets_at)
 
     def _turn_ended(self) -> Iterator[WorkerEvent]:
@@ -252,5 +262,7 @@ class OpencodeDialogue(Dialogue):
 def _explain(error: Message) -> tuple[Reason, str]:
     details = error.get("data") or {}
     message = str(details.get("message") or error["name"]).partition("\n    at ")[0]
-    otherwise = Reason.API_ERROR if error["name"] == "APIError" else Reason.WORKER_ERROR
+    otherwise = Reason.WORKER_ERROR
+    if error["name"] == "APIError":
+        otherwise = Reason.API_ERROR
     return BY_ERROR.get(error["name"]) or api_reason(message, details.get("statusCode"), otherwise), message

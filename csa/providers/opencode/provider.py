@@ -1,14 +1,22 @@
 """What opencode can do, and how its login is found."""
 
+import glob
 import os
+import re
+from collections.abc import Iterator
 
+from csa.errors import CapabilityUnsupportedError
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
 from csa.providers.json_schema import require_enforceable
 from csa.providers.opencode import data_folder
 from csa.providers.opencode.config import configured, read_jsonc
 from csa.providers.opencode.dialogue import OpencodeDialogue
-from csa.providers.opencode.plugins import refuse_project_plugins
+from csa.providers.project import ancestry, mentions
+from csa.scope import contains
 from csa.types.options import Options
+
+CONFIGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+_NAMES_PLUGINS = re.compile(rb'"plugins?"(?!\s*:\s*\[\s*\])')
 
 
 class Opencode(Provider):
@@ -41,6 +49,22 @@ class Opencode(Provider):
         if not sources:
             return Login(False, "no login, provider or API key found")
         return Login(True, f"from: {', '.join(sources)}")
+
+
+def refuse_project_plugins(brief: Brief) -> None:
+    """Refuses a repository that has plugins. A second loader heeds neither `--pure` nor `config.SWITCHES`."""
+    for folder in ancestry(brief.workdir):
+        in_repository = contains(brief.tree, folder) or contains(brief.source, folder)
+        if found := in_repository and next(_plugin_sources(folder), None):
+            message = f"opencode would run the plugins of {found}, and csa cannot switch that off."
+            raise CapabilityUnsupportedError(message, "Move that away for the run, or choose another --provider.")
+
+
+def _plugin_sources(folder: str) -> Iterator[str]:
+    for place in glob.glob(f"{glob.escape(folder)}/.opencode/plugin*/"):
+        if any(name.endswith((".js", ".ts")) for name in os.listdir(place)):
+            yield place
+    yield from (f"{folder}/{name}" for name in CONFIGS if mentions(f"{folder}/{name}", _NAMES_PLUGINS))
 
 
 PROVIDER = Opencode()

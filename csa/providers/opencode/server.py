@@ -18,7 +18,7 @@ RESTARTS = 2
 
 
 class Server:
-    """The password is known to this object and to the server's environment, and is written nowhere."""
+    """The server's process. Its password is known to this object and to its environment, and is written nowhere."""
 
     def __init__(self, program: str, variables: dict[str, str]) -> None:
         password = os.urandom(24).hex()
@@ -31,7 +31,7 @@ class Server:
         self.process = self._spawn()
 
     def wait_until_listening(self) -> None:
-        """Servers that start together race to set up their one database, and the loser exits."""
+        """Waits, and restarts it if need be: servers that start together race for one database, and the loser exits."""
         restarts_left = RESTARTS
         while not self._read_port():
             if self.process.wait() != 1 or not restarts_left:
@@ -83,5 +83,8 @@ class Server:
     def _open(self, method: str, path: str, body: object, seconds: float | None) -> HTTPResponse:
         connection = HTTPConnection("127.0.0.1", self._port, timeout=seconds)
         headers = {"Authorization": self._authorization, "Content-Type": "application/json", "Connection": "close"}
-        connection.request(method, path, None if body is None else json.dumps(body), headers)
+        payload = None
+        if body is not None:
+            payload = json.dumps(body)
+        connection.request(method, path, payload, headers)
         return connection.getresponse()

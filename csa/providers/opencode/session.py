@@ -18,33 +18,34 @@ NOTES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
 
 def rules(brief: Brief) -> list[Message]:
-    """The last match wins, and a session's rules follow all others. A denied tool is not offered."""
-    asking = ("bash", "read", "grep", "glob", OUTSIDE, *(["edit"] if brief.options.mode is Mode.WRITE else []))
+    """A session's rules. The last match wins, and these follow all others. A denied tool is not offered."""
+    asking = ["bash", "read", "grep", "glob", OUTSIDE]
+    if brief.options.mode is Mode.WRITE:
+        asking.append("edit")
     actions = {"*": "deny", **dict.fromkeys(asking, "ask")}
     return [{"permission": name, "pattern": "*", "action": action} for name, action in actions.items()]
 
 
 def prompt_settings(brief: Brief) -> Message:
     provider, _, model = (brief.options.model or "").partition("/")
-    guidance = instructions(brief)
-    if brief.schema is not None:
-        # opencode's own structured output forces a tool call, which some models reject.
-        guidance += f" {ask_for_json(brief.schema)}"
-    settings = {
-        "agent": AGENT,
-        "system": "\n\n".join([guidance, *project_notes(brief)]),
-        "model": {"providerID": provider, "modelID": model} if provider else None,
-        "variant": brief.options.effort,
-    }
-    return {key: value for key, value in settings.items() if value is not None}
+    # opencode's own structured output forces a tool call, which some models reject.
+    guidance = instructions(brief) + ask_for_json(brief.schema)
+    settings: Message = {"agent": AGENT, "system": "\n\n".join([guidance, *project_notes(brief)])}
+    if provider:
+        settings["model"] = {"providerID": provider, "modelID": model}
+    if brief.options.effort is not None:
+        settings["variant"] = brief.options.effort
+    return settings
 
 
 def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
-    """`metadata` is that of opencode's question, if it has asked one."""
+    """A call as a request. `metadata` is that of opencode's question, if it has asked one."""
 
     def path(key: str) -> str:
+        if not call.text(key):
+            return call.cwd
         # Joined, since opencode takes a leading `~` as a plain name.
-        return os.path.join(call.cwd, call.text(key)) if call.text(key) else call.cwd
+        return os.path.join(call.cwd, call.text(key))
 
     match call.tool:
         case "bash":
@@ -55,7 +56,9 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
         case "grep":
             # Given a file, it searches the whole folder that the file is in, so here the disk has to be asked.
             folder = path("path")
-            return call.as_search(folder if os.path.isdir(folder) else os.path.dirname(os.path.realpath(folder)))
+            if not os.path.isdir(folder):
+                folder = os.path.dirname(os.path.realpath(folder))
+            return call.as_search(folder)
         case "glob":
             return call.as_search(path("path"))
         case "edit" | "write":
@@ -66,10 +69,13 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
 
 
 def _linked_notes(path: str, cwd: str) -> list[str]:
-    """With a file, opencode reads the notes of each folder on the way to it, wherever a link leads."""
+    """The links among the notes that opencode reads with a file: those of each folder on the way to it."""
     # opencode compares these as text, so a sibling whose name starts alike counts too.
-    folders = [folder for folder in ancestry(os.path.normpath(path))[:-1] if folder.startswith(cwd) and folder != cwd]
-    return [note for folder in folders for name in NOTES if os.path.islink(note := f"{folder}/{name}")]
+    notes = []
+    for folder in ancestry(os.path.normpath(path))[:-1]:
+        if folder.startswith(cwd) and folder != cwd:
+            notes += [f"{folder}/{name}" for name in NOTES]
+    return list(filter(os.path.islink, notes))
 
 
 def _patched(metadata: Message) -> Iterator[FileChange]:

@@ -26,7 +26,7 @@ exit 126
 
 
 class GuardedShell:
-    """A permitted command is given to `runner`, after the shell text in `prelude`."""
+    """A script that gives each permitted command to `runner`, after the shell text in `prelude`."""
 
     def __init__(self, private: str, prelude: str, runner: list[str]) -> None:
         self.path = f"{private}/bash"

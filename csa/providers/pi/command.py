@@ -28,9 +28,12 @@ def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:
         "--model": brief.options.model,
         "--thinking": brief.options.effort,
     }
-    flags = [word for flag, value in values.items() if value is not None for word in (flag, value)]
+    flags = []
     if os.path.isfile(users_notes := f"{agent_folder()}/AGENTS.md"):
-        flags = ["--append-system-prompt", users_notes, *flags]
+        flags += ["--append-system-prompt", users_notes]
+    for flag, value in values.items():
+        if value is not None:
+            flags += [flag, value]
     return Launch([program, *FIXED, *flags], {**environment, "CSA_PI_SCHEMA": _schema_file(brief)})
 
 

@@ -22,9 +22,10 @@ OLDEST_NODE = (22, 19)
 
 
 class PiCall(Record):
-    """`question` is the gate extension's request, once it has asked."""
+    """A tool call, from its start to its result."""
 
     request: PermissionRequest
+    # The id of the gate extension's request, once it has asked.
     question: str | None = None
     denied: bool = False
 
@@ -41,7 +42,8 @@ class PiDialogue(Dialogue):
         self._session = ""
         self._model = ""
         self._spent: float | None = None
-        self._unplaced = 0
+        # The messages that were sent, and that pi has not taken yet.
+        self._unacknowledged = 0
         self._last_reply: Message = {}
         self._output: object = None
 
@@ -54,14 +56,17 @@ class PiDialogue(Dialogue):
         return [f"{agent_folder()}/skills", os.path.expanduser("~/.agents/skills")]
 
     def say(self, text: str) -> None:
-        self._unplaced += 1
-        # With a slash first, the text could run as a command.
-        message = f" {text}" if text.startswith("/") else text
-        self.outbox.append({"type": "prompt", "message": message, "streamingBehavior": "steer"})
+        self._unacknowledged += 1
+        if text.startswith("/"):
+            # With a slash first, the text could run as a command.
+            text = f" {text}"
+        self.outbox.append({"type": "prompt", "message": text, "streamingBehavior": "steer"})
 
     def allow(self, call_id: str, updated_input: Mapping[str, object] | None) -> None:
         if call := self._calls.get(call_id):
-            request = self.rewrite(call.request, updated_input) if updated_input else call.request
+            request = call.request
+            if updated_input:
+                request = self.rewrite(request, updated_input)
             self._answer(call.question, {"input": input_to_run(request, self.brief, self._confined)})
 
     def deny(self, call_id: str, message: str) -> None:
@@ -121,7 +126,9 @@ class PiDialogue(Dialogue):
             yield from self._finished(found[1], {"content": [{"text": "(too large to show)"}]}, failed=False)
 
     def _request(self, call_id: str, tool: str, tool_input: object) -> PermissionRequest:
-        given = tool_input if isinstance(tool_input, Mapping) else {}
+        given: Mapping[str, object] = {}
+        if isinstance(tool_input, Mapping):
+            given = tool_input
         return to_request(ToolCall(str(call_id), str(tool), given, self.brief.workdir))
 
     def _answer(self, question: str | None, answer: Message) -> None:
@@ -129,7 +136,7 @@ class PiDialogue(Dialogue):
 
     def _response(self, response: Message) -> Iterator[WorkerEvent]:
         if response["command"] == "prompt":
-            self._unplaced = max(0, self._unplaced - 1)
+            self._unacknowledged = max(0, self._unacknowledged - 1)
         if response["command"] != "abort" and not response["success"]:
             error = str(response.get("error"))
             yield events.Fault(api_reason(error, otherwise=Reason.WORKER_ERROR), f"pi refused the prompt: {error}")
@@ -140,7 +147,8 @@ class PiDialogue(Dialogue):
         model, options = state.get("model") or {}, self.brief.options
         self._session, self._model = str(state["sessionId"]), f"{model.get('provider')}/{model.get('id')}"
         priced = any((model.get("cost") or {}).values())
-        self._spent = 0.0 if priced else None
+        if priced:
+            self._spent = 0.0
         if not self._gate_loaded:
             return events.Fault(Reason.SPAWN_FAILED, "pi did not confirm csa's guards: the gate extension is silent.")
         # pi starts a new session under an id that it does not know.
@@ -180,13 +188,15 @@ class PiDialogue(Dialogue):
         elif call.question is None and re.fullmatch(r"Tool \S+ not found.*", output, re.DOTALL):
             yield events.ProviderDecided(call.request, False, output)
         elif call.request.tool == ANSWER_TOOL:
-            self._output = None if failed else _arguments(self._last_reply, call_id)
+            self._output = None
+            if not failed:
+                self._output = _arguments(self._last_reply, call_id)
         elif saved_output := (result.get("details") or {}).get("fullOutputPath"):
             yield events.Readable(str(saved_output))
         yield events.ToolFinished(call_id, output, failed)
 
     def _settled(self, *, aborted: bool) -> Iterator[WorkerEvent]:
-        """A run that failed settles like any other, so its last reply has to tell."""
+        """Ends a turn. One that failed settles like any other, so its last reply has to tell."""
         stop, error = self._last_reply.get("stopReason"), str(self._last_reply.get("errorMessage"))
         if aborted or stop == "aborted":
             report = events.Report(Reason.WORKER_DIED, "pi's turn was aborted.")
@@ -203,12 +213,12 @@ class PiDialogue(Dialogue):
         yield report
         if correction := self._output_checker.correction(report):
             self.say(correction)
-        elif not self._unplaced:
+        elif not self._unacknowledged:
             yield events.Idle()
 
 
 def _arguments(reply: Message, call_id: str) -> object:
-    """As the model gave them. Those that reach a tool are bent to fit its schema, so that a null becomes 0."""
+    """A call's arguments as the model gave them. Those that reach a tool are bent to its schema: a null becomes 0."""
     return next((part.get("arguments") for part in reply["content"] if part.get("id") == call_id), None)
 
 

@@ -46,11 +46,12 @@ class Pi(Provider):
         return ["pi", "--session-dir", f"{task_folder}/session", "--session-id", session_id]
 
     def login(self, program: str) -> Login:
-        """pi lists only the models that it has credentials for."""
+        """The login, from pi's list of models, which has only those that it has credentials for."""
         table = ask_program(program, "--offline", "--no-extensions", "--list-models").splitlines()
         if len(table) < 2 or not table[0].startswith("provider"):
             return Login(False, "`pi --list-models` found no model with credentials")
-        return Login(True, f"providers: {', '.join(dict.fromkeys(row.split()[0] for row in table[1:] if row.strip()))}")
+        providers = dict.fromkeys(row.split()[0] for row in table[1:] if row.strip())
+        return Login(True, f"providers: {', '.join(providers)}")
 
 
 PROVIDER = Pi()
