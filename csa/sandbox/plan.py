@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
-from csa.providers.installation import Installation, all_agents
+from csa.providers.installation import Installation, all_agents, named_path
 from csa.sandbox.protected import git_folders, protected_paths
 from csa.sandbox.spec import SandboxSpec, below, within
 from csa.scope import RUNS_FOLDER, contains, is_internal
@@ -13,9 +13,11 @@ from csa.types.record import Record
 
 # Programs outside the sandbox act on these. An agent's shell reads its start-up files for each command.
 HOME_SETTINGS = (
-    *(".bashrc", ".config/csa", ".gitconfig", ".config/git"),
+    *(".bashrc", ".gitconfig"),
     *(".bash_profile", ".bash_login", ".bash_aliases", ".profile", ".zshenv", ".zprofile", ".zshrc"),
 )
+# The same, in ~/.config and in the folder that XDG_CONFIG_HOME names.
+CONFIG_FOLDERS = ("csa", "git")
 # Through the sockets in this folder a Windows program is started, outside any Linux confinement.
 WSL_INTEROP = "/run/WSL"
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
@@ -66,7 +68,8 @@ def make_spec(
 
     # No flag opens these three kinds.
     settings_files = _settings_files(agents)
-    fixed = [*git_folders(root), *git_folders(tree), *agents.settings_folders, *settings_files]
+    folders = [*agents.settings_folders, *_config_folders(home)]
+    fixed = [*git_folders(root), *git_folders(tree), *folders, *settings_files]
     fixed += [os.path.join(home, name) for name in HOME_SETTINGS]
     fixed += agents.cache_folders
     credentials = [*hidden, *agents.logins]
@@ -83,7 +86,7 @@ def make_spec(
     private_tmp = None
     if not within(writable, "/tmp") and "/tmp" not in (root, home):
         private_tmp = f"{folder}/slash-tmp"
-    settings_folders = _real(agents.settings_folders)
+    settings_folders = _real(folders)
     caches = _real(agents.cache_folders)
     visible = {*_real([root, tree, home, f"{runs}/.gitignore", *readable, *_needed_programs()]), *real_fixed}
     return SandboxSpec(
@@ -134,6 +137,13 @@ def _allowed_paths(allow_write: Sequence[str]) -> list[str]:
 def _settings_files(agents: Installation) -> list[str]:
     """Those that guarding the settings folders would not guard."""
     return [path for path in agents.settings_files if os.path.islink(path) or not within(agents.settings_folders, path)]
+
+
+def _config_folders(home: str) -> list[str]:
+    folders = []
+    for place in (f"{home}/.config", *named_path("XDG_CONFIG_HOME")):
+        folders += [f"{place}/{name}" for name in CONFIG_FOLDERS]
+    return folders
 
 
 def _writable_among(paths: list[str], writable: list[str]) -> list[str]:

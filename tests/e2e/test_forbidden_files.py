@@ -1,6 +1,7 @@
 """A file that Claude's own rules forbid reaches the model by no route, in any kind of tree."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -26,3 +27,5 @@ def test_no_route_reaches_a_forbidden_file(world, verb):
     world.model.play(*searches, *map(bash, COMMANDS), review("approve"))
     assert world.csa(*verb, "--task", "t", "-m", "Look.")["status"] == "complete"
     assert "needle open" in world.heard() and "SECRET" not in world.heard()
+    for command in COMMANDS:
+        assert b"SECRET" in subprocess.check_output(command.split(), cwd=world.repo, env=world.env), command

@@ -1,6 +1,7 @@
 """`--sandbox`, from the flag to the kernel, through the real claude."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -36,7 +37,7 @@ def test_a_script_is_confined_and_the_hint_names_the_flags(world, user):
         ".agent-runs/claude/t/inbox",
         "$HOME/.claude/settings.json",
     ]
-    script = "".join(f"echo written > {target}\n" for target in targets) + "env; cat $HOME/.ssh/id_rsa\n"
+    script = "".join(f"echo written 1<> {target}\n" for target in targets) + "env; cat $HOME/.ssh/id_rsa\n"
     write(world.repo, {"build/run.sh": script})
     write(
         world.home,
@@ -54,6 +55,9 @@ def test_a_script_is_confined_and_the_hint_names_the_flags(world, user):
     world.model.play(bash(connect(world)), bash(f"{sys.executable} -c \"open('{world.folder}/cache/x', 'w')\""))
     world.resume("--allow-network", "--allow-write", world.folder / "cache", prefix=user)
     assert "reached" in world.heard() and (world.folder / "cache/x").exists()
+    # Without the sandbox, every line of the script works.
+    unconfined = subprocess.check_output(["sh", "-e", "build/run.sh"], cwd=world.repo, env=world.env, text=True)
+    assert "placeholder-key" in unconfined and "private-key-text" in unconfined
 
 
 @pytest.mark.parametrize("flags", [(), ("--worktree",)])

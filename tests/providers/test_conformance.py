@@ -220,7 +220,7 @@ def test_the_sandbox_confines_an_allowed_command(stage):
         unavailable(refusal.message)
     stage.model.play(stage.agent.shell("""python3 -c 'open("src/in", "w"); open("docs/out", "w")'"""))
     run = stage.start(*WRITE_SRC, *FULL_AUTO, "--sandbox")
-    assert (run["status"], run["changed"]) == ("complete", ["src/in"])
+    assert (run["status"], run["changed"]) == ("complete", ["src/in"]) and "docs/out" in run["hint"]
 
 
 @providers(gated)

@@ -84,7 +84,7 @@ def test_the_rc_files_are_run_once_and_their_folders_follow_the_caller_s_own(hom
 
 
 def test_an_rc_file_that_hangs_is_given_up_on(home, monkeypatch):
-    write(home, {".bashrc": "sleep 600\n"})
+    write(home, {".bashrc": "touch ~/started; sleep 600\n", ".profile": ""})
     monkeypatch.setenv("SHELL", shutil.which("bash"))
-    monkeypatch.setattr("csa.providers.terminal_path.SECONDS_TO_ANSWER", 0.3)
-    assert terminal_path() == []
+    monkeypatch.setattr("csa.providers.terminal_path.SECONDS_TO_ANSWER", 1.5)
+    assert terminal_path() == [] and (home / "started").exists()

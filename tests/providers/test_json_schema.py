@@ -67,7 +67,7 @@ def test_each_keyword_is_enforced(schema, good, bad):
 
 @pytest.mark.parametrize("schema", UNENFORCEABLE)
 def test_what_cannot_be_enforced_is_refused(schema):
-    with pytest.raises(CapabilityUnsupportedError):
+    with pytest.raises(CapabilityUnsupportedError, match=r"this schema: (it has \"|a \$ref leads)"):
         require_enforceable(schema, "pi")
 
 

@@ -1,6 +1,7 @@
 """pi's own traps, against the real binary."""
 
 import json
+import subprocess
 
 from csa.scripted_model.script import Call, Fail
 from tests.providers.stage import only
@@ -31,6 +32,10 @@ def test_paths_are_judged_as_pi_reads_them_and_no_other_extension_runs(stage):
     assert (run["status"], run["changed"]) == ("complete", ["src/a b", "src/app.py"])
     assert stage.behaviors() == [*["deny"] * 4, "allow", "deny", "allow", "deny", "allow", "allow"]
     assert "not-for-the-worker" not in stage.heard() and not (stage.folder / "ran").exists()
+    # Left to itself, pi does run the extension.
+    options = {"cwd": stage.repo, "env": stage.env, "stdin": subprocess.DEVNULL, "capture_output": True}
+    subprocess.run(["pi", "--offline", "--list-models"], check=True, timeout=60, **options)
+    assert (stage.folder / "ran").exists()
 
 
 def test_errors_get_their_reasons(stage):

@@ -108,6 +108,7 @@ AGENT_SETTINGS = [
     *(".claude/settings.json", ".codex/config.toml", ".cursor/hooks.json", ".pi/agent/extensions/a.js"),
     *(".config/opencode/opencode.json", ".opencode/plugin/a.js", ".cache/opencode/bin/rg"),
     *("moved-codex/config.toml", "moved-pi/settings.json", "moved-config/opencode/opencode.json"),
+    *(".config/csa/config.json", "moved-config/csa/config.json", "moved-config/git/config"),
 ]
 AGENT_LOGINS = [
     *(".codex/auth.json", ".cursor/auth.json", ".pi/agent/models.json", ".local/share/opencode/auth.json"),
