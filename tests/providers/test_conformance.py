@@ -196,7 +196,7 @@ def test_rejected_credentials_fail_with_the_way_to_log_in(stage):
 @providers(lambda can: not can.enforces_caps)
 def test_what_cannot_be_honoured_is_refused_and_leaves_nothing(stage):
     write(stage.folder, {"schema.json": json.dumps({"type": "object", "unevaluatedProperties": False})})
-    wishes = {
+    asked = {
         ("--browser",): stage.can.browser,
         ("--sandbox",): stage.can.sandbox,
         ("--effort", "low"): stage.can.effort,
@@ -207,7 +207,7 @@ def test_what_cannot_be_honoured_is_refused_and_leaves_nothing(stage):
         ("--allow-bash", "make"): stage.gated,
         ("--schema", stage.folder / "schema.json"): False,
     }
-    for flags in (flags for flags, honoured in wishes.items() if not honoured):
+    for flags in (flags for flags, honoured in asked.items() if not honoured):
         assert stage.refused_start(*flags)["code"] == "capability_unsupported", flags
     assert not (stage.repo / ".agent-runs").exists()
 
