@@ -47,7 +47,9 @@ def edit_diff(request: PermissionRequest) -> list[str] | None:
             lines += _compare(before, before.replace(old, new))
         else:
             # The tool may still find a place for it, by a looser match.
-            heading = "@@ everywhere @@" if is_everywhere else "@@"
+            heading = "@@"
+            if is_everywhere:
+                heading = "@@ everywhere @@"
             lines += [heading, *_marked("-", old), *_marked("+", new)]
     return lines
 

@@ -3,6 +3,7 @@
 import signal
 import sys
 from argparse import Namespace
+from collections import deque
 
 from csa.cli.exit_codes import exit_code
 from csa.cli.output import print_json
@@ -56,10 +57,9 @@ def _pass_signals_on(launched: Launched) -> None:
 
 
 def _wait(launched: Launched) -> TaskState:
+    """The state of the attempt's ending, which is the last that `follow` yields."""
     if not sys.stderr.isatty():
-        for state in follow(launched.folder, launched.number):  # noqa: B007
-            pass
-        return state
+        return deque(follow(launched.folder, launched.number), maxlen=1).pop()
     from csa.cli.terminal import Terminal
 
     with Terminal() as terminal:

@@ -6,40 +6,30 @@ import sys
 
 from csa.system.text import clip, one_line
 
-# What a caller needs in order to act. `--max-bytes` shortens these last.
+# What a caller needs in order to act. `--max-bytes` never drops these.
 _ESSENTIAL = ("task", "status", "reason", "transitions", "active", "total")
-_NEVER_CLIPPED = ("attempt_dir", "run_dir", "workdir", "session_id", "respond", "file", "id", *_ESSENTIAL)
-# Characters in a text and entries in a list, from generous to bare.
-_LIMITS = [(int(2 ** (step / 2)), max(1, int(2 ** (step / 2)) // 16)) for step in range(44, 9, -1)]
+# These are useless in part, so they are kept whole unless they are longer than this.
+_KEPT_WHOLE = ("attempt_dir", "run_dir", "workdir", "session_id", "respond", "file", "id", *_ESSENTIAL)
+_MAX_KEPT_WHOLE = 400
+# The lengths that texts are cut to, tried from generous to bare, each about 0.7 of the last.
+_TEXT_LENGTHS = [int(2 ** (step / 2)) for step in range(44, 9, -1)]
+_CHARACTERS_PER_LIST_ENTRY = 16
+_COMPACT = (",", ":")
+
 # What csa did before the verb began. The verb's output carries it, or else `main` puts it on stderr.
 notices: list[str] = []
 
 
 class OutputError(Exception):
-    """Standard output takes nothing, so no error can be printed there either."""
-
-
-def _with_notices(data: dict[str, object]) -> dict[str, object]:
-    if not notices:
-        return data
-    earlier = data.get("warnings")
-    warnings = [*notices, *(earlier if isinstance(earlier, list) else [])]
-    notices.clear()
-    return {**data, "warnings": warnings}
-
-
-def print_json(data: object) -> None:
-    if isinstance(data, dict) and "code" not in data:
-        data = _with_notices(data)
-    indent = 2 if sys.stdout.isatty() else None
-    write(json.dumps(data, indent=indent, separators=None if indent else (",", ":")).encode() + b"\n")
+    """Standard output cannot be written, so no error can be printed there either."""
 
 
 def write(data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         try:
-            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+            written = os.write(sys.stdout.fileno(), rest)
+            rest = rest[written:]
         except BlockingIOError:
             # The caller made its pipe non-blocking, and has not read yet.
             import select
@@ -51,25 +41,37 @@ def write(data: bytes) -> None:
             raise OutputError(error.strerror) from None
 
 
-def json_size(data: object) -> int:
-    return len(json.dumps(data, separators=(",", ":"))) + 1
+def print_json(data: object) -> None:
+    # A refusal has its three fields and no more.
+    if isinstance(data, dict) and "code" not in data:
+        data = _with_notices(data)
+    if sys.stdout.isatty():
+        write(f"{json.dumps(data, indent=2)}\n".encode())
+    else:
+        write(f"{json.dumps(data, separators=_COMPACT)}\n".encode())
 
 
 def show_json(data: dict[str, object], max_bytes: int | None, full_output: str) -> None:
-    """`full_output` is the file or folder that holds whatever has to be cut."""
+    """Prints JSON within `max_bytes`. `full_output` is the file or folder that holds whatever has to be cut."""
     if max_bytes is None:
         print_json(data)
-    else:
-        write(json.dumps(fit(_with_notices(data), max_bytes, full_output), separators=(",", ":")).encode() + b"\n")
+        return
+    fitted = fit(_with_notices(data), max_bytes, full_output)
+    write(f"{json.dumps(fitted, separators=_COMPACT)}\n".encode())
 
 
-def show_text(text: str, max_bytes: int | None, full_output: str) -> None:
+def show_text(text: str, max_bytes: int | None = None, full_output: str = "") -> None:
+    """Prints text within `max_bytes`, after any notices."""
     text = "".join(f"Warning: {one_line(notice)}\n" for notice in notices) + text
     notices.clear()
-    data = f"{text}\n".encode(errors="backslashreplace") if text else b""
+    if not text:
+        return
+    data = f"{text}\n".encode(errors="backslashreplace")
     if max_bytes is not None and len(data) > max_bytes:
         notice = truncation_notice(full_output)
-        data = data[: max(0, max_bytes - len(notice) - 1)].decode(errors="ignore").encode() + b"\n" + notice
+        room = max(0, max_bytes - len(notice) - 1)
+        # Decoding drops a character that was cut in two.
+        data = data[:room].decode(errors="ignore").encode() + b"\n" + notice
     write(data)
 
 
@@ -77,38 +79,59 @@ def truncation_notice(full_output: str) -> bytes:
     return f"[truncated; the rest is in {one_line(full_output)}]\n".encode()
 
 
+def json_size(data: object) -> int:
+    """The bytes that it takes in a pipe."""
+    return len(json.dumps(data, separators=_COMPACT)) + 1
+
+
 def fit(data: dict[str, object], max_bytes: int, full_output: str) -> dict[str, object]:
+    """The data within `max_bytes`: first its texts and lists are cut, and then its largest fields are dropped."""
     whole = {**data, "truncated": False}
     if json_size(whole) <= max_bytes:
         return whole
     marks = {"truncated": True, "full_output": full_output}
-    shorter = data
-    for characters, entries in _LIMITS:
-        if characters <= max_bytes or characters == _LIMITS[-1][0]:
-            shorter = _shorten_object(data, characters, entries)
-            if json_size({**shorter, **marks}) <= max_bytes:
-                break
-    shorter = dict(shorter)
-    for key in sorted(shorter, key=lambda key: -json_size(shorter[key])):
+    lengths = [length for length in _TEXT_LENGTHS if length <= max_bytes] or _TEXT_LENGTHS[-1:]
+    for length in lengths:
+        shorter = _shorten_object(data, length)
+        if json_size({**shorter, **marks}) <= max_bytes:
+            break
+    largest_first = sorted(shorter, key=lambda key: -json_size(shorter[key]))
+    for key in largest_first:
         if key not in _ESSENTIAL and json_size({**shorter, **marks}) > max_bytes:
             del shorter[key]
     return {**shorter, **marks}
 
 
-def _shorten_object(data: dict[str, object], characters: int, entries: int) -> dict[str, object]:
-    def kept(key: str, value: object) -> bool:
-        return key in _NEVER_CLIPPED and (key == "transitions" or json_size(value) < 400)
+def _with_notices(data: dict[str, object]) -> dict[str, object]:
+    if not notices:
+        return data
+    warnings = list(notices)
+    notices.clear()
+    earlier = data.get("warnings")
+    if isinstance(earlier, list):
+        warnings += earlier
+    return {**data, "warnings": warnings}
 
-    short = {key: value if kept(key, value) else _shorten(value, characters, entries) for key, value in data.items()}
-    if "respond" in data and (short["command"], short["respond"]) != (data["command"], data["respond"]):
+
+def _shorten_object(data: dict[str, object], length: int) -> dict[str, object]:
+    short = {}
+    for key, value in data.items():
+        if key == "transitions" or (key in _KEPT_WHOLE and json_size(value) < _MAX_KEPT_WHOLE):
+            short[key] = value
+        else:
+            short[key] = _shorten(value, length)
+    if "respond" in data and (short.get("command"), short["respond"]) != (data.get("command"), data["respond"]):
         # Nobody should be handed the approval of a command whose end they cannot see.
         short.update(respond=None, why="Too long to show. Read it whole with `csa permissions`.")
     return short
 
 
-def _shorten(value: object, characters: int, entries: int) -> object:
+def _shorten(value: object, length: int) -> object:
     if isinstance(value, str):
-        return clip(value, characters)
+        return clip(value, length)
     if isinstance(value, list):
-        return [_shorten(item, characters, entries) for item in value[:entries]]
-    return _shorten_object(value, characters, entries) if isinstance(value, dict) else value
+        entries = max(1, length // _CHARACTERS_PER_LIST_ENTRY)
+        return [_shorten(item, length) for item in value[:entries]]
+    if isinstance(value, dict):
+        return _shorten_object(value, length)
+    return value

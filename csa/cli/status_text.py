@@ -7,6 +7,8 @@ from csa.system.text import clip, count, one_line, some
 
 Description = dict[str, Any]
 MAX_NOTE = 200
+# What a task needs from the person, most urgent first.
+_NEEDS = ("asking", "failed", "not applied", "running", None)
 # What a running task is doing when no call is under way.
 _DOING_IN_PHASE = {
     "queued": "waiting for its turn",
@@ -94,10 +96,6 @@ def _note(task: Description) -> str:
     if task["denials"]:
         return f"{count(task['denials'], 'call')} denied"
     return ""
-
-
-# What a task needs from the person, most urgent first.
-_NEEDS = ("asking", "failed", "not applied", "running", None)
 
 
 def _need(task: Description) -> str | None:

@@ -1,6 +1,6 @@
 """Colour, wrapping, tables and figures for people.
 
-Only `table` makes its text printable. Give the others text that has been through `one_line` or `harmless`.
+Only `table` and `paragraphs` make text printable. Give the others text that `one_line` or `harmless` has seen.
 """
 
 import os
@@ -88,6 +88,11 @@ def wrapped(text: str, indent: int = 0) -> str:
         else:
             lines += _break_line(line, min(columns, MAX_TEXT_WIDTH) - indent)
     return ("\n" + " " * indent).join(lines)
+
+
+def paragraphs(lines: list[str]) -> str:
+    """Lines that may quote anybody, each made printable and wrapped."""
+    return "\n".join(wrapped(one_line(line)) for line in lines)
 
 
 def _break_line(line: str, room: int) -> list[str]:

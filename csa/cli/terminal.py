@@ -20,7 +20,7 @@ from csa.types.permission import PermissionResponse
 
 QUESTION = "Allow? [y]es, [a]lways in this task, [n]o (and why, if you like): "
 CLEAR_LINE = "\r\x1b[K"
-# Below this, the progress line leaves out what it can.
+# Below this, the progress line leaves out the word "round".
 NARROW = 60
 
 
@@ -75,8 +75,7 @@ class Terminal:
         parts = [stage, duration(task["elapsed_s"])]
         if task["cost_usd"] is not None:
             parts.append(dollars(task["cost_usd"]))
-        gap = "  " if columns >= NARROW else " "
-        line = cut_to(one_line(gap.join([*parts, doing(task)])), columns - 1)
+        line = cut_to(one_line("  ".join([*parts, doing(task)])), columns - 1)
         if self._can_redraw:
             self._say(CLEAR_LINE + line)
         elif stage != self._last_stage:

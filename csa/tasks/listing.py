@@ -1,6 +1,7 @@
 """All of a repository's tasks, at a cost that does not grow with its history."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from csa.errors import Refusal
 from csa.store.index import Index, entry_of
@@ -13,19 +14,19 @@ RECENT = 5
 
 
 class TaskListing:
-    """`open` holds the tasks that have no final ending: the active, the damaged and the provisional.
-
-    `foreign` holds the folders of other programs, which count as no task.
-    """
+    """A repository's tasks. Those that the index lists as finished are read only when they are asked for."""
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._index = Index(root)
         self._seen: dict[str, TaskState | None] = {}
         unindexed = [state for folder in self._index.align() if (state := observe(folder))]
+        # Other programs' folders, which count as no task.
         self.foreign = [state for state in unindexed if state.foreign]
-        self.open = sorted((state for state in unindexed if not state.final and not state.foreign), key=started_at)
-        self._added = sorted((state for state in unindexed if state.final), key=finished_at)
+        ours = [state for state in unindexed if not state.foreign]
+        # The tasks with no final ending: the active, the damaged, and those whose ending could not be stored.
+        self.open = sorted((state for state in ours if not state.final), key=started_at)
+        self._added = sorted((state for state in ours if state.final), key=finished_at)
         for state in self._added:
             entry = entry_of(state.folder)
             self._seen[entry] = state
@@ -36,7 +37,7 @@ class TaskListing:
         self.total = len(self.open) + len(self._index.finished)
 
     def finished(self) -> Iterator[TaskState]:
-        """Latest ending first."""
+        """The finished tasks, latest ending first."""
         return filter(None, map(self._state, reversed(self._index.finished)))
 
     def unreported(self) -> Iterator[TaskState]:
@@ -54,11 +55,11 @@ class TaskListing:
                 self._index.unreported = [entry for entry in self._index.unreported if entry not in told]
 
     def everything(self) -> list[TaskState]:
-        """Oldest first."""
+        """All tasks, oldest first."""
         return sorted([*self.open, *self.finished()], key=started_at)
 
     def latest(self) -> TaskState:
-        recent = [state for state, _ in zip(self.finished(), range(RECENT), strict=False)]
+        recent = list(islice(self.finished(), RECENT))
         if not self.open and not recent:
             raise Refusal("no_such_task", f"There are no tasks in {self._root}.", "Start one, or check --cwd.")
         return max([*self.open, *recent], key=started_at)
@@ -86,11 +87,15 @@ def is_reported(state: TaskState) -> bool:
 
 
 def started_at(state: TaskState) -> float:
-    return state.task.attempt.started_at if state.task else 0.0
+    if state.task is None:
+        return 0.0
+    return state.task.attempt.started_at
 
 
 def finished_at(state: TaskState) -> float:
-    return (state.task and state.task.attempt.finished_at) or 0.0
+    if state.task is None:
+        return 0.0
+    return state.task.attempt.finished_at or 0.0
 
 
 def _is_unchanged(state: TaskState) -> bool:

@@ -16,9 +16,10 @@ MAX_TRANSITIONS = 60
 
 
 class StatusReport:
-    """`endings` maps a task's id to its state and the number of the attempt that ended."""
+    """One call of `status`, for all of a repository's tasks or for one."""
 
     def __init__(self, root: str, task_id: str | None) -> None:
+        # By task id: its state, and the number of the attempt that ended.
         self.endings: dict[str, tuple[TaskState, int]] = {}
         self.waited = 0.0
         self._root = root
@@ -49,7 +50,11 @@ class StatusReport:
 
     def in_question(self, *, everything: bool) -> Iterator[TaskState]:
         """The tasks that `--check` judges. It is lazy, since most calls check nothing."""
-        yield from self._listing.everything() if self._listing and everything else chain(self.active, self.notable())
+        if everything and self._listing is not None:
+            yield from self._listing.everything()
+        else:
+            yield from self.active
+            yield from self.notable()
 
     def transitions(self) -> list[dict[str, str]]:
         return [
@@ -76,31 +81,38 @@ class StatusReport:
                 if any(map(_awaits_repair, watched)):
                     continue
                 self._look()
-                has_news = self._collect_ended(watched) | self._collect_unreported()
+                has_ended = self._collect_ended(watched)
+                has_news = self._collect_unreported() or has_ended
         self.waited = time.monotonic() - began
 
     def acknowledge(self, *, waited: bool) -> None:
-        """Call once the output is written, so that a caller who is killed first is told again."""
+        """Marks the news as told. Call it after the output, so that a caller who is killed first is told again."""
         for state, number in self.endings.values():
             if state.task is not None and (state.final or number < state.task.attempt.number):
                 mark_reported(state.folder.attempt(number), ENDING)
-        for state in self.active if waited else []:
-            for request_id in _request_ids(state):
-                mark_reported(state.attempt_folder, request_id)
+        if waited:
+            for state in self.active:
+                for request_id in _request_ids(state):
+                    mark_reported(state.attempt_folder, request_id)
         if self._listing is not None:
             self._listing.remember()
 
     def _collect_unreported(self) -> bool:
-        """An ending that cannot be marked as told must not end the wait, or it would end every wait."""
-        provisional = (state for state in self.open if state.task is not None and not state.active)
-        earlier = self._listing.unreported() if self._listing else iter(())
-        found = list(islice(chain(provisional, earlier), MAX_TRANSITIONS))
+        """Adds the endings that nobody has been told of. Returns whether one of them should end a wait.
+
+        One that cannot be marked as told must not, or it would end every wait.
+        """
+        untold: Iterator[TaskState] = (state for state in self.open if state.task is not None and not state.active)
+        if self._listing is not None:
+            untold = chain(untold, self._listing.unreported())
+        found = list(islice(untold, MAX_TRANSITIONS))
         for state in found:
             if len(self.endings) < MAX_TRANSITIONS:
                 self._add(state, state.readable().attempt.number)
         return any(state.final and os.access(state.folder.path, os.W_OK) for state in found)
 
     def _collect_ended(self, watched: list[TaskState]) -> bool:
+        """Adds the endings of the attempts that were running before. Returns whether there was one."""
         running = {state.folder.id: _number(state) for state in self.active}
         ended = False
         for before in watched:
@@ -119,24 +131,33 @@ class StatusReport:
             del self.endings[min(self.endings, key=lambda name: finished_at(self.endings[name][0]))]
 
     def _has_new_request(self) -> bool:
-        waiting = ((state, _request_ids(state)) for state in self.active)
-        return any(ids and not set(ids) <= set(reported(state.attempt_folder)) for state, ids in waiting)
+        for state in self.active:
+            for request_id in _request_ids(state):
+                if request_id not in reported(state.attempt_folder):
+                    return True
+        return False
 
 
 def _awaits_repair(state: TaskState) -> bool:
-    """A command has deleted the task's files, which is no ending: its launcher is about to put them back."""
+    """Whether a command has deleted the task's files. That is no ending: its launcher is about to put them back."""
     is_there = os.path.exists(state.folder.record) and os.path.exists(state.folder.lock)
     return not is_there and state.task is not None and is_alive(state.task.attempt.launcher)
 
 
 def _number(state: TaskState) -> int:
-    return state.task.attempt.number if state.task else 0
+    """That of the latest attempt, or 0 for a damaged task."""
+    if state.task is None:
+        return 0
+    return state.task.attempt.number
 
 
 def _status_of(state: TaskState, number: int) -> Status:
-    earlier = state.task is not None and 0 < number < _number(state)
-    return state.readable().attempts[number - 1].status if earlier else state.status
+    if 0 < number < _number(state):
+        return state.readable().attempts[number - 1].status
+    return state.status
 
 
 def _request_ids(state: TaskState) -> list[str]:
-    return [pending.request.id for pending in state.task.attempt.pending] if state.task else []
+    if state.task is None:
+        return []
+    return [pending.request.id for pending in state.task.attempt.pending]

@@ -1,10 +1,10 @@
-"""An attempt's saved logs, read back: what the worker said and did, and how each call was decided."""
+"""An attempt's saved stream, read back as what the worker said and did."""
 
 from collections.abc import Iterator
 
 from csa.launcher.job import brief_for
 from csa.providers import load_provider
-from csa.store.layout import TaskFolder
+from csa.store.layout import STREAM, TaskFolder
 from csa.store.logs import Tail
 from csa.system.text import clip, count
 from csa.types import events
@@ -18,10 +18,10 @@ class LogEntry(Record):
 
 
 class Transcript:
-    """Each call to `entries` goes on from the last."""
+    """A reader of one attempt's stream. Each call to `entries` goes on from the last."""
 
     def __init__(self, folder: TaskFolder, task: Task, number: int) -> None:
-        self.path = f"{folder.attempt(number)}/stream.jsonl"
+        self.path = f"{folder.attempt(number)}/{STREAM}"
         self._stream = Tail(self.path)
         self._dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, number))
 
@@ -45,12 +45,18 @@ def _entry(event: events.WorkerEvent) -> LogEntry | None:
             return LogEntry("tool", event.title)
         case events.ToolFinished():
             first, *rest = event.output.strip().splitlines() or ["(no output)"]
-            more = f" (+{count(len(rest), 'line')})" if rest else ""
-            return LogEntry("error" if event.failed else "output", clip(first, 300) + more)
+            text = clip(first, 300)
+            if rest:
+                text += f" (+{count(len(rest), 'line')})"
+            if event.failed:
+                return LogEntry("error", text)
+            return LogEntry("output", text)
         case events.Retrying():
             return LogEntry("retry", event.detail)
         case events.Misread():
             return LogEntry("error", event.error)
+        case events.Report() if event.reason:
+            return LogEntry("end", f"{event.reason}: {event.error}")
         case events.Report():
-            return LogEntry("end", f"{event.reason}: {event.error}" if event.reason else "the worker reported success")
+            return LogEntry("end", "the worker reported success")
     return None

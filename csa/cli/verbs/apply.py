@@ -2,7 +2,8 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
-from csa.system.text import count, one_line
+from csa.cli.style import paragraphs
+from csa.system.text import count
 from csa.tasks.clean import clean
 from csa.tasks.diff_apply import Applied, apply
 
@@ -28,8 +29,10 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json({**outcome.to_json(), "cleaned": cleaned})
     else:
-        show_text("\n".join(map(one_line, _lines(outcome, cleaned=cleaned))), None, "")
-    return 1 if outcome.conflicts else 0
+        show_text(paragraphs(_lines(outcome, cleaned=cleaned)))
+    if outcome.conflicts:
+        return 1
+    return 0
 
 
 def _lines(outcome: Applied, *, cleaned: bool) -> list[str]:

@@ -2,8 +2,8 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
+from csa.cli.style import paragraphs
 from csa.errors import Refusal
-from csa.system.text import one_line
 from csa.tasks.clean import Cleaning, clean, purge, undo
 from csa.tasks.set_aside import KEPT_DAYS
 
@@ -19,7 +19,7 @@ EXAMPLES = (
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--task", action="append", default=[], metavar="ID", help="only this task; repeatable")
     flags.add_location(parser)
-    parser.add_argument("--older-than", type=flags.non_negative, metavar="DAYS", help="only tasks that ended before")
+    parser.add_argument("--older-than", type=flags.non_negative, metavar="DAYS", help="only tasks that ended earlier")
     parser.add_argument("--dry-run", action="store_true", help="say what would happen")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--discard", action="store_true", help="with --task, remove it even if its work is not applied")
@@ -41,14 +41,16 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json(cleaning.to_json())
     else:
-        show_text("\n".join(map(one_line, _lines(cleaning))) or "Nothing to clean.", None, "")
+        show_text(paragraphs(_lines(cleaning)) or "Nothing to clean.")
     return 0
 
 
 def _lines(cleaning: Cleaning) -> list[str]:
     lines = [f"Warning: {warning}" for warning in cleaning.warnings]
     for verb, names in (("purge", cleaning.purged), ("restore", cleaning.restored), ("remove", cleaning.removed)):
-        done = f"would {verb}" if cleaning.dry_run else f"{verb}d"
+        done = f"{verb}d"
+        if cleaning.dry_run:
+            done = f"would {verb}"
         lines += [f"{done} {name}" for name in names]
     lines += [f"kept {kept.task}: {kept.reason}" for kept in cleaning.kept]
     if cleaning.kept:

@@ -5,14 +5,16 @@ from itertools import chain
 
 from csa.cli import flags
 from csa.cli.output import json_size, show_json, show_text, write
-from csa.cli.style import paint
+from csa.cli.style import paint_diff_line
+from csa.store.layout import CHANGES_PATCH, DIFF
 from csa.system.files import replacing, write_all
 from csa.system.text import harmless
 from csa.tasks.diff_apply import stream_diff
 from csa.tasks.reconcile import TaskState
 
 EXAMPLES = ("csa diff --task fix", "csa diff --task fix --stat", "csa diff --task fix | git apply -R")
-_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+# Room for what surrounds the diff in JSON.
+_JSON_OVERHEAD = 200
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,12 +34,13 @@ def run(arguments: Namespace) -> int:
         return 0
     patch = _read_past(chunks, limit)
     text = patch[: limit and limit + 1].decode(errors="backslashreplace")
-    may_be_cut = limit is not None and json_size(text) + 200 > limit
-    rest = _keep_whole(state, chain([patch], chunks)) if may_be_cut else ""
+    rest = ""
+    if limit is not None and json_size(text) + _JSON_OVERHEAD > limit:
+        rest = _save_whole(state, chain([patch], chunks))
     if arguments.json:
         show_json({"task": state.folder.id, "diff": text}, limit, rest)
     elif sys.stdout.isatty():
-        lines = [paint(line, _COLOURS.get(line[:1])) for line in harmless(text).splitlines()]
+        lines = [paint_diff_line(line) for line in harmless(text).splitlines()]
         show_text("\n".join(lines) or "No changes.", limit, rest)
     elif len(patch) > limit:
         # The padding makes sure that the cut is announced, however much shorter the harmless form is.
@@ -57,13 +60,13 @@ def _read_past(chunks: Iterator[bytes], limit: int | None) -> bytes:
     return bytes(start)
 
 
-def _keep_whole(state: TaskState, chunks: Iterator[bytes]) -> str:
-    """Where the whole diff is. If nothing can be written, the attempts' own patches add up to it."""
-    path = f"{state.attempt_folder}/diff.patch"
+def _save_whole(state: TaskState, chunks: Iterator[bytes]) -> str:
+    """Saves the diff and returns its path. If nothing can be written, the attempts' own patches add up to it."""
+    path = f"{state.attempt_folder}/{DIFF}"
     try:
         with replacing(path) as descriptor:
             for chunk in chunks:
                 write_all(descriptor, chunk)
     except OSError:
-        return f"{state.folder.path}/a*/changes.patch"
+        return f"{state.folder.path}/a*/{CHANGES_PATCH}"
     return path

@@ -45,7 +45,9 @@ def _entries(state: TaskState, transcript: Transcript, number: int, *, follows: 
     for now in follow(state.folder, number, logs=True):
         yield from transcript.entries()
         if not now.active:
-            error = now.task.attempt.error if now.task else now.error
+            error = now.error
+            if now.task is not None:
+                error = now.task.attempt.error
             yield LogEntry("status", ": ".join(filter(None, (now.status, error))))
         if not follows:
             return
@@ -54,9 +56,8 @@ def _entries(state: TaskState, transcript: Transcript, number: int, *, follows: 
 def _print(entries: Iterator[LogEntry], max_bytes: int | None, notice: bytes) -> None:
     written = 0
     for entry in entries:
-        line = (
-            f"{by_meaning(f'{entry.kind:7}')}{one_line(clip(' '.join(entry.text.splitlines()), MAX_LINE))}\n".encode()
-        )
+        text = clip(" ".join(entry.text.splitlines()), MAX_LINE)
+        line = f"{by_meaning(entry.kind.ljust(7))}{one_line(text)}\n".encode()
         written += len(line)
         if max_bytes is not None and written + len(notice) > max_bytes:
             write(notice)

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags
 from csa.cli.output import print_json, show_text
-from csa.system.text import one_line
+from csa.cli.style import paragraphs
 from csa.tasks.control import respond
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.inputs import parse_object
@@ -26,14 +26,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     refuse_inside_run()
-    given = arguments.updated_input
-    updated_input = None if given is None else parse_object(given, "--updated-input", "response")
-    scope = "session" if arguments.session else "once"
-    response = PermissionResponse(arguments.behavior, scope, arguments.message, updated_input)
+    response = PermissionResponse(arguments.behavior, message=arguments.message)
+    if arguments.session:
+        response.scope = "session"
+    if arguments.updated_input is not None:
+        response.updated_input = parse_object(arguments.updated_input, "--updated-input", "response")
     outcome = respond(flags.task_of(arguments), arguments.request, response, "respond")
     if arguments.json:
         print_json({"task": arguments.task, **outcome})
     else:
-        settled = "allowed" if outcome["behavior"] == "allow" else "denied"
-        show_text(one_line(f"{arguments.request} is {settled}. {outcome.get('message', '')}".strip()), None, "")
+        settled = {"allow": "allowed", "deny": "denied"}[str(outcome["behavior"])]
+        show_text(paragraphs([f"{arguments.request} is {settled}. {outcome.get('message', '')}".strip()]))
     return 0

@@ -17,5 +17,5 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"task": arguments.task, "sent": True})
     else:
-        show_text(f"Sent. {arguments.task} reads it after its current step.", None, "")
+        show_text(f"Sent. {arguments.task} reads it after its current step.")
     return 0
