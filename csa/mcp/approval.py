@@ -6,7 +6,6 @@ a required field, only that field's value counts, and no other reply is taken fo
 
 import json
 from concurrent.futures import wait
-from contextlib import suppress
 from typing import Any
 
 from csa.errors import Refusal
@@ -119,9 +118,12 @@ class RequestRelay:
         response = _response_of(self._form)
         if response is None:
             return False
-        # Somebody else may have answered first.
-        with suppress(Refusal):
+        try:
             respond(state, self._request_id, response, "elicitation")
+        except Refusal as refusal:
+            # Somebody else may have answered first, or the task may have ended.
+            if refusal.code not in ("not_pending", "not_running"):
+                raise
         self._answered.add(self._request_id)
         self._close_form()
         return True

@@ -34,10 +34,6 @@ class RpcError(Exception):
         self.code = code
 
 
-def is_request_id(value: object) -> bool:
-    return type(value) in (int, str)
-
-
 class Connection:
     """The link to the client. One thread reads `messages`, and any thread may send."""
 
@@ -91,7 +87,7 @@ class Connection:
             self.fail(None, INVALID_REQUEST, "A message is one JSON object. Batches are not supported.")
             return None
         request_id = message.get("id")
-        if not is_request_id(request_id):
+        if type(request_id) not in (int, str):
             request_id = None
         if "method" not in message and ("result" in message or "error" in message):
             self._take_answer(request_id, message.get("result"))

@@ -51,7 +51,7 @@ def wait(call: ToolCall) -> Data:
 
 
 def diff(call: ToolCall) -> Data:
-    """One page of the diff, which ends at the end of a line if it can."""
+    """One page of the diff. No more of it is held in memory."""
     state = _task_of(call)
     offset = call.arguments.get("offset", 0)
     size = min(call.arguments.get("max_bytes") or DIFF_PAGE_BYTES, MAX_DIFF_PAGE_BYTES)
@@ -64,12 +64,23 @@ def diff(call: ToolCall) -> Data:
             break
     result: Data = {"task": state.folder.id, "truncated": len(page) > size}
     if result["truncated"]:
-        end = page.rfind(b"\n", 0, size) + 1 or size
+        end = _end_of_page(page, size)
         del page[end:]
         result["next_offset"] = offset + end
     if call.warnings:
         result["warnings"] = call.warnings
     return {**result, "diff": page.decode(errors="backslashreplace")}
+
+
+def _end_of_page(start: bytearray, size: int) -> int:
+    """The end of the last line that fits in `size` bytes, or else of the last character."""
+    if end := start.rfind(b"\n", 0, size) + 1:
+        return end
+    for end in range(size, max(0, size - 4), -1):
+        # In UTF-8, every byte of a character but its first begins with the bits 10.
+        if start[end] >> 6 != 0b10:
+            return end
+    return size
 
 
 def apply(call: ToolCall) -> Data:

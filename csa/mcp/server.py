@@ -40,9 +40,10 @@ class Server:
         self._connection = Connection()
         self._can_ask = False
         self._calls: dict[RequestId, ToolCall] = {}
+        self._threads: list[threading.Thread] = []
 
     def serve(self) -> None:
-        """Returns at the end of the input, or at a signal. The process then lasts until each call has answered."""
+        """Returns at the end of the input, or at a signal, once each call has answered."""
         notify.distrust_stored_commands()
         for number in ENDING_SIGNALS:
             if signal.getsignal(number) is not signal.SIG_IGN:
@@ -57,6 +58,8 @@ class Server:
                 signal.signal(number, lambda *_: None)
             for call in list(self._calls.values()):
                 call.stopped.set()
+            for thread in self._threads:
+                thread.join()
 
     def _handle(self, message: Message) -> None:
         method, params = message["method"], message.get("params")
@@ -115,7 +118,9 @@ class Server:
             raise RpcError(INVALID_REQUEST, "A call with this id is still under way.")
         call = ToolCall(self._connection, arguments, lead_from(params.get("_meta")), can_ask=self._can_ask)
         self._calls[request_id] = call
-        threading.Thread(target=self._run_call, args=(request_id, TOOLS[name], call)).start()
+        thread = threading.Thread(target=self._run_call, args=(request_id, TOOLS[name], call))
+        thread.start()
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def _cancel(self, request_id: object) -> None:
         """Ends the waiting, and not the task. Codex sends this for its own timeout too."""

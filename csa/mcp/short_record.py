@@ -11,9 +11,10 @@ from csa.types.findings import findings_of, verdict_of
 MAX_RECORD_BYTES = 1500
 # Codex cuts the middle out of a tool's output at about 48,000 characters.
 MAX_ANSWER_BYTES = 30_000
-VERIFY_TAIL = 400
+# For each list of paths, so that they cannot crowd out the hint.
+MAX_PATHS_BYTES = 300
 # Shown only where they say something.
-_IF_SET = ("reason", "error", "hint", "warnings", "denials", "out_of_scope", "resets_at", "queued", "phase", "cost_usd")
+_IF_SET = ("reason", "error", "hint", "warnings", "denials", "resets_at", "queued", "phase", "cost_usd")
 # Cut, these would mislead or be of no use.
 _NEVER_CUT = ("task", "status", "reason", "id", "full_output")
 
@@ -29,6 +30,8 @@ def short_record(state: TaskState, warnings: list[str]) -> Data:
     for name in _IF_SET:
         if full.get(name):
             record[name] = full[name]
+    if full["out_of_scope"]:
+        record.update(out_of_scope=_first_paths(full["out_of_scope"]), out_of_scope_total=full["out_of_scope_total"])
     if pending := describe_pending(state):
         record["pending"] = list(map(_short_request, pending))
     if not state.active and (full["mode"] == "write" or full["changed"]):
@@ -67,17 +70,24 @@ def _short_request(request: Data) -> Data:
 
 def _work(full: Data) -> Data:
     """What csa saw of a task that writes."""
-    work = {name: full[name] for name in ("rounds", "applied", "changed", "changed_total")}
+    work = {"rounds": full["rounds"], "applied": full["applied"]}
+    work.update(changed=_first_paths(full["changed"]), changed_total=full["changed_total"])
     if verify := full["verify"]:
+        # The end of a failure's output is in `error`.
         work["verify"] = {"ok": verify["ok"], "stale": verify["stale"]}
-        if not verify["ok"]:
-            work["verify"].update(exit_code=verify["exit_code"], output_tail=verify["output"][-VERIFY_TAIL:])
     if verdict := verdict_of(full["review"]):
         findings = []
         for finding in findings_of(full["review"]):
             findings.append({key: finding.get(key) for key in ("severity", "title")})
         work["review"] = {"verdict": verdict, "findings": findings}
     return work
+
+
+def _first_paths(paths: list[str]) -> list[str]:
+    count = 1
+    while count < len(paths) and _size(paths[: count + 1]) <= MAX_PATHS_BYTES:
+        count += 1
+    return paths[:count]
 
 
 def fitted(data: Data, max_bytes: int, marks: Data) -> Data:
@@ -105,8 +115,10 @@ def _cut(value: Any, characters: int) -> Any:
     for key, item in value.items():
         if key in _NEVER_CUT and _size(item) < 400:
             shorter[key] = item
-        elif key == "output_tail" and isinstance(item, str):
-            shorter[key] = item[-characters:]
+        elif key == "error" and isinstance(item, str) and len(item) > characters:
+            # It begins with what failed, and ends with the last lines of that command's output.
+            part = characters // 3
+            shorter[key] = f"{item[:part]} ... {item[-2 * part :]}"
         elif key == "command" and isinstance(item, str) and len(item) > characters:
             # Nobody should be asked to approve a command whose end they cannot see.
             shorter.update(command=None, unseen="Too long to show. Read it whole with `csa permissions`.")
@@ -116,4 +128,4 @@ def _cut(value: Any, characters: int) -> Any:
 
 
 def _size(data: object) -> int:
-    return len(json.dumps(data))
+    return len(json.dumps(data, ensure_ascii=False).encode(errors="replace"))

@@ -33,8 +33,14 @@ _RUNS_COMMANDS = {"readOnlyHint": False, "destructiveHint": True, "openWorldHint
 _REVIEW_OPTIONS = ("base", "commit", "of", "again", "include_dirty", "provider", "model", "effort", "wake")
 _CAPS = ("max_turns", "budget_usd", "timeout_min", "idle_min")
 # `delegate` and `resume` take every option of their verb. The list of tools has room for these.
-_DELEGATE_OPTIONS = ("scope", "verify", "apply", "reviewer", "rounds", "from", "permission_mode", "provider", "wake")
-_RESUME_OPTIONS = ("scope", "verify", "apply", "from", "allow_bash", "new_session", "accept_changes", "model", *_CAPS)
+_DELEGATE_OPTIONS = (
+    *("scope", "verify", "apply", "reviewer", "rounds", "from", "wake"),
+    *("permission_mode", "allow_network", "provider", "model", "budget_usd", "timeout_min"),
+)
+_RESUME_OPTIONS = (
+    *("scope", "verify", "apply", "rounds", "from", "wake", "new_session", "accept_changes"),
+    *("allow_bash", "allow_network", "allow_write", "model", *_CAPS),
+)
 
 _PYTHON_TYPES = {
     "string": (str,),

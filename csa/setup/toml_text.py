@@ -16,12 +16,13 @@ _STRING = "|".join(
         r"'(?!'')[^'\n]*'",
     )
 )
-_NAME = rf"[\w-]+|{_STRING}"
+_NAME = rf"[A-Za-z0-9_-]+|{_STRING}"
 _KEY = rf"[ \t]*(?:{_NAME})(?:[ \t]*\.[ \t]*(?:{_NAME}))*[ \t]*"
 _HEADER = re.compile(rf"\[\[?({_KEY})\]\]?")
 _ASSIGNMENT = re.compile(rf"({_KEY})=[ \t]*")
-_GAP = re.compile(r"(?:[\s\ufeff]|#.*)*")
-_VALUE_PIECE = re.compile(rf"""{_STRING}|#.*|\s|[\[\]{{}}]|[^\s"'#\[\]{{}}]+""")
+_GAP = re.compile(r"(?:[ \t\n\ufeff]|\r\n|#[^\r\n]*)*")
+# A string, a comment, a space or line end, a bracket, or a run of what numbers, dates and inline keys are made of.
+_VALUE_PIECE = re.compile(rf"{_STRING}|#[^\r\n]*|[ \t]|\r?\n|[\[\]{{}}]|[A-Za-z0-9_+\-.:,=]+")
 
 
 class Statement(Record):
@@ -79,7 +80,7 @@ def _end_of_value(text: str, start: int) -> int:
     depth = 0
     position = end = start
     while piece := _VALUE_PIECE.match(text, position):
-        if piece[0] == "\n" and depth == 0:
+        if piece[0] in ("\n", "\r\n") and depth == 0:
             break
         if piece[0] in ("[", "{"):
             depth += 1
@@ -88,8 +89,8 @@ def _end_of_value(text: str, start: int) -> int:
         position = piece.end()
         if not piece[0].isspace() and not piece[0].startswith("#"):
             end = position
-    is_string_left_open = piece is None and position < len(text)
-    if depth != 0 or end == start or is_string_left_open:
+    is_unreadable = piece is None and position < len(text)
+    if depth != 0 or end == start or is_unreadable:
         raise _bad_line(text, start)
     return end
 

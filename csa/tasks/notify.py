@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 from csa.errors import Refusal
 from csa.providers.find_program import path_for
@@ -56,10 +57,9 @@ def _wake(state: TaskState, thread: str) -> None:
         try:
             argv = wake_command(thread, state.folder.id, state.status)
             environment = {**os.environ, "PATH": path_for(argv[0])}
-            subprocess.run(
-                argv, cwd="/", env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=WAKE_SECONDS
-            )
-        except (Refusal, OSError, subprocess.TimeoutExpired) as error:
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            subprocess.run(argv, cwd="/", env=environment, timeout=WAKE_SECONDS, check=True, **streams)
+        except (Refusal, OSError, subprocess.SubprocessError) as error:
             log.write(f"csa: the thread could not be woken: {error}\n".encode())
 
 

@@ -164,6 +164,13 @@ def test_the_task_outlives_the_server(stub, ending):
     assert McpClient(stub).call("wait")["applied"] and (stub.repo / "src/new.py").exists()
 
 
+def test_calls_that_are_piped_in_are_carried_out_and_answered(stub):
+    call = {"name": "delegate", "arguments": {"task": "t", "message": f"sh('echo new > src/new.py'); {DONE}"}}
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    answer = json.loads(stub.text("mcp", stdin=line.encode()))
+    assert answer["result"]["structuredContent"]["task"] == "t" and stub.finished()["status"] == "complete"
+
+
 def test_stdout_carries_only_the_protocol(stub):
     noisy = "sys.stderr.write('noise'); print('noise'); sh('touch \"$(printf \"src/\\\\377\")\"'); " + DONE
     client = McpClient(stub)

@@ -40,7 +40,7 @@ def test_a_review_is_handed_over_steered_resumed_and_taken(world):
     assert client.call("send", task="t", message="Keep the names.")["sent"]
     hold.release()
     failed = client.call("wait", task="t")
-    assert (failed["reason"], failed["verify"]["output_tail"]) == ("verify_failed", "no mend\n")
+    assert (failed["reason"], failed["verify"]["ok"]) == ("verify_failed", False) and "no mend" in failed["error"]
     assert "Keep the names." in world.heard()
 
     world.model.play(bash("echo mended >> src/app.py"), outcome(), review("approve"))
@@ -113,13 +113,15 @@ def test_cwd_is_the_session_s_folder_or_relative_to_it_or_a_windows_path(stub):
 
 
 def test_the_record_stays_short_and_a_big_diff_comes_in_pages(stub):
-    many = f"for n in $(seq 300); do seq -f 'é%g' 30 > src/{'long' * 30}$n; done; seq -s x 20000 > src/one-line"
+    many = f"for n in $(seq 300); do seq -f 'é%g' 30 > src/{'long' * 30}$n; done; seq -s 界界界 9000 > src/one-line"
     client = McpClient(stub)
     prompt = running(many, summary="'界' * 100_000")
-    run = client.call("delegate", task="t", message=prompt, verify="seq 100000; false", rounds=1)
-    assert size_beside_answer(run) <= 1500 and 10_000 < len(json.dumps(run)) < 32_000
+    run = client.call(
+        "delegate", task="t", message=prompt, verify="seq -f '界界界界界界界界界界界界界界界%g' 100000; false", rounds=1
+    )
+    assert size_beside_answer(run) <= 1500 and 20_000 < len(json.dumps(run, ensure_ascii=False).encode()) < 32_000
     assert (run["reason"], run["changed_total"], run["truncated"]) == ("verify_failed", 301, True)
-    assert run["verify"]["output_tail"].endswith("100000\n") and "csa resume --task t" in run["hint"]
+    assert run["error"].endswith("100000") and run["hint"] == stub.csa("result")["hint"]
     assert os.path.exists(f"{run['full_output']}/result.json")
     pages = [client.call("diff")]
     while pages[-1]["truncated"]:

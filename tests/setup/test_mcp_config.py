@@ -15,8 +15,11 @@ from csa.setup.toml_text import statements, strings_in, written
 from tests.support.repos import write
 from tests.support.users import ORDINARY
 
-# An independent reader. Python 3.10 has none.
-tomllib = pytest.importorskip("tomllib")
+# An independent reader. Under Python 3.10, pytest brings it.
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 ARGV = ["/usr/bin/python3", '/home/zoë/my "skills"/csa.py', "mcp"]
 PLAIN = '# Mine.\nmodel = "gpt-5.5"  # the usual\n\n[mcp_servers.other]\ncommand = "other"\nargs = [\n  "]", # [\n]\n'
@@ -76,6 +79,9 @@ def test_an_update_keeps_what_was_put_between_the_marks():
         ('a = 1\nb = "open\n', "line 2"),
         ('a = """open\n', "line 1"),
         ("a = [1,\n", "line 1"),
+        ("# Old line ends.\ra = 1\r", "line 1"),
+        ("a = 1\nb =\u00a0true\n", "line 2"),
+        ("a = \u201ccurly\u201d\n", "line 1"),
         ("a = 1\n<<<<<<< HEAD\n", "line 2"),
     ],
 )
