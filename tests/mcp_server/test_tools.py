@@ -20,8 +20,12 @@ def running(command, summary="'Made.'"):
     return f"sh({command!r}); result(structured_output={{'outcome': 'done', 'summary': {summary}, 'left': []}})"
 
 
+def size(data):
+    return len(json.dumps(data, ensure_ascii=False).encode())
+
+
 def size_beside_answer(record):
-    return len(json.dumps({key: record[key] for key in record.keys() - {"structured_output", "result"}}))
+    return size({key: record[key] for key in record.keys() - {"structured_output", "result"}})
 
 
 def test_a_review_is_handed_over_steered_resumed_and_taken(world):
@@ -119,14 +123,14 @@ def test_the_record_stays_short_and_a_big_diff_comes_in_pages(stub):
     run = client.call(
         "delegate", task="t", message=prompt, verify="seq -f '界界界界界界界界界界界界界界界%g' 100000; false", rounds=1
     )
-    assert size_beside_answer(run) <= 1500 and 20_000 < len(json.dumps(run, ensure_ascii=False).encode()) < 32_000
+    assert size_beside_answer(run) <= 1500 and 20_000 < size(run) < 32_000
     assert (run["reason"], run["changed_total"], run["truncated"]) == ("verify_failed", 301, True)
     assert run["error"].endswith("100000") and run["hint"] == stub.csa("result")["hint"]
     assert os.path.exists(f"{run['full_output']}/result.json")
     pages = [client.call("diff")]
     while pages[-1]["truncated"]:
         pages.append(client.call("diff", offset=pages[-1]["next_offset"]))
-    assert len(pages) > 5 and max(len(json.dumps(page, ensure_ascii=False)) for page in pages) < 45_000
+    assert len(pages) > 5 and max(map(size, pages)) < 45_000
     assert "".join(page["diff"] for page in pages) == stub.text("diff")
     applied = client.call("apply", task="t")
     assert size_beside_answer(applied) <= 1500 and applied["applied_total"] == 301
