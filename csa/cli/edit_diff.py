@@ -2,7 +2,6 @@
 
 import difflib
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from csa.system.files import read_regular
@@ -12,54 +11,77 @@ from csa.types.permission import PermissionRequest
 MAX_LINES_COMPARED = 3000
 MAX_FILE_BYTES = 1 << 20
 CONTEXT_LINES = 2
-# What the agents' tools call the text to replace, and its replacement.
-_REPLACEMENT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("oldText", "newText"))
+_PATH_KEYS = {"file_path", "filePath", "path"}
+# What the agents' tools call the text to replace, its replacement, and the switch for every occurrence.
+_REPLACEMENT_KEYS = (
+    ("old_string", "new_string", "replace_all"),
+    ("oldString", "newString", "replaceAll"),
+    ("oldText", "newText", None),
+)
 
 
 def edit_diff(request: PermissionRequest) -> list[str] | None:
-    """None for a call that is no edit, or whose input has a shape that is not known. The lines are not escaped."""
+    """The lines, not yet made printable. None for a call that is no edit, or whose input has no known shape.
+
+    An input with any further field has none: the diff could be of a field that the tool ignores.
+    """
     raw = request.raw
     if not request.changes or not isinstance(raw, dict):
         return None
-    if isinstance(raw.get("patchText"), str):
-        return _lines(raw["patchText"])
-    if isinstance(raw.get("changes"), list):
-        return _given_diffs(raw["changes"])
+    fields = {key: value for key, value in raw.items() if key not in _PATH_KEYS}
     path = os.path.join(request.cwd or "/", request.changes[0].path)
+    match list(fields.items()):
+        case [("patchText", str(patch))]:
+            return _lines(patch)
+        case [("changes", list(changes))] if request.tool == "apply_patch":
+            return _given_diffs(changes)
+        case [("content", str(content))]:
+            return _overwriting(_text_of(path), content)
+        case [("edits", list(edits))]:
+            return _replacing(_text_of(path), edits)
+    return _replacing(_text_of(path), [fields])
+
+
+def _text_of(path: str) -> str | None:
+    """Empty for a file that is not there, and None for one that is too large."""
     content = read_regular(path, MAX_FILE_BYTES + 1)
-    before = content.decode(errors="backslashreplace").replace("\r\n", "\n")
-    is_whole = len(content) <= MAX_FILE_BYTES
-    if isinstance(raw.get("content"), str):
-        if is_whole:
-            return _compare(before, raw["content"])
-        return ["@@ replaces all of a file that is too large to show @@", *_marked("+", raw["content"])]
-    edits = raw.get("edits") or [raw]
-    if not isinstance(edits, list):
+    if len(content) > MAX_FILE_BYTES:
         return None
+    return content.decode(errors="backslashreplace").replace("\r\n", "\n")
+
+
+def _overwriting(before: str | None, content: str) -> list[str]:
+    if before is None:
+        return ["@@ replaces all of a file that is too large to show @@", *_marked("+", content)]
+    return _compare(before, content)
+
+
+def _replacing(before: str | None, edits: list[object]) -> list[str] | None:
     lines = []
     for edit in edits:
         replacement = _replacement(edit)
         if replacement is None:
             return None
-        old, new = replacement
-        is_everywhere = bool(edit.get("replace_all") or edit.get("replaceAll"))
-        if is_whole and old and (before.count(old) == 1 or (is_everywhere and old in before)):
+        old, new, is_everywhere = replacement
+        if before and old and (before.count(old) == 1 or (is_everywhere and old in before)):
             lines += _compare(before, before.replace(old, new))
-        else:
-            # The tool may still find a place for it, by a looser match.
-            heading = "@@"
-            if is_everywhere:
-                heading = "@@ everywhere @@"
-            lines += [heading, *_marked("-", old), *_marked("+", new)]
+            continue
+        # The tool may still find a place for it, by a looser match.
+        heading = "@@"
+        if is_everywhere:
+            heading = "@@ everywhere @@"
+        lines += [heading, *_marked("-", old), *_marked("+", new)]
     return lines
 
 
-def _replacement(edit: object) -> tuple[str, str] | None:
-    if not isinstance(edit, Mapping):
+def _replacement(edit: object) -> tuple[str, str, bool] | None:
+    """The old text, the new, and whether every occurrence is meant."""
+    if not isinstance(edit, dict):
         return None
-    for old_key, new_key in _REPLACEMENT_KEYS:
-        if isinstance(edit.get(old_key), str) and isinstance(edit.get(new_key), str):
-            return edit[old_key], edit[new_key]
+    for old_key, new_key, everywhere_key in _REPLACEMENT_KEYS:
+        old, new = edit.get(old_key), edit.get(new_key)
+        if isinstance(old, str) and isinstance(new, str) and edit.keys() <= {old_key, new_key, everywhere_key}:
+            return old, new, bool(edit.get(everywhere_key))
     return None
 
 

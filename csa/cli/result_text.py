@@ -51,8 +51,9 @@ def plain(result: Result) -> str:
     if result["verify"] and not result["verify"]["ok"]:
         facts.append(Fact("log", f"{result['attempt_dir']}/{VERIFY_LOG}"))
     blocks = [_head(result, facts + outcome_facts(result)), _answer(result)]
-    if verdict_of(result["review"]):
-        blocks.append(_review(result["review"], "The reviewer's verdict"))
+    review = result["review"]
+    if verdict_of(review) and (findings_of(review) or any(items_of(review, key) for _, key in REVIEW_LISTS)):
+        blocks.append(_review(review, "The reviewer's verdict"))
     return _joined([*blocks, _next(result["hint"])])
 
 

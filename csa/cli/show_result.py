@@ -55,12 +55,14 @@ def _for_people(state: TaskState, result: "Result", *, short: bool) -> str:
 
 
 def _next_step(state: TaskState, result: "Result") -> str | None:
-    """The record's hint was written as the attempt ended, for a caller who had not read the result."""
+    """What to do next. The record's own hint dates from the ending, and may only say to read this very result."""
     name, hint = state.folder.id, result["hint"]
     if result["status"] == "running":
         if result["pending"]:
             return None
         return f"`csa result --task {name} --wait 540` waits for it."
+    if result["reason"] in ("not_done", "no_changes") and not result["denials"]:
+        return f"Tell the worker what it needs, with `csa resume --task {name} -m TEXT`."
     if result["status"] != "complete":
         return str(hint or "")
     if result["applied"]:

@@ -13,7 +13,8 @@ TWO_TO_2 = ["@@ line 1 @@", " one", "-two", "+2", " three"]
 
 
 def diff_for(folder, raw):
-    return edit_diff(PermissionRequest("r", Kind.FILE_EDIT, "", cwd=str(folder), changes=[FileChange("f")], raw=raw))
+    request = PermissionRequest("r", Kind.FILE_EDIT, "", "apply_patch", cwd=str(folder), changes=[FileChange("f")])
+    return edit_diff(request.copy(raw={"path": "f", **raw}))
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,8 @@ def diff_for(folder, raw):
         ({"changes": [{"path": "g", "kind": {"type": "add"}, "diff": "x\n"}]}, ["@@ add g @@", "+x"]),
         ({"new_source": "a notebook's cell"}, None),
         ({"edits": "nonsense"}, None),
+        ({"content": "what runs", "patchText": "what would be shown"}, None),
+        ({"old_string": "two", "new_string": "2", "oldString": "one", "newString": "what runs"}, None),
     ],
 )
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
