@@ -20,6 +20,11 @@ def covers(scopes: Iterable[str], path: str) -> bool:
     return any(contains(scope, path) for scope in scopes)
 
 
+def overlaps(path: str, others: Iterable[str]) -> bool:
+    """Whether `path` lies in one of the others, or one of them in it."""
+    return any(contains(other, path) or contains(path, other) for other in others)
+
+
 def is_internal(path: str) -> bool:
     """Whether the path belongs to git or to csa, which no scope can open."""
     return any(name.lower() in (".git", RUNS_FOLDER) for name in path.split("/"))

@@ -3,13 +3,13 @@
 import os
 
 from csa.store.layout import runs_folder
-from csa.system.files import read_bytes, write_atomically
+from csa.system.files import read_regular, write_atomically
 
 _SHIELD_HEAD = b"ref: refs/heads/kept-by-csa\n"
 
 
 def make_runs_folder(root: str) -> None:
-    """The folder ignores itself, because `.git` may be read-only."""
+    """Makes `.agent-runs`. It has git ignore it by a rule of its own, because `.git` may be read-only."""
     folder = runs_folder(root)
     os.makedirs(folder, 0o700, exist_ok=True)
     if not os.path.exists(f"{folder}/.gitignore"):
@@ -26,7 +26,5 @@ def shield_from_git_clean(folder: str) -> None:
 
 
 def is_shielded(folder: str) -> bool:
-    try:
-        return read_bytes(f"{folder}/.git/HEAD") == _SHIELD_HEAD
-    except OSError:
-        return False
+    """Whether `shield_from_git_clean` has been at the folder, which also shows that it is csa's."""
+    return read_regular(f"{folder}/.git/HEAD") == _SHIELD_HEAD

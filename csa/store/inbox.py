@@ -17,6 +17,9 @@ from csa.system.files import json_bytes, remove_tree, write_all
 from csa.types.permission import PermissionMode, PermissionResponse
 from csa.types.record import Record, TextEnum
 
+# For a temporary folder that holds an inbox.
+_ELSEWHERE = "csa-inbox-"
+
 
 class Topic(TextEnum):
     CANCEL = "cancel"
@@ -26,24 +29,26 @@ class Topic(TextEnum):
 
 
 class InboxMessage(Record):
-    """`attempt` keeps a late message from reaching the next attempt; None means whichever is running."""
+    """One message to a launcher. Its topic says which of the other fields it uses."""
 
     topic: Topic
+    # Keeps a late message from reaching the next attempt. None means whichever is running.
     attempt: int | None
     text: str = ""
     request_id: str = ""
     response: PermissionResponse | None = None
     mode: PermissionMode | None = None
     by: str = ""
+    # The name of the sender's own FIFO, beside the inbox.
     reply_to: str | None = None
 
 
 class NobodyListens(Exception):
-    pass
+    """No launcher has the inbox open."""
 
 
 def create(folder: TaskFolder) -> int:
-    """Returns the reading end. It is open for writing too, so that it never reads as ended."""
+    """Makes the inbox, and returns its reading end. That is open for writing too, so that it never reads as ended."""
     destroy(folder)
     try:
         os.mkfifo(folder.inbox, 0o600)
@@ -53,7 +58,7 @@ def create(folder: TaskFolder) -> int:
         import tempfile
 
         # Windows drives under WSL have no FIFOs, but do have links.
-        elsewhere = f"{tempfile.mkdtemp(prefix='csa-inbox-')}/inbox"
+        elsewhere = f"{tempfile.mkdtemp(prefix=_ELSEWHERE)}/inbox"
         os.mkfifo(elsewhere, 0o600)
         os.symlink(elsewhere, folder.inbox)
     return os.open(folder.inbox, os.O_RDWR | os.O_NONBLOCK)
@@ -62,13 +67,14 @@ def create(folder: TaskFolder) -> int:
 def destroy(folder: TaskFolder) -> None:
     real = os.path.realpath(folder.inbox)
     remove_tree(folder.inbox)
-    if os.path.basename(os.path.dirname(real)).startswith("csa-inbox-"):
+    if os.path.basename(os.path.dirname(real)).startswith(_ELSEWHERE):
         with suppress(OSError):
             os.unlink(real)
             os.rmdir(os.path.dirname(real))
 
 
 def post(folder: TaskFolder, message: InboxMessage) -> None:
+    """Sends a message, and waits for no reply."""
     with _posted(folder, message):
         pass
 
@@ -76,18 +82,20 @@ def post(folder: TaskFolder, message: InboxMessage) -> None:
 def ask(folder: TaskFolder, message: InboxMessage) -> dict[str, object]:
     """Posts a message and returns the launcher's reply."""
     name = f"reply-{os.urandom(8).hex()}"
+    path = _beside_inbox(folder, name)
     with ExitStack() as undo:
         try:
-            os.mkfifo(_beside_inbox(folder, name), 0o600)
+            os.mkfifo(path, 0o600)
         except FileNotFoundError:
             raise NobodyListens from None
-        undo.callback(remove_tree, _beside_inbox(folder, name))
-        reply = os.open(_beside_inbox(folder, name), os.O_RDWR | os.O_NONBLOCK)
+        undo.callback(remove_tree, path)
+        reply = os.open(path, os.O_RDWR | os.O_NONBLOCK)
         undo.callback(os.close, reply)
+        inbox = undo.enter_context(_posted(folder, message.copy(reply_to=name)))
         events = select.poll()
         events.register(reply, select.POLLIN)
         # With no event asked for, the inbox reports only that its reader has gone.
-        events.register(undo.enter_context(_posted(folder, message.copy(reply_to=name))), 0)
+        events.register(inbox, 0)
         events.poll()
         try:
             return dict(json.loads(os.read(reply, select.PIPE_BUF)))
@@ -96,9 +104,12 @@ def ask(folder: TaskFolder, message: InboxMessage) -> dict[str, object]:
 
 
 def reply(folder: TaskFolder, message: InboxMessage, data: dict[str, object]) -> None:
-    if message.reply_to is not None:
-        with suppress(OSError), _fifo_writer(_beside_inbox(folder, os.path.basename(message.reply_to))) as descriptor:
-            os.write(descriptor, json_bytes(data))
+    """Answers a message, if its sender asked for that and is still there."""
+    if message.reply_to is None:
+        return
+    path = _beside_inbox(folder, os.path.basename(message.reply_to))
+    with suppress(OSError), _fifo_writer(path) as descriptor:
+        os.write(descriptor, json_bytes(data))
 
 
 def _beside_inbox(folder: TaskFolder, name: str) -> str:
@@ -118,6 +129,7 @@ def _fifo_writer(path: str) -> Iterator[int]:
 
 @contextmanager
 def _posted(folder: TaskFolder, message: InboxMessage) -> Iterator[int]:
+    """Sends a message, and keeps the inbox open for the block."""
     try:
         with _fifo_writer(folder.inbox) as descriptor:
             os.set_blocking(descriptor, True)

@@ -4,6 +4,7 @@ import os
 
 from csa.errors import Refusal
 from csa.scope import RUNS_FOLDER
+from csa.system.files import read_bytes
 from csa.types.options import PROVIDERS
 from csa.types.record import Record
 from csa.types.task import Place, Task
@@ -43,14 +44,18 @@ _ID_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
 
 
 class Location(Record):
-    """`tree` is the working tree that holds `cwd`: `root`, or the worktree of one of its tasks."""
+    """Where a caller is."""
 
+    # The top of the repository, which holds the runs folder.
     root: str
+    # The working tree that holds `cwd`: `root`, or the worktree of one of its tasks.
     tree: str
     cwd: str
 
 
 class TaskFolder:
+    """The paths of one task, whether or not it exists."""
+
     def __init__(self, root: str, provider: str, task_id: str) -> None:
         self.provider = provider
         self.id = task_id
@@ -91,12 +96,17 @@ class TaskFolder:
         return f"{self.path}/a{number}"
 
     def source(self, task: Task) -> str:
+        """The tree that the task was started from."""
         return os.path.normpath(f"{self.root}/{task.source}")
 
     def tree(self, task: Task) -> str:
-        return self.source(task) if task.place is Place.SHARED else self.own_tree
+        """The tree that the task works in."""
+        if task.place is Place.SHARED:
+            return self.source(task)
+        return self.own_tree
 
     def workdir(self, task: Task) -> str:
+        """The folder of that tree in which its worker starts."""
         return os.path.normpath(f"{self.tree(task)}/{task.subdir}")
 
 
@@ -109,15 +119,22 @@ def is_task_id(text: str) -> bool:
 
 
 def find_task(root: str, task_id: str) -> TaskFolder | None:
-    folders = (TaskFolder(root, provider, task_id) for provider in PROVIDERS if is_task_id(task_id))
-    return next((folder for folder in folders if os.path.isdir(folder.path)), None)
+    """The folder of the task with this id, under whichever provider has it."""
+    if not is_task_id(task_id):
+        return None
+    for provider in PROVIDERS:
+        folder = TaskFolder(root, provider, task_id)
+        if os.path.isdir(folder.path):
+            return folder
+    return None
 
 
 def locate(cwd: str) -> Location:
     """Finds the repository around a real path. It does without git, which would double the cost of `status`."""
-    outer, inside_runs, _ = f"{cwd}/".partition(f"/{RUNS_FOLDER}/")
     tree = _enclosing_tree(cwd)
-    root = outer if inside_runs and _is_tree(outer) else _repository_of(tree)
+    root, inside_runs, _ = f"{cwd}/".partition(f"/{RUNS_FOLDER}/")
+    if not inside_runs or not _is_tree(root):
+        root = _repository_of(tree)
     if os.path.islink(runs_folder(root)):
         raise Refusal("runs_tracked", f"{runs_folder(root)} is a link, which could lead anywhere.", "Remove the link.")
     return Location(root, tree, cwd)
@@ -126,21 +143,24 @@ def locate(cwd: str) -> Location:
 def _repository_of(tree: str) -> str:
     """The repository of which `tree` is a task's worktree under a `worktree_root`, or else `tree` itself."""
     named = _read_pointer(f"{os.path.dirname(tree)}/{REPOSITORY_POINTER}")
-    folder = find_task(named, os.path.basename(tree)) if named else None
-    return folder.root if folder and folder.own_tree == tree else tree
+    if named:
+        folder = find_task(named, os.path.basename(tree))
+        if folder is not None and folder.own_tree == tree:
+            return named
+    return tree
 
 
-def _read_pointer(path: str) -> str | None:
-    """A plain file, because a test runner would follow a link."""
-    if not os.path.isfile(path):
-        return None
-    with open(path, "rb") as pointer:
-        return os.fsdecode(pointer.read(4096))
+def _read_pointer(file: str) -> str:
+    """The path that a file holds, or nothing. It is a plain file because a test runner would follow a link."""
+    if not os.path.isfile(file):
+        return ""
+    return os.fsdecode(read_bytes(file, 4096))
 
 
 def _is_tree(folder: str) -> bool:
     # A task's own folder poses as a repository, so that `git clean` leaves it alone.
-    if folder.split("/")[-3:-1] in ([RUNS_FOLDER, provider] for provider in PROVIDERS):
+    above, provider = os.path.split(os.path.dirname(folder))
+    if os.path.basename(above) == RUNS_FOLDER and provider in PROVIDERS:
         return False
     return os.path.isfile(f"{folder}/.git/HEAD") or os.path.isfile(f"{folder}/.git")
 

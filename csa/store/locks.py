@@ -1,8 +1,9 @@
-"""The three locks. All are flocks, which the kernel releases when their holder dies.
+"""The locks. All are flocks, which the kernel releases when their holder dies.
 
 * A task's `active.lock` is held for as long as an attempt runs. Readers only probe it.
 * A task's folder is locked briefly by whoever changes a task that has no launcher.
-* The runs folder is locked briefly to admit a task or to write the index.
+* The runs folder is locked to admit a task, to write the index, and for `apply` and `clean`.
+* The queue's folder is locked to take or count tickets, and a review's scratch folder while it is being filled.
 """
 
 import fcntl
@@ -12,11 +13,13 @@ from csa.system.files import open_for_reading
 
 
 class FolderLock:
-    """Raises BlockingIOError on entry if the lock is taken and `wait` is false."""
+    """An exclusive lock on a folder, for a `with` block. Unless it may `wait`, it raises BlockingIOError if taken."""
 
     def __init__(self, folder: str, *, wait: bool = True) -> None:
         self._folder = folder
-        self._operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
+        self._operation = fcntl.LOCK_EX
+        if not wait:
+            self._operation |= fcntl.LOCK_NB
 
     def __enter__(self) -> None:
         self._descriptor = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -44,7 +47,7 @@ def release(descriptor: int) -> None:
 
 
 def is_held(path: str) -> bool:
-    """A shared, read-only probe: it works on a read-only mount, and readers never see each other."""
+    """Whether an active lock is held. The probe works on a read-only mount, and readers never see each other."""
     try:
         descriptor = open_for_reading(path, os.O_RDONLY)
     except OSError:

@@ -12,7 +12,7 @@ MAX_ENTRY_BYTES = 64 << 20
 
 
 class Tail:
-    """Each call goes on from where the last one stopped. A missing file is an empty one."""
+    """A reader of one log. Each call goes on from where the last one stopped. A missing file is an empty one."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -30,4 +30,6 @@ class Tail:
 
     def entries(self) -> Iterator[dict[str, Any]]:
         for chunk in self.chunks():
-            yield from (entry for entry in self._lines.feed(chunk) if isinstance(entry, dict))
+            for entry in self._lines.feed(chunk):
+                if isinstance(entry, dict):
+                    yield entry

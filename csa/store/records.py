@@ -6,7 +6,7 @@ import os
 from csa.store import layout
 from csa.store.folders import is_shielded
 from csa.store.layout import TaskFolder
-from csa.system.files import LIMITS, json_bytes, read_bytes, read_json, write_all, write_atomically
+from csa.system.files import LIMITS, json_bytes, read_bytes, read_json, read_regular, write_all, write_atomically
 from csa.system.text import encodable
 from csa.types.record import MalformedRecord, Record
 from csa.types.task import FORMAT_VERSION, Answer, Task
@@ -15,7 +15,7 @@ ENDING = "ending"
 
 
 class DamagedRecord(Exception):
-    pass
+    """A `run.json` that cannot be read."""
 
 
 class ForeignRecord(DamagedRecord):
@@ -23,40 +23,50 @@ class ForeignRecord(DamagedRecord):
 
 
 class ChangesFile(Record):
-    """`changes.json`. `standing` is what the next attempt's scope check needs to know of each violation."""
+    """`changes.json`: what an attempt's scope check found."""
 
     changed: list[str] = []
     out_of_scope: list[str] = []
     ignored_changes: list[str] = []
     not_in_patch: list[str] = []
+    # What the next attempt's check needs to know of each violation.
     standing: dict[str, object] = {}
 
 
 def load_task(folder: TaskFolder) -> Task:
     try:
         data = json.loads(read_bytes(folder.record))
-        if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > FORMAT_VERSION:
-            raise MalformedRecord(f"it has format {data['version']}, from a newer csa; upgrade to read it")
-        if isinstance(data, dict) and "version" not in data and isinstance(data.get("schema"), int):
-            raise ForeignRecord(f"{folder.path} is another program's run: its run.json has another format.")
+        _check_format(folder, data)
         task = Task.from_json(data)
         if not task.attempts:
             raise MalformedRecord("it lists no attempt")
-    except (OSError, ValueError, RecursionError) as error:
-        if isinstance(error, OSError) and error.errno in LIMITS:
+    except OSError as error:
+        if error.errno in LIMITS:
             raise
         if isinstance(error, FileNotFoundError) and not is_shielded(folder.path):
             raise ForeignRecord(f"{folder.path} is another program's run: it has no run.json.") from None
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise DamagedRecord(f"{folder.record} cannot be read: {cause}") from None
+        raise DamagedRecord(f"{folder.record} cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise DamagedRecord(f"{folder.record} cannot be read: {error}") from None
     # A folder that was copied or renamed by hand is the task that its name says.
     task.task, task.provider = folder.id, folder.provider
     return task
 
 
+def _check_format(folder: TaskFolder, data: object) -> None:
+    if not isinstance(data, dict):
+        return
+    version = data.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise MalformedRecord(f"it has format {version}, from a newer csa; upgrade to read it")
+    if "version" not in data and isinstance(data.get("schema"), int):
+        raise ForeignRecord(f"{folder.path} is another program's run: its run.json has another format.")
+
+
 def task_bytes(task: Task) -> bytes:
-    """The latest attempt's main fields are repeated at the top for readers of the file; csa does not read them."""
+    """The content of `run.json`."""
     data = task.to_json()
+    # The latest attempt's main fields are repeated at the top for readers of the file. csa does not read them.
     latest = {name: data["attempts"][-1][name] for name in ("status", "mode", "scopes", "caps")}
     return json_bytes({**latest, **data})
 
@@ -90,48 +100,45 @@ def load_changes(attempt_folder: str) -> ChangesFile | None:
 
 def said_in(folder: TaskFolder, number: int) -> tuple[str, str]:
     """The prompt of an attempt, and the messages that were sent to it."""
+    prompt = _read_text(f"{folder.attempt(number)}/{layout.PROMPT}")
+    messages = _read_text(f"{folder.attempt(number)}/{layout.MESSAGES}")
+    return prompt, messages
 
-    def saved(name: str) -> str:
-        try:
-            return read_bytes(f"{folder.attempt(number)}/{name}").decode(errors="replace").strip()
-        except OSError:
-            return ""
 
-    return saved(layout.PROMPT), saved(layout.MESSAGES)
+def _read_text(path: str) -> str:
+    return read_regular(path).decode(errors="replace").strip()
 
 
 def request_of(folder: TaskFolder, task: Task) -> str:
     """All that the caller has asked of a task."""
-    texts = [text for attempt in task.attempts for text in said_in(folder, attempt.number)]
+    texts: list[str] = []
+    for attempt in task.attempts:
+        texts += said_in(folder, attempt.number)
     return "\n\n".join(filter(None, texts))
 
 
 def load_leftovers(folder: TaskFolder) -> dict[str, str]:
-    """The fingerprint of each file that `--verify` left in a task's worktree."""
+    """The step of each file that `--verify` left in a task's worktree. See `csa.worktrees.leftovers`."""
     data = read_json(folder.leftovers)
-    return data if isinstance(data, dict) else {}
+    if not isinstance(data, dict):
+        return {}
+    return data
 
 
 def reported(attempt_folder: str) -> list[str]:
     """What a caller has been told of this attempt: request ids, and ENDING."""
-    try:
-        return read_bytes(f"{attempt_folder}/{layout.REPORTED}").decode(errors="replace").split()
-    except OSError:
-        return []
+    return _read_text(f"{attempt_folder}/{layout.REPORTED}").split()
 
 
 def mark_reported(attempt_folder: str, item: str) -> None:
-    """Best effort: a caller that cannot write is told again."""
+    """Adds to `reported`, if it can. A caller that cannot write is told again."""
     if item in reported(attempt_folder):
         return
     try:
         if not os.path.isdir(attempt_folder):
             os.mkdir(attempt_folder, 0o700)
-        descriptor = os.open(
-            f"{attempt_folder}/{layout.REPORTED}",
-            os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK,
-            0o600,
-        )
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(f"{attempt_folder}/{layout.REPORTED}", flags, 0o600)
         try:
             write_all(descriptor, f"{item}\n".encode())
         finally:

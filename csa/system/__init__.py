@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of tasks: files, processes, JSON lines and text."""
+"""Plumbing that any part of csa may need: files, temporary space, processes, JSON lines and text."""

@@ -10,7 +10,7 @@ from csa.errors import Refusal
 from csa.git.run import GitError, refusing, require_own_runs
 from csa.store.layout import find_task, runs_folder
 from csa.store.locks import FolderLock
-from csa.system.files import remove_tree
+from csa.system.files import names_in, remove_tree
 from csa.system.text import some
 from csa.tasks.diff_apply import work_of
 from csa.tasks.guards import refuse_inside_run
@@ -30,11 +30,15 @@ _FAILURES = (GitError, OSError, ScopeCheckError, Refusal)
 
 
 class Kept(Record):
+    """A task that `clean` left in place."""
+
     task: str
     reason: str
 
 
 class Cleaning(Record):
+    """What a `clean` did, or in a dry run would do. Tasks are given by id."""
+
     removed: list[str] = []
     kept: list[Kept] = []
     dry_run: bool = False
@@ -63,7 +67,7 @@ def clean(
         with FolderLock(runs_folder(root)):
             _tidy(root, cleaning)
     is_chosen = bool(task_ids) or older_than_days is not None
-    guests = _guests(listing.everything())
+    dependants = _dependants(listing.everything())
     # Newest first: a task started inside another's worktree has to go before that worktree can.
     for chosen in sorted(states, key=started_at, reverse=True):
         if not _is_old_enough(chosen, older_than_days):
@@ -73,7 +77,7 @@ def clean(
             state = observe(chosen.folder)
             if state is None:
                 continue
-            staying = [guest for guest in guests.get(state.folder.own_tree, []) if guest not in cleaning.removed]
+            staying = [other for other in dependants.get(state.folder.own_tree, []) if other not in cleaning.removed]
             reason = _in_use(state, staying)
             if reason is None and not discard:
                 reason = _still_wanted(state, chosen=is_chosen)
@@ -91,6 +95,7 @@ def undo(root: str, task_ids: Sequence[str], *, dry_run: bool = False) -> Cleani
     cleaning = _begin(root, dry_run=dry_run)
     if not task_ids:
         raise Refusal("bad_option", "--undo does not guess which task you mean.", f"Add `--task ID`. {_offer(root)}")
+    # This refuses an unknown id also where there is no runs folder to lock.
     _select(root, task_ids)
     with FolderLock(runs_folder(root)):
         latest = {aside.id: aside for aside in _select(root, task_ids)}
@@ -116,7 +121,7 @@ def purge(
         if not dry_run:
             _remove_scratch(root, cleaning)
         for aside in _select(root, task_ids):
-            if aside.removed_at <= time.time() - (older_than_days or 0) * DAY_SECONDS or older_than_days is None:
+            if older_than_days is None or _is_days_ago(aside.removed_at, older_than_days):
                 _destroy(aside, cleaning)
     return cleaning
 
@@ -128,6 +133,7 @@ def _begin(root: str, *, dry_run: bool) -> Cleaning:
 
 
 def _select(root: str, task_ids: Sequence[str]) -> list[SetAside]:
+    """What is set aside of these tasks, or of all. It refuses an id of which there is nothing."""
     found = [aside for aside in all_set_aside(root) if not task_ids or aside.id in task_ids]
     if missing := sorted(set(task_ids) - {aside.id for aside in found}):
         raise Refusal("no_such_task", f"No task {some(missing)} is set aside in {root}.", _offer(root))
@@ -135,27 +141,34 @@ def _select(root: str, task_ids: Sequence[str]) -> list[SetAside]:
 
 
 def _offer(root: str) -> str:
-    names = list(dict.fromkeys(aside.id for aside in reversed(all_set_aside(root))))
-    return f"Set aside: {some(names, limit=20) or 'nothing'}. A removed task is kept for {KEPT_DAYS} days."
+    """A hint that names what is set aside, latest first."""
+    ids = dict.fromkeys(aside.id for aside in reversed(all_set_aside(root)))
+    names = some(list(ids), limit=20) or "nothing"
+    return f"Set aside: {names}. A removed task is kept for {KEPT_DAYS} days."
 
 
-def _guests(states: list[TaskState]) -> dict[str, list[str]]:
+def _dependants(states: list[TaskState]) -> dict[str, list[str]]:
     """For each tree, the tasks that still need it: the active, and those whose work would be applied to it."""
-    guests: dict[str, list[str]] = {}
+    dependants: dict[str, list[str]] = {}
     for state in states:
         if state.task is not None and (state.active or state.task.place is Place.WORKTREE):
-            guests.setdefault(state.folder.source(state.task), []).append(state.folder.id)
-    return guests
+            dependants.setdefault(state.folder.source(state.task), []).append(state.folder.id)
+    return dependants
 
 
 def _is_old_enough(state: TaskState, days: float | None) -> bool:
     if days is None:
         return True
-    finished_at = state.task.attempt.finished_at if state.task else None
-    return finished_at is not None and finished_at <= time.time() - days * DAY_SECONDS
+    if state.task is None or state.task.attempt.finished_at is None:
+        return False
+    return _is_days_ago(state.task.attempt.finished_at, days)
 
 
-def _in_use(state: TaskState, guests: list[str]) -> str | None:
+def _is_days_ago(moment: float, days: float) -> bool:
+    return moment <= time.time() - days * DAY_SECONDS
+
+
+def _in_use(state: TaskState, dependants: list[str]) -> str | None:
     """A reason to keep the task that `--discard` does not override."""
     if state.foreign:
         return "it is another program's run"
@@ -165,8 +178,8 @@ def _in_use(state: TaskState, guests: list[str]) -> str | None:
         return "its launcher is gone, but its ending could not be settled from here"
     if owner := state.folder.other_owner():
         return f"its worktree belongs to {owner}, of which this repository is a copy"
-    if guests:
-        return f"other tasks were started from its worktree: {some(guests)}"
+    if dependants:
+        return f"other tasks were started from its worktree: {some(dependants)}"
     return None
 
 
@@ -181,7 +194,9 @@ def _still_wanted(state: TaskState, *, chosen: bool) -> str | None:
         return "its changes.patch is the way to undo its changes out of scope"
     if task.place is not Place.WORKTREE or not task.tree_ready:
         return None
-    source = folder.source(task) if os.path.isdir(folder.source(task)) else folder.root
+    source = folder.source(task)
+    if not os.path.isdir(source):
+        source = folder.root
     try:
         return unsaved_work(source, folder.own_tree, task.branch, folder.path, work_of(folder, task))
     except _FAILURES as error:
@@ -189,7 +204,7 @@ def _still_wanted(state: TaskState, *, chosen: bool) -> str | None:
 
 
 def _remove(state: TaskState, cleaning: Cleaning) -> str | None:
-    """Returns the reason, if the task has to stay after all."""
+    """Sets the task aside. Returns the reason, if it has to stay after all."""
     follow_repository(state.folder)
     try:
         aside = SetAside.remove(state.folder)
@@ -217,7 +232,7 @@ def _tidy(root: str, cleaning: Cleaning) -> None:
     everything = all_set_aside(root)
     latest = {aside.id: aside for aside in everything}
     for aside in everything:
-        if aside.removed_at < time.time() - KEPT_DAYS * DAY_SECONDS:
+        if _is_days_ago(aside.removed_at, KEPT_DAYS):
             _destroy(aside, cleaning)
         # Once its id has been used again, the worktree and the branch of that name are another task's.
         elif not aside.is_settled and aside is latest[aside.id] and not find_task(root, aside.id):
@@ -225,15 +240,10 @@ def _tidy(root: str, cleaning: Cleaning) -> None:
 
 
 def _remove_scratch(root: str, cleaning: Cleaning) -> None:
+    """Deletes what commands that were stopped have left half made or half removed."""
     for aside in all_set_aside(root, DOOMED):
         _destroy(aside, cleaning)
-    runs = runs_folder(root)
-    scratch = [f"{runs}/{name}" for name in _names(runs) if name.startswith(".review-")]
-    scratch += [f"{runs}/wt/{name}" for name in _names(f"{runs}/wt") if name[0] == "." and name.endswith(".removed")]
-    for provider in PROVIDERS:
-        names = _names(f"{runs}/{provider}")
-        scratch += [f"{runs}/{provider}/{name}" for name in names if name == ".new" or name.startswith(".gone-")]
-    for path in scratch:
+    for path in _scratch_folders(runs_folder(root)):
         # A review that is being prepared holds the lock of its folder.
         with (
             _warning(cleaning, f"{path} cannot be deleted"),
@@ -243,12 +253,22 @@ def _remove_scratch(root: str, cleaning: Cleaning) -> None:
             remove_tree(path)
 
 
-def _names(folder: str) -> list[str]:
-    return os.listdir(folder) if os.path.isdir(folder) else []
+def _scratch_folders(runs: str) -> Iterator[str]:
+    for name in names_in(runs):
+        if name.startswith(".review-"):
+            yield f"{runs}/{name}"
+    for name in names_in(f"{runs}/wt"):
+        if name.startswith(".") and name.endswith(".removed"):
+            yield f"{runs}/wt/{name}"
+    for provider in PROVIDERS:
+        for name in names_in(f"{runs}/{provider}"):
+            if name == ".new" or name.startswith(".gone-"):
+                yield f"{runs}/{provider}/{name}"
 
 
 @contextmanager
 def _warning(cleaning: Cleaning, problem: str) -> Iterator[None]:
+    """Turns a failure of the block into a warning."""
     try:
         yield
     except _FAILURES as error:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from csa.errors import Refusal
 from csa.git.run import GitError
 from csa.launcher.written import written_paths
+from csa.scope import overlaps
 from csa.store import index
 from csa.store.folders import is_shielded, shield_from_git_clean
 from csa.store.layout import TaskFolder, find_task, is_task_id, runs_folder
@@ -31,10 +32,11 @@ _SETTLED = "settled"
 
 
 class SetAside:
-    """One removed task. `name` is its id and the time of its removal, since an id can be used again."""
+    """One removed task."""
 
     def __init__(self, root: str, provider: str, name: str, prefix: str = ASIDE) -> None:
         self.id, _, stamp = name.partition(".")
+        # Its id and the time of its removal, since an id can be used again.
         self.name = name
         self.removed_at = int(stamp) / 1000
         self.folder = TaskFolder(root, provider, prefix + name)
@@ -60,6 +62,7 @@ class SetAside:
 
     @property
     def is_settled(self) -> bool:
+        """Whether `settle` has run to its end."""
         return os.path.exists(f"{self.folder.path}/{_SETTLED}")
 
     def settle(self) -> None:
@@ -98,7 +101,7 @@ class SetAside:
             raise Refusal("branch_exists", f"There is another branch {self._branch} now.", hint)
 
     def restore(self) -> None:
-        """The task's folder comes last, so the task shows only once it is whole."""
+        """Brings the task back. Its folder comes last, so that it shows only once it is whole."""
         notes = self.folder.path
         has_worktree = self._has_worktree()
         remove_tree(f"{notes}/{_SETTLED}")
@@ -117,6 +120,7 @@ class SetAside:
             in_git.unpin(self._root, self.name)
 
     def destroy(self) -> None:
+        """Deletes all that is left of the task."""
         doomed = TaskFolder(self._root, self.folder.provider, DOOMED + self.name).path
         owns_tree = not self.folder.other_owner()
         holds_branch = not self.is_settled and self._has_worktree() and not find_task(self._root, self.id)
@@ -140,7 +144,7 @@ class SetAside:
             return True
         written = written_paths(self.folder, task)
         for attempt in task.attempts:
-            if any(in_git.is_written(folder, written) for folder in attempt.environment.folders):
+            if any(overlaps(folder, written) for folder in attempt.environment.folders):
                 return True
         return False
 
@@ -151,8 +155,11 @@ class SetAside:
             return None
 
     def _take_tree(self) -> None:
+        """Moves the worktree aside, unless that has been done. A review's snapshot can be made again, and goes."""
         task = self._task()
-        if (task and task.place is Place.SHARED) or os.path.lexists(self.tree) or not os.path.lexists(self._home):
+        if task and task.place is Place.SHARED:
+            return
+        if os.path.lexists(self.tree) or not os.path.lexists(self._home):
             return
         if task and task.place is Place.SNAPSHOT:
             remove_tree(self._home)
@@ -164,6 +171,7 @@ class SetAside:
                 os.chmod(self.tree, 0o700)
 
     def _thin_out(self) -> None:
+        """Deletes the files of the worktree that can be had again."""
         task = self._task()
         if task and task.attempt.finished_at:
             in_git.drop_dependencies(self.tree, written_paths(self.folder, task), task.attempt.finished_at)
@@ -171,7 +179,7 @@ class SetAside:
 
 
 def all_set_aside(root: str, prefix: str = ASIDE) -> list[SetAside]:
-    """Oldest first."""
+    """The tasks that are set aside, or with `DOOMED` half destroyed, oldest first."""
     found = []
     for provider in PROVIDERS:
         parent = f"{runs_folder(root)}/{provider}"

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from csa.errors import Refusal
 from csa.launcher.descendants import sweep
-from csa.scope import contains
+from csa.scope import contains, overlaps
 from csa.store.layout import REPOSITORY_POINTER, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
 from csa.system.files import write_atomically
@@ -20,36 +20,45 @@ from csa.types.task import Place, Task
 
 
 def users_of(tree: str, active: list[TaskState]) -> list[TaskState]:
-    def tree_of(state: TaskState) -> str:
-        if state.task is not None:
-            return state.folder.tree(state.task)
-        return state.folder.own_tree if os.path.isdir(state.folder.own_tree) else state.folder.root
+    """The active tasks that work in `tree`."""
+    return [state for state in active if _tree_of(state) == tree]
 
-    return [state for state in active if tree_of(state) == tree]
+
+def _tree_of(state: TaskState) -> str:
+    if state.task is not None:
+        return state.folder.tree(state.task)
+    # Its record is damaged, so only the disk can tell.
+    if os.path.isdir(state.folder.own_tree):
+        return state.folder.own_tree
+    return state.folder.root
 
 
 def check_one_writer(folder: TaskFolder, task: Task, active: list[TaskState]) -> None:
-    """The scope check cannot tell who changed a file, so a writer needs its tree to itself."""
+    """Refuses to share a tree between a writer and any other task: the scope check cannot tell who changed a file."""
     for other in users_of(folder.tree(task), active):
         if task.attempt.mode is Mode.WRITE or other.task is None or other.task.attempt.mode is Mode.WRITE:
             name = other.folder.id
-            elsewhere = "Start this one with --worktree, or wait" if task.attempt.number == 1 else "Wait"
-            hint = f"{elsewhere} for it: `csa status --task {name} --wait 540`."
+            advice = "Wait"
+            if task.attempt.number == 1:
+                advice = "Start this one with --worktree, or wait"
+            hint = f"{advice} for it: `csa status --task {name} --wait 540`."
             raise Refusal("tree_busy", f"The task {name} is active in this tree, and a writer needs it alone.", hint)
 
 
 def overlap_warnings(task: Task, active: list[TaskState]) -> list[str]:
+    """A warning for each of the first few active tasks whose scopes meet this one's."""
     warnings = []
     for other in active:
-        theirs = other.task.attempt.scopes if other.task else []
-        shared = [own for own in task.attempt.scopes if any(contains(own, s) or contains(s, own) for s in theirs)]
+        if other.task is None:
+            continue
+        shared = [scope for scope in task.attempt.scopes if overlaps(scope, other.task.attempt.scopes)]
         if shared:
             warnings.append(f"The active task {other.folder.id} may also change {some(shared)}; `apply` may conflict.")
     return warnings[:3]
 
 
 def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
-    """Returns whether the tree was ready by the deadline, which is on the monotonic clock.
+    """Makes the task's tree, and returns whether it was ready by the deadline, which is on the monotonic clock.
 
     Runs with the task's lock held but not the repository's, so that nobody waits on another's checkout.
     """
@@ -104,6 +113,7 @@ def follow_repository(folder: TaskFolder) -> None:
 
 
 def discard_tree(folder: TaskFolder, task: Task) -> None:
+    """Removes the task's snapshot or worktree for good. It is for a tree that holds no work."""
     if task.place is Place.SNAPSHOT:
         from csa.worktrees.review_snapshot import remove_snapshot
 

@@ -21,32 +21,43 @@ class Restarted(Record):
 
 
 class ModelChanged(Record):
+    """Another model is answering from here on."""
+
     model: str
 
 
 class Said(Record):
+    """The worker wrote some prose."""
+
     text: str
 
 
 class ToolStarted(Record):
+    """The worker called a tool."""
+
     id: str
     title: str
 
 
 class ToolFinished(Record):
+    """A tool call has ended, or was refused."""
+
     id: str
     output: str = ""
     failed: bool = False
 
 
 class Requested(Record):
-    """The worker waits for a decision. With `provider_may_allow`, the provider's own rules can settle an `ask`."""
+    """The worker waits for a decision."""
 
     request: PermissionRequest
+    # Whether the provider's own rules can settle an `ask`.
     provider_may_allow: bool = False
 
 
 class Withdrawn(Record):
+    """The worker no longer waits for a decision on this request."""
+
     id: str
 
 
@@ -65,6 +76,8 @@ class Readable(Record):
 
 
 class Retrying(Record):
+    """A request to the model failed, and the provider will try it again."""
+
     detail: str
 
 
@@ -81,9 +94,10 @@ class Warned(Record):
 
 
 class Misread(Record):
-    """The adapter raised on a message. `trace` is for the log."""
+    """The adapter raised on a message."""
 
     error: str
+    # For the log.
     trace: str
 
 
@@ -94,8 +108,9 @@ class PaidBy(Record):
 
 
 class Tokens(Record):
-    """Tokens of one reply, or with `is_total` of the whole session. `input_tokens` leaves out the cached ones."""
+    """The tokens of one reply, or with `is_total` of the whole session."""
 
+    # Without the cached ones.
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int = 0
@@ -104,26 +119,23 @@ class Tokens(Record):
 
 
 class Usage(Record):
-    """One model reply, sent before its calls. `cost_usd` is what this attempt has spent so far, where that is known.
+    """One model reply, sent before its calls."""
 
-    A cost that is learnt later comes with `is_reply` false.
-    """
-
+    # What this attempt has spent so far, where that is known.
     cost_usd: float | None = None
+    # False if this only brings a cost that was learnt later.
     is_reply: bool = True
 
 
 class Report(Record):
-    """The worker's account of a finished turn. It is a success when `reason` is None.
+    """The worker's account of a finished turn."""
 
-    `cost_usd` covers the whole session, earlier attempts included. A provider that sends `Usage` leaves both
-    it and `num_turns` out.
-    """
-
+    # None for a success.
     reason: Reason | None = None
     error: str | None = None
     text: str | None = None
     structured_output: object = None
+    # A provider that sends `Usage` leaves these two out. The cost is the whole session's, earlier attempts included.
     num_turns: int | None = None
     cost_usd: float | None = None
     # When the usage limit that ended the turn lifts.
@@ -135,10 +147,11 @@ class Idle(Record):
 
 
 class Fault(Record):
-    """The attempt cannot go on. `hint` is for a cause that its reason's hint would not cure; see `csa.hints`."""
+    """The attempt cannot go on."""
 
     reason: Reason
     error: str
+    # For a cause that the reason's own hint would not cure; see `csa.hints`.
     hint: str | None = None
     resets_at: float | None = None
 

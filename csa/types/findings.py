@@ -46,24 +46,30 @@ OUTCOME = _object(
 
 
 def verdict_of(output: object) -> str | None:
-    """None for structured output that is not a review."""
-    is_review = isinstance(output, dict) and isinstance(output.get("findings"), list)
-    return str(output["verdict"]) if is_review and isinstance(output, dict) and "verdict" in output else None
+    """A review's verdict, or None for structured output that is not a review."""
+    if isinstance(output, dict) and isinstance(output.get("findings"), list) and "verdict" in output:
+        return str(output["verdict"])
+    return None
 
 
 def rank(severity: object) -> int:
-    """Lower is worse. A severity from some other scale counts as the worst, so that it cannot slip past a gate."""
-    return SEVERITIES.index(severity) if isinstance(severity, str) and severity in SEVERITIES else 0
+    """A severity's place in `SEVERITIES`, where lower is worse."""
+    if isinstance(severity, str) and severity in SEVERITIES:
+        return SEVERITIES.index(severity)
+    # A severity from some other scale counts as the worst, so that it cannot slip past a gate.
+    return 0
 
 
 def findings_of(output: object) -> list[dict[str, object]]:
-    """Worst first."""
-    listed = output["findings"] if isinstance(output, dict) and verdict_of(output) else []
-    return sorted((item for item in listed if isinstance(item, dict)), key=lambda item: rank(item.get("severity")))
+    """A review's findings, worst first."""
+    if not isinstance(output, dict) or not verdict_of(output):
+        return []
+    findings = [item for item in output["findings"] if isinstance(item, dict)]
+    return sorted(findings, key=lambda finding: rank(finding.get("severity")))
 
 
 def serious_findings(output: object) -> list[dict[str, object]]:
-    """Those of medium severity or worse."""
+    """A review's findings of medium severity or worse."""
     return [finding for finding in findings_of(output) if rank(finding.get("severity")) <= rank("medium")]
 
 
@@ -78,7 +84,8 @@ def mark_located(output: object, workdir: str) -> None:
 
 
 def _locate(finding: dict[str, object], workdir: str) -> bool:
-    file, line = finding.get("file"), finding.get("line")
+    file = finding.get("file")
+    line = finding.get("line")
     if not isinstance(file, str) or not file:
         return False
     try:
@@ -89,6 +96,8 @@ def _locate(finding: dict[str, object], workdir: str) -> bool:
         if not contains(workdir, os.path.realpath(path)) or not os.path.isfile(path):
             return False
         with open(path, "rb") as lines:
-            return line is None or (isinstance(line, int) and 1 <= line <= sum(1 for _ in lines))
+            if line is None:
+                return True
+            return isinstance(line, int) and 1 <= line <= sum(1 for _ in lines)
     except (OSError, ValueError):
         return False

@@ -5,6 +5,8 @@ from csa.types.record import MalformedRecord, Record, TextEnum
 
 
 class PermissionMode(TextEnum):
+    """How a run settles the calls that no rule decides outright. See `csa.permissions.modes`."""
+
     READ_ONLY = "read-only"
     DONT_ASK = "dont-ask"
     ASK = "ask"
@@ -14,6 +16,8 @@ class PermissionMode(TextEnum):
 
 
 class Kind(TextEnum):
+    """What sort of thing a tool call does."""
+
     SHELL = "shell"
     FILE_EDIT = "file_edit"
     FILE_READ = "file_read"
@@ -23,6 +27,8 @@ class Kind(TextEnum):
 
 
 class PolicyResult(TextEnum):
+    """What the rules say of a call, before the mode settles it."""
+
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
@@ -30,34 +36,34 @@ class PolicyResult(TextEnum):
 
 
 class Rule(Record):
-    """A user's rule. `match` is a command prefix, a path glob or a tool name, by `kind`; None matches all."""
+    """A user's rule."""
 
     result: PolicyResult
     kind: Kind
+    # A command prefix, a path glob or a tool name, by `kind`. None matches all.
     match: str | None = None
     coverable: bool = False
     source: str = ""
 
 
 class Grant(Record):
-    """A remembered answer. `target` is a real path, an exact command or a tool name, by `kind`."""
+    """A remembered answer."""
 
     kind: Kind
+    # A real path, an exact command or a tool name, by `kind`.
     target: str
 
 
 class FileChange(Record):
-    """One file that an edit would touch. `action` is `write` or `delete`."""
+    """One file that an edit would touch."""
 
     path: str
+    # `write` or `delete`.
     action: str = "write"
 
 
 class PermissionRequest(Record):
-    """One tool call. `raw` is the tool's own input, which a response's `updated_input` replaces.
-
-    Paths are as the worker gave them. `paths` is what a `file_read` reads, and `changes` what a `file_edit` touches.
-    """
+    """One tool call. Its paths are as the worker gave them."""
 
     id: str
     kind: Kind
@@ -65,15 +71,20 @@ class PermissionRequest(Record):
     tool: str = ""
     command: str | None = None
     cwd: str | None = None
+    # What a `file_edit` touches.
     changes: list[FileChange] | None = None
+    # What a `file_read` reads.
     paths: list[str] | None = None
+    # The tool's own input, which a response's `updated_input` replaces.
     raw: object = None
 
 
 class PermissionResponse(Record):
-    """An answer: `behavior` is `allow` or `deny`, and `scope` is `once` or `session`."""
+    """The answer to a `PermissionRequest`."""
 
+    # `allow` or `deny`.
     behavior: str
+    # `once` or `session`.
     scope: str = "once"
     message: str | None = None
     updated_input: dict[str, object] | None = None
@@ -87,10 +98,12 @@ def response_from_json(data: object) -> PermissionResponse:
     # A misspelt `updatedInput` would let the original input run, so unknown keys are refused.
     if not isinstance(data, dict) or not data.keys() <= _KEYS.keys():
         raise Refusal("bad_response", f"The answer must be an object with keys from {', '.join(_KEYS)}.", _SHAPE)
-    return checked(PermissionResponse("").copy(**{_KEYS[key]: v for key, v in data.items() if v is not None}))
+    fields = {_KEYS[key]: value for key, value in data.items() if value is not None}
+    return checked(PermissionResponse("").copy(**fields))
 
 
 def checked(response: object) -> PermissionResponse:
+    """Returns a well-formed answer, and refuses anything else."""
     if not isinstance(response, PermissionResponse):
         raise Refusal("bad_response", f"The answer is a {type(response).__name__}, not a PermissionResponse.", _SHAPE)
     try:

@@ -48,6 +48,8 @@ class Field:
 
 @dataclass_transform()
 class Record:
+    """A class whose annotated names are its fields, with their defaults, as in a dataclass."""
+
     if TYPE_CHECKING:
         _types: ClassVar[dict[str, Any]]
         fields: ClassVar[list[Field]]
@@ -77,8 +79,9 @@ class Record:
             if name in values:
                 value = values[name]
             elif hasattr(type(self), name):
-                default = getattr(type(self), name)
-                value = default.copy() if isinstance(default, list | dict | Record) else default
+                value = getattr(type(self), name)
+                if isinstance(value, list | dict | Record):
+                    value = value.copy()
             else:
                 raise TypeError(f"{type(self).__name__} needs the field {name}")
             setattr(self, name, value)
@@ -87,7 +90,8 @@ class Record:
         return type(other) is type(self) and vars(other) == vars(self)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
 
     def copy(self, **changes: object) -> "Self":
         return type(self)(**{**vars(self), **changes})
@@ -97,7 +101,7 @@ class Record:
 
     @classmethod
     def from_json(cls, data: object) -> "Self":
-        """Unknown keys are skipped and missing ones take their default, so that records can gain fields."""
+        """Reads a record. Unknown keys are skipped and missing ones take their default, so records can gain fields."""
         if not isinstance(data, dict):
             raise MalformedRecord(f"expected an object, found {_name(data)}")
         values = {}
@@ -113,7 +117,8 @@ class Record:
 
 
 def _encode(value: object) -> object:
-    """Records sit at most one collection deep. Anything deeper is somebody's JSON, which may be nested without end."""
+    """A field's value as JSON data."""
+    # Records sit at most one collection deep. Anything deeper is somebody's JSON, which may be nested without end.
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
@@ -122,15 +127,20 @@ def _encode(value: object) -> object:
 
 
 def _plain(value: object) -> object:
-    return value.to_json() if isinstance(value, Record) else value
+    if isinstance(value, Record):
+        return value.to_json()
+    return value
 
 
 def decode(kind: "Any", value: "Any") -> object:
+    """JSON data as a value of the type `kind`. The only unions that it knows are those of one type and None."""
     if kind is object or type(value) is kind or (kind is float and type(value) is int):
         return value
     if isinstance(kind, UnionType):
-        (present,) = (member for member in kind.__args__ if member is not NoneType)
-        return None if value is None else decode(present, value)
+        if value is None:
+            return None
+        (present,) = set(kind.__args__) - {NoneType}
+        return decode(present, value)
     if isinstance(kind, GenericAlias):
         if kind.__origin__ is list and isinstance(value, list):
             return [decode(kind.__args__[0], item) for item in value]
@@ -148,10 +158,13 @@ def decode(kind: "Any", value: "Any") -> object:
 
 
 def _unknown_word(kind: "type[TextEnum]", text: str) -> TextEnum:
+    """Passes for a member of the enumeration, without joining it."""
     word = str.__new__(kind, text)
     word._name_ = word._value_ = text
     return word
 
 
 def _name(value: object) -> str:
-    return "null" if value is None else type(value).__name__
+    if value is None:
+        return "null"
+    return type(value).__name__

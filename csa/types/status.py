@@ -4,6 +4,8 @@ from csa.types.record import TextEnum
 
 
 class Status(TextEnum):
+    """Whether an attempt is running, or else how it ended."""
+
     RUNNING = "running"
     COMPLETE = "complete"
     FAILED = "failed"
@@ -15,6 +17,8 @@ class Status(TextEnum):
 
 
 class Reason(TextEnum):
+    """Why an attempt did not complete."""
+
     MAX_TURNS = "max_turns"
     BUDGET = "budget"
     AUTH = "auth"

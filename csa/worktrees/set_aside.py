@@ -18,7 +18,7 @@ from csa.changes.file_state import EXECUTABLE, FILE, LINK, git_mode
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, common_dir, git, join_paths, split_paths
-from csa.scope import contains
+from csa.scope import overlaps
 from csa.system.files import (
     CHUNK,
     all_parents,
@@ -48,13 +48,8 @@ def drop_dependencies(tree: str, written: Collection[str], finished_at: float) -
             continue
         for path in _installed_in(tree, entry.removesuffix("/")):
             with suppress(OSError):
-                if not is_written(path, written) and not _has_changed_since(f"{tree}/{path}", finished_at):
+                if not overlaps(path, written) and not _has_changed_since(f"{tree}/{path}", finished_at):
                     remove_tree(f"{tree}/{path}")
-
-
-def is_written(folder: str, written: Collection[str]) -> bool:
-    """Whether the worker named the folder as the target of a write, or something in it or around it."""
-    return any(contains(folder, path) or contains(path, folder) for path in written)
 
 
 def _installed_in(tree: str, folder: str) -> list[str]:

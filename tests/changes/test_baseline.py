@@ -1,12 +1,13 @@
 """The baseline in memory and on disk."""
 
 import os
+import time
 
 import pytest
 
+from csa.changes import walk
 from csa.changes.baseline import ScopeCheckError, discard_baseline, load_baseline, take_baseline
 from csa.changes.violations import check_scope
-from csa.changes.walk import file_clock_ns
 from csa.types.options import Mode
 from tests.support.attempts import contents, net_diff, sh
 from tests.support.repos import write
@@ -99,10 +100,15 @@ def test_files_past_the_budget_are_still_judged_by_content(repo, begin, monkeypa
     assert attempt.not_copied == ["edited"]
 
 
-def test_a_write_just_after_the_baseline_gets_a_later_ctime(repo, begin):
+def test_a_write_just_after_the_baseline_gets_a_later_ctime(repo, begin, monkeypatch):
     write(repo, {"notes": "a"})
+    written = (repo / "notes").stat().st_ctime_ns
+    # A real tick is over before git has even started, so this clock moves on only while csa sleeps.
+    naps = []
+    monkeypatch.setattr(time, "sleep", naps.append)
+    monkeypatch.setattr(walk, "file_clock_ns", lambda: written + naps.count(0.001) // 3)
     begin()
-    assert file_clock_ns() > (repo / "notes").stat().st_ctime_ns
+    assert walk.file_clock_ns() > written
 
 
 def test_no_descriptor_or_temporary_file_is_left(repo, begin, tmp_path, monkeypatch):

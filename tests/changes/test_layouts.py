@@ -90,6 +90,8 @@ def test_no_planted_program_runs(repo, begin, tmp_path):
     capture_target(str(repo), str(tmp_path / "review"), base=None, commit=None, include_dirty=False)
     make_snapshot(str(repo), str(tmp_path / "review"), str(tmp_path / "snapshot"))
     assert not (tmp_path / "ran").exists()
+    git(repo, "diff")
+    assert (tmp_path / "ran").exists()
 
 
 def test_variables_inherited_from_a_hook_are_dropped(repo, begin, monkeypatch):

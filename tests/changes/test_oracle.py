@@ -169,7 +169,7 @@ def test_with_a_young_index(new_repo):
     run()
 
 
-def test_with_an_index_that_git_vouches_for(new_repo):
+def test_with_an_index_old_enough_to_trust(new_repo):
     aged = []
 
     @settings(max_examples=EXAMPLES)

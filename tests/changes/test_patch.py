@@ -36,12 +36,13 @@ def test_the_patch_undoes_an_attempt_with_converted_line_endings(repo, begin, se
 
 
 def test_secrets_are_named_but_copied_nowhere(repo, begin):
-    write(repo, {".env": "hunter1", "build/key": "hunter2"})
+    write(repo, {".env": "hunter1", "build/key": "hunter2", "notes": "ordinary"})
     attempt = begin()
     write(repo, {".env": "hunter3", "build/key": "hunter4"})
     attempt.check()
     assert attempt.not_copied == [".env"]
-    assert not any(b"hunter" in path.read_bytes() for path in attempt.folder.iterdir())
+    saved = b"".join(path.read_bytes() for path in attempt.folder.iterdir())
+    assert b"ordinary" in saved and b"hunter" not in saved
     assert net_diff([str(attempt.folder)], stat=False) == b'# changed, but not copied: ".env"\n'
 
 
@@ -53,7 +54,7 @@ def test_a_large_tracked_file_is_compared_but_not_copied(repo, begin):
     assert attempt.patch == b""
 
 
-def test_the_net_diff_runs_from_the_first_image_to_the_last(repo, begin, tmp_path):
+def test_the_net_diff_runs_from_the_first_state_to_the_last(repo, begin, tmp_path):
     start = contents(repo)
     folders = [str(tmp_path / "never-recorded")]
     for script in ("echo 1 >> src/app.py; echo x > gone; echo x >> README.md", "", "echo 2 >> src/app.py; rm gone"):

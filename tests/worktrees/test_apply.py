@@ -222,10 +222,11 @@ def test_a_missing_worktree_never_means_the_main_tree(task):
 
 
 def test_a_secret_is_applied_but_not_recorded(repo, task):
-    sh(task.tree, "umask 77; echo hunter1 > .env")
-    assert task.apply() == [".env"]
+    sh(task.tree, "umask 77; echo hunter1 > .env; echo ordinary > notes")
+    assert task.apply() == [".env", "notes"]
     assert ((repo / ".env").read_text(), (repo / ".env").stat().st_mode & 0o777) == ("hunter1\n", 0o600)
-    assert not any(b"hunter" in content for _, content in contents(task.folder).values())
+    recorded = b"".join(content for _, content in contents(task.folder).values())
+    assert b"ordinary" in recorded and b"hunter" not in recorded
     assert task.unsaved() is None
 
 

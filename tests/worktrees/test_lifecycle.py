@@ -30,6 +30,8 @@ def test_a_worktree_has_the_last_commit_and_runs_no_hook(repo):
     assert not (repo.home() / "ran").exists()
     assert git(task.tree, "rev-parse", "HEAD", "--abbrev-ref", "HEAD").split() == [task.base, "csa/t1"]
     assert is_worktree(str(task.tree))
+    git(repo, "worktree", "add", "../plain")
+    assert (repo.home() / "ran").exists()
 
 
 def test_seeding_copies_what_is_uncommitted_but_not_what_is_ignored(repo):
@@ -112,8 +114,10 @@ def test_removal_spares_a_worktree_that_the_user_has_moved_away(repo, tmp_path):
 def test_a_damaged_or_copied_worktree_is_not_one(repo, tmp_path):
     task = Task(repo).create()
     copy = shutil.copytree(repo, tmp_path / "copy")
+    assert is_worktree(str(task.tree))
+    assert not any(is_worktree(str(path)) for path in (Task(copy).tree, repo, tmp_path / "missing"))
     (task.tree / ".git").unlink()
-    assert not any(is_worktree(str(path)) for path in (task.tree, Task(copy).tree, repo, tmp_path / "missing"))
+    assert not is_worktree(str(task.tree))
 
 
 def test_uncommitted_paths(repo):

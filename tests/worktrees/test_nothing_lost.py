@@ -153,12 +153,19 @@ class Work(RuleBasedStateMachine):
                 signal.raise_signal(number)
 
         if not (child := os.fork()):
+            code = 1
             try:
                 os.replace = replace
                 self.task.apply()
+                code = 0
+            except KeyboardInterrupt:
+                code = 0
+            except Refusal as refusal:
+                code = int(refusal.code != "apply_conflict")
             finally:
-                os._exit(0)
-        os.waitpid(child, 0)
+                os._exit(code)
+        # An apply that failed for some other reason would change nothing, and so pass.
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, -number)
         if number == signal.SIGKILL:
             is_changed = files(self.repo) != self.main
             if roll_back_apply(str(self.repo)) or not is_changed:

@@ -157,6 +157,7 @@ def test_what_is_only_staged_in_the_middle_of_a_conflict_comes_back(repo):
     sh(repo, "git switch -qc side; echo a > README.md; git commit -qam a; git switch -q main")
     task = Task(repo).create()
     sh(task.tree, "echo b > README.md; git commit -qam b; ! git merge -q side")
+    assert "UU README.md" in git(task.tree, "status", "--porcelain")
     sh(task.tree, "echo precious > notes; git add notes; rm notes")
     task.discard()
     sh(repo, COLLECT)
