@@ -2,7 +2,7 @@
 
 import signal
 
-from csa.system.text import clip, count, some
+from csa.system.text import clip, count, last_lines, some
 from csa.types.events import Fault, Report
 from csa.types.findings import findings_of, is_approval, serious_findings, verdict_of
 from csa.types.record import Record
@@ -200,5 +200,5 @@ def _verify_fault(facts: Facts) -> Fault | None:
         return None
     if facts.verification is None:
         return Fault(Reason.VERIFY_FAILED, "--verify did not finish.")
-    ending = facts.verification.output.strip()[-400:]
+    ending = last_lines(facts.verification.output, 400)
     return Fault(Reason.VERIFY_FAILED, f"--verify exited with code {facts.verification.exit_code}. {ending}".strip())

@@ -4,8 +4,7 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 
 from csa.cli.output import notices
-from csa.cli.surroundings import require_access
-from csa.store.layout import Location, runs_folder
+from csa.store.layout import Location
 from csa.tasks.listing import TaskListing
 from csa.tasks.paths import find_location
 from csa.tasks.reconcile import TaskState, require
@@ -79,7 +78,6 @@ def add_prompt(parser: ArgumentParser, *, required: bool = True, what: str = "th
 def location_of(arguments: Namespace) -> Location:
     """The repository that `--cwd` names, with any `apply` that was killed there rolled back."""
     location = find_location(arguments.cwd, allow_windows_fs=arguments.allow_windows_fs)
-    require_access(runs_folder(location.root))
     notices.extend(roll_back_apply(location.root))
     return location
 

@@ -7,6 +7,7 @@ import sys
 
 from csa.errors import Refusal
 from csa.system.files import FULL_DISK, LIMITS, RAISE_LIMITS
+from csa.tasks.paths import no_access
 
 # A launcher holds its logs, its pipes and several runs of git at once.
 _LEAST_OPEN_FILES = 64
@@ -41,12 +42,6 @@ def _allow_more_files() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1024), hard))
 
 
-def require_access(runs: str) -> None:
-    """Otherwise the tasks in it would seem not to exist."""
-    if os.path.isdir(runs) and not os.access(runs, os.R_OK | os.X_OK):
-        raise _no_access(f"{runs} cannot be read, and may belong to another user.", runs)
-
-
 def as_refusal(error: Exception) -> Refusal | None:
     """The refusal for a failure that is no bug in csa."""
     if isinstance(error, MemoryError):
@@ -58,14 +53,7 @@ def as_refusal(error: Exception) -> Refusal | None:
     if error.errno in LIMITS:
         return Refusal("resource_limit", f"csa has reached a limit of this process: {error.strerror}.", RAISE_LIMITS)
     if error.errno in (errno.EACCES, errno.EPERM):
-        return _no_access(f"csa may not use a file: {error}.", ".agent-runs")
+        return no_access(f"csa may not use a file: {error}.", ".agent-runs")
     if error.errno in (errno.EROFS, errno.EIO, errno.ESTALE):
         return Refusal("not_writable", f"csa cannot use a file: {error}.", "Run this where that disk can be written.")
     return None
-
-
-def _no_access(message: str, runs: str) -> Refusal:
-    import shlex
-
-    hint = f"If csa was run with sudo, take its files back: sudo chown -R {os.getuid()} {shlex.quote(runs)}"
-    return Refusal("not_writable", message, hint)

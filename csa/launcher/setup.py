@@ -5,7 +5,7 @@ from csa.launcher.context import LaunchContext
 from csa.launcher.scope_check import ScopeCheck
 from csa.launcher.search_path import SearchPath
 from csa.launcher.supervisor import Supervisor
-from csa.system.text import some
+from csa.system.text import last_lines, some
 from csa.types.events import Fault
 from csa.types.status import Reason
 from csa.types.task import Place
@@ -26,7 +26,7 @@ def run_setup(context: LaunchContext, supervisor: Supervisor, scope_check: Scope
     attempt.activity = None
     outcome = command.outcome()
     if not outcome.ok:
-        ending = outcome.output.strip()[-OUTPUT_IN_ERROR:]
+        ending = last_lines(outcome.output, OUTPUT_IN_ERROR)
         supervisor.stop(Fault(Reason.SETUP_FAILED, f"--setup exited with code {outcome.exit_code}. {ending}".strip()))
     elif fault := _check_links(context):
         supervisor.stop(fault)

@@ -10,7 +10,7 @@ from csa.mcp.connection import Connection
 from csa.mcp.lead import Lead
 from csa.store.layout import Location
 from csa.tasks.paths import find_location, linux_path
-from csa.tasks.recovery import roll_back_apply
+from csa.tasks.recovery import roll_back_apply, staging_folder
 
 
 class ToolCall:
@@ -35,9 +35,14 @@ class ToolCall:
         cwd = linux_path(self.arguments.get("cwd", ""))
         if not os.path.isabs(cwd):
             cwd = os.path.join(linux_path(self.lead.cwd), cwd.replace("\\", "/"))
-        location = find_location(cwd, allow_windows_fs=self.arguments.get("allow_windows_fs", False))
-        self.warnings += roll_back_apply(location.root)
-        return location
+        return find_location(cwd, allow_windows_fs=self.arguments.get("allow_windows_fs", False))
+
+    def settle_apply(self, *, may_write: bool) -> None:
+        """Rolls back an `apply` that was killed. The lead could forge its plan, so only a tool that may write does."""
+        if may_write:
+            self.warnings += roll_back_apply(self.location.root)
+        elif os.path.lexists(staging_folder(self.location.root)):
+            self.warnings.append("An `apply` is under way or was interrupted. The next `apply` rolls such a one back.")
 
     def is_in_own_repository(self) -> bool:
         """Whether the call is about the repository that the lead's session is in."""

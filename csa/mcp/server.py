@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from csa import __version__
 from csa.errors import Refusal
-from csa.mcp.approval import require_consent
+from csa.mcp.approval import WRITING_TOOLS, require_consent
 from csa.mcp.call import ToolCall
 from csa.mcp.connection import (
     INTERNAL_ERROR,
@@ -133,6 +133,7 @@ class Server:
         try:
             tool.check(call.arguments)
             require_consent(call, tool.name)
+            call.settle_apply(may_write=tool.name in WRITING_TOOLS)
             data = tool.run(call)
         except Exception as error:
             data = fitted(self._as_refusal(error).to_json(), MAX_RECORD_BYTES, {})

@@ -1,8 +1,9 @@
 """Making other people's text safe and short enough to show."""
 
 # Control characters, and the invisible ones that reorder a line, could disguise a command that is put up for approval.
-_UNSAFE = (*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A))
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+_CONTROLS = (*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029)
+_DIRECTIONS = (0x061C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in (*_CONTROLS, *_DIRECTIONS)}
 _ESCAPES_IN_BLOCK = {code: escape for code, escape in _ESCAPES.items() if chr(code) not in "\n\t"}
 _MAX_ENTRIES = 50
 
@@ -27,6 +28,15 @@ def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return text[: max(limit - 3, 0)] + "..."
+
+
+def last_lines(text: str, limit: int) -> str:
+    """The end of the text, in `limit` characters, from the start of a line if one fits."""
+    text = text.strip()
+    if len(text) <= limit:
+        return text
+    end = text[-limit:]
+    return end.partition("\n")[2] or end
 
 
 def first_line(text: str, limit: int = 100) -> str:

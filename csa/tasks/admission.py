@@ -33,6 +33,7 @@ class Launched(Record):
     folder: TaskFolder
     number: int
     launcher: LauncherProcess
+    is_delegated: bool
 
 
 def check_caller(root: str, tree: str) -> None:
@@ -141,4 +142,5 @@ def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None], *, may_f
             os.close(job.inbox)
             locks.release(job.lock)
         raise
-    return Launched(folder, job.task.attempt.number, start_launcher(folder, job, may_fork=may_fork))
+    launcher = start_launcher(folder, job, may_fork=may_fork)
+    return Launched(folder, job.task.attempt.number, launcher, job.task.delegated)

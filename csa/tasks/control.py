@@ -35,6 +35,7 @@ def follow(
     With `logs`, it also wakes when the attempt's logs grow; with `also`, when the descriptor that it gives can be read.
     """
     seen_at = time.monotonic()
+    was_active = False
     with Watch() as watch, Anchor(folder.root) as anchor:
         while True:
             folder.move_to(anchor.find() or folder.root)
@@ -44,7 +45,9 @@ def follow(
                     yield state or require(folder.root, folder.id)
                     return
             else:
-                seen_at, state = time.monotonic(), _as_of(state, number)
+                state = _as_of(state, number)
+                state.has_just_ended = was_active and _completed_within_a_second(state)
+                seen_at, was_active = time.monotonic(), state.active
                 yield state
                 if not state.active:
                     return
@@ -62,6 +65,13 @@ def wait_for_news(state: TaskState, seconds: float) -> TaskState:
         if (state.task is not None and state.task.attempt.pending) or time.monotonic() >= deadline:
             break
     return state
+
+
+def _completed_within_a_second(state: TaskState) -> bool:
+    if state.status is not Status.COMPLETE:
+        return False
+    attempt = state.readable().attempt
+    return not attempt.launcher_lost and time.time() < (attempt.finished_at or 0) + 1
 
 
 def _as_of(state: TaskState, number: int | None) -> TaskState:

@@ -129,6 +129,9 @@ def is_stale(state: TaskState, work: "Work | None" = None) -> bool | None:
         return False
     if verification.work is None:
         return None
+    if state.has_just_ended:
+        # Its launcher's last look at the worktree is as good as another.
+        return False
     from csa.changes.baseline import ScopeCheckError
     from csa.launcher.written import written_paths
     from csa.tasks.trees import follow_repository

@@ -10,7 +10,7 @@ from typing import Any
 from csa.errors import Refusal
 from csa.providers.find_program import path_for
 from csa.providers.shell import runner
-from csa.store.layout import TaskFolder
+from csa.store.layout import ON_FINISH_LOG, TaskFolder
 from csa.system.files import json_bytes, write_all, write_atomically
 from csa.system.process import python_main
 from csa.system.temporary import memory_file
@@ -19,7 +19,6 @@ from csa.tasks.describe import describe_result
 from csa.tasks.reconcile import TaskState
 from csa.types.task import Task
 
-LOG_NAME = "on-finish.log"
 NOT_RUN = b"csa: --on-finish was not run. The launcher was lost, and the MCP server takes no command from a record.\n"
 WAKE_SECONDS = 60
 # The `--on-finish` commands that this process was given itself. None where any that a record names may run.
@@ -70,7 +69,7 @@ def _run_command(state: TaskState, task: Task, command: str) -> None:
     os.lseek(record, 0, os.SEEK_SET)
     callers_folder = os.path.normpath(f"{folder.source(task)}/{task.subdir}")
     cwd = callers_folder if os.path.isdir(callers_folder) else folder.root
-    with suppress(OSError), open(f"{state.attempt_folder}/{LOG_NAME}", "wb") as log:
+    with suppress(OSError), open(f"{state.attempt_folder}/{ON_FINISH_LOG}", "wb") as log:
         done = subprocess.run([*runner(None), command], cwd=cwd, stdin=record, stdout=log, stderr=log)
         if done.returncode != 0:
             log.write(f"csa: --on-finish exited with code {done.returncode}.\n".encode())
@@ -81,7 +80,7 @@ def notify_in_background(folder: TaskFolder, task: Task) -> None:
     command = task.attempt.on_finish
     if command is not None and not _is_trusted(command, folder.root):
         with suppress(OSError):
-            write_atomically(f"{folder.attempt(task.attempt.number)}/{LOG_NAME}", NOT_RUN, durable=False)
+            write_atomically(f"{folder.attempt(task.attempt.number)}/{ON_FINISH_LOG}", NOT_RUN, durable=False)
         task = task.copy(attempts=[*task.attempts[:-1], task.attempt.copy(on_finish=None)])
     argv = [*python_main("csa.tasks.notify"), folder.root, folder.provider, folder.id]
     quiet = subprocess.DEVNULL

@@ -4,7 +4,7 @@ import os
 import re
 
 from csa.errors import Refusal
-from csa.store.layout import Location, locate
+from csa.store.layout import Location, locate, runs_folder
 
 
 def linux_path(text: str) -> str:
@@ -52,4 +52,16 @@ def find_location(cwd: str, *, allow_windows_fs: bool = False) -> Location:
         raise Refusal("windows_fs", message, "Clone the repository into the Linux home, or pass --allow-windows-fs.")
     if not os.path.isdir(real):
         raise Refusal("bad_cwd", f"{real} is not a folder.", "Pass --cwd with the absolute path of a repository.")
-    return locate(real)
+    location = locate(real)
+    runs = runs_folder(location.root)
+    # Otherwise the tasks in it would seem not to exist.
+    if os.path.isdir(runs) and not os.access(runs, os.R_OK | os.X_OK):
+        raise no_access(f"{runs} cannot be read, and may belong to another user.", runs)
+    return location
+
+
+def no_access(message: str, runs: str) -> Refusal:
+    import shlex
+
+    hint = f"If csa was run with sudo, take its files back: sudo chown -R {os.getuid()} {shlex.quote(runs)}"
+    return Refusal("not_writable", message, hint)

@@ -24,6 +24,8 @@ class TaskState:
         self.final = task is not None and not active
         # Another program made the folder, and csa leaves it alone.
         self.foreign = False
+        # Whether the reader saw it running a moment ago.
+        self.has_just_ended = False
 
     @property
     def status(self) -> Status:

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from csa.launcher.job import brief_for
-from csa.providers import load_provider
-from csa.store.layout import STREAM, TaskFolder
-from csa.store.logs import Tail
+from csa.launcher.replay import Replay
+from csa.store.layout import TaskFolder
 from csa.system.text import clip, count
 from csa.types import events
 from csa.types.record import Record
@@ -21,14 +19,11 @@ class Transcript:
     """A reader of one attempt's stream. Each call to `entries` goes on from the last."""
 
     def __init__(self, folder: TaskFolder, task: Task, number: int) -> None:
-        self.path = f"{folder.attempt(number)}/{STREAM}"
-        self._stream = Tail(self.path)
-        self._dialogue = load_provider(task.provider).dialogue(brief_for(folder, task, number))
+        self._replay = Replay(folder, task, number)
+        self.path = self._replay.path
 
     def entries(self) -> Iterator[LogEntry]:
-        for chunk in self._stream.chunks():
-            yield from filter(None, map(_entry, self._dialogue.feed(chunk)))
-            self._dialogue.outbox.clear()
+        return filter(None, map(_entry, self._replay.events()))
 
 
 def _entry(event: events.WorkerEvent) -> LogEntry | None:

@@ -269,7 +269,7 @@ def test_a_full_disk(stub, namespaces, end):
         holder.stdout.readline()
         inside = {"prefix": ["nsenter", "-t", holder.pid, "--user", "--mount", "--preserve-credentials", "--wd"]}
         stub.start(*PROSE, task="earlier", prompt="result()", **inside)
-        fill = "sh('cat /dev/zero > .agent-runs/filler 2>/dev/null; mkdir build')"
+        fill = "sh('trap : INT; cat /dev/zero > .agent-runs/filler 2>/dev/null; mkdir build')"
         stub.start(*PROSE, "--detach", prompt=f"{fill}; {until_go(stub, 'result(chr(120) * 99999)')}", **inside)
         wait_for((stub.repo / "build").exists)
         stub.csa("cancel", "--task", "t", **inside) if end == "cancel" else go(stub)

@@ -108,6 +108,9 @@ def test_delegate_shows_each_phase_and_ends_with_a_summary(world):
     assert "changed 2 files, +1 -0 src/app.py +1 -0 src/b +0 -0 verify passed: test -e src/b" in summary
     assert "review claude: approve, 1 finding low src/app.py:1 A trifle applied no" in summary
     assert "worker done: Did it. left - Docs Next:" in summary and summary.endswith("`csa apply --task t`.")
+    world.model.play(outcome())
+    resumed = Screen(world, "resume", "--task", "t", "--no-reviewer", NO_COLOR="1").rest()
+    assert "t: complete (" in resumed and '"status"' not in resumed
 
 
 def test_a_pending_edit_is_a_true_diff_with_the_command_that_allows_it(world):

@@ -102,6 +102,15 @@ def test_a_lost_task_s_on_finish_runs_only_if_the_server_knows_it(stub):
     assert not (stub.repo / "stored").exists()
 
 
+def test_only_a_tool_that_may_write_rolls_an_apply_back(stub):
+    stub.start("--worktree", "--mode", "write", "--scope", "src", prompt="sh('touch src/new'); result()")
+    staging = stub.repo / ".agent-runs/wt/.applying"
+    staging.mkdir()
+    client = McpClient(stub)
+    assert "interrupted" in client.call("diff", task="t")["warnings"][0] and staging.exists()
+    assert client.call("apply", task="t")["applied"] == ["src/new"] and not staging.exists()
+
+
 def test_cwd_is_the_session_s_folder_or_relative_to_it_or_a_windows_path(stub):
     stub.delegate(prompt=running("echo new > src/new.py"))
     client = McpClient(stub, cwd=stub.folder)

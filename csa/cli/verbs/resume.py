@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser, Namespace
 
 from csa.cli import flags, run_flags
@@ -24,4 +25,6 @@ def run(arguments: Namespace) -> int:
     if arguments.message is not None or arguments.prompt is not None:
         prompt = flags.prompt_of(arguments)
     launched = resume(root, arguments.task, choices, prompt, attached=not arguments.detach)
-    return run_flags.wait_and_print(launched, arguments, as_json=True)
+    # A person who was shown a delegation's summary gets one again. Programs always get JSON.
+    for_people = os.isatty(1) and not arguments.json and launched.is_delegated
+    return run_flags.wait_and_print(launched, arguments, as_json=not for_people)
