@@ -109,12 +109,12 @@ class Baseline:
         self.signatures: dict[str, bytes] = {}
         # The packed state of each file that was read.
         self.states: dict[str, bytes] = {}
+        # Where `contents` holds all of the above.
         self.manifest: Manifest | None = None
 
     def save(self, folder: str, name: str = BASELINE) -> None:
+        assert self.manifest is not None
         with examining("save the baseline"):
-            if self.manifest is None:
-                self.manifest = self._make_manifest()
             os.makedirs(folder, 0o700, exist_ok=True)
             self.contents.save(f"{folder}/{name}", self.manifest)
 
@@ -136,9 +136,12 @@ class Baseline:
 
     def needing_signatures(self, by_folder: ByFolder) -> list[str]:
         """The files of a listing that are not left to git."""
-        # Most folders of a large tree can be passed over whole.
+        return list(filterfalse(self.left_to_git.__contains__, self._in_other_folders(by_folder)))
+
+    def _in_other_folders(self, by_folder: ByFolder) -> Iterator[str]:
+        """The files of a listing, but for those of the `folders_left_to_git`, which are most of a large tree."""
         others = [files for folder, files in by_folder.items() if files != self.folders_left_to_git.get(folder)]
-        return list(filterfalse(self.left_to_git.__contains__, chain.from_iterable(others)))
+        return chain.from_iterable(others)
 
     def state_of(self, path: str) -> FileState | None:
         """What the baseline itself knows of a file. It knows nothing of one that is left to git."""
@@ -187,14 +190,18 @@ class Baseline:
                     return f"{parent}/"
         return ""
 
-    def _make_manifest(self) -> Manifest:
+    def make_manifest(self, by_folder: ByFolder) -> Manifest:
+        """Adds the baseline's lists and tables to its contents. `by_folder` is the listing that it was taken from."""
+        # The listing is much quicker to go through than the set.
+        others = filter(self.left_to_git.__contains__, self._in_other_folders(by_folder))
+        left_to_git = chain(*self.folders_left_to_git.values(), others)
         young: set[str] = set()
         if len(self.clean) > len(self.left_to_git):
             young = self.clean - self.left_to_git
         return Manifest(
             checkouts=list(self.indexes.values()),
             ignore_files=self.ignore_files,
-            vouched=self._keep_paths(self.left_to_git),
+            vouched=self._keep_paths(left_to_git),
             young=self._keep_paths(young),
             dirty=self._keep_paths(self.dirty),
             signatures=self._keep_table(self.signatures),
@@ -228,6 +235,7 @@ def take_baseline(tree: str, folder: str, *, name: str = BASELINE, digest_bytes:
         wait_for_next_tick(baseline.signatures.values())
         too_large = _save_copies(baseline, classified)
         _save_digests(baseline, classified, too_large, digest_bytes)
+        baseline.manifest = baseline.make_manifest(classified.by_folder)
     baseline.save(folder, name)
     return baseline
 

@@ -102,9 +102,9 @@ class Classification:
             dirty[path] = ""
         clean.difference_update(dirty)
         self.indexes.append(index)
-        self.clean |= clean
+        self.clean = _union(self.clean, clean)
         if index.is_trusted:
-            self.left_to_git |= clean
+            self.left_to_git = _union(self.left_to_git, clean)
         self.dirty.update(dirty)
         self.untracked += untracked
         # Git lists an unignored repository as its folder, with a final slash.
@@ -122,6 +122,13 @@ class Classification:
             return []
         listing = ask(f"{self._tree}/{prefix}", "ls-files", "-z", "--", *_CONVERTED_FILES)
         return _under(prefix, listing.split("\0")[:-1])
+
+
+def _union(earlier: set[str], more: set[str]) -> set[str]:
+    """`earlier | more`, without copying the large set of a tree's first repository."""
+    if not earlier:
+        return more
+    return earlier | more
 
 
 def _under(prefix: str, paths: list[str]) -> list[str]:
