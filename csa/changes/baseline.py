@@ -326,6 +326,16 @@ def load_baseline(tree: str, folder: str, *, name: str = BASELINE) -> Baseline:
     return baseline
 
 
+def adopt_baseline(tree: str, folder: str, other_folder: str, name: str) -> Baseline:
+    """As `take_baseline`, but from one that has just been saved elsewhere, and without examining the tree again."""
+    baseline = load_baseline(tree, other_folder, name=name)
+    baseline.folder = folder
+    with examining("take the baseline"):
+        baseline.contents = baseline.contents.private_copy(folder)
+    baseline.save(folder)
+    return baseline
+
+
 def _read_table(contents: ContentStore, table: Table, width: int) -> dict[str, bytes]:
     paths = split_paths(contents.read(table.paths))
     joined = contents.read(table.rows)

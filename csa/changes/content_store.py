@@ -6,6 +6,7 @@ A saved store is one file: the contents, a JSON manifest, and a trailer with the
 import json
 import os
 import struct
+from collections.abc import Iterator
 from hashlib import sha256
 
 from csa.changes.file_state import FILE, FileState, state_of
@@ -87,9 +88,8 @@ class ContentStore:
         text = json.dumps(manifest.to_json()).encode()
         trailer = _TRAILER.pack(_MAGIC, FORMAT, len(text), sha256(text).digest())
         with replacing(path) as target:
-            if self._descriptor is not None:
-                for offset in range(0, self._on_disk, CHUNK):
-                    write_all(target, os.pread(self._descriptor, min(CHUNK, self._on_disk - offset), offset))
+            for chunk in self._chunks_on_disk():
+                write_all(target, chunk)
             write_all(target, self._pending + text + trailer)
 
     @classmethod
@@ -111,6 +111,18 @@ class ContentStore:
             raise DamagedStore(f"{path} is damaged")
         contents._on_disk = end - length
         return contents, json.loads(text)
+
+    def private_copy(self, folder: str) -> "ContentStore":
+        """A copy of a loaded store, which no longer depends on its file."""
+        copy = ContentStore(folder)
+        for chunk in self._chunks_on_disk():
+            copy.append(chunk)
+        return copy
+
+    def _chunks_on_disk(self) -> Iterator[bytes]:
+        if self._descriptor is not None:
+            for offset in range(0, self._on_disk, CHUNK):
+                yield os.pread(self._descriptor, min(CHUNK, self._on_disk - offset), offset)
 
     def close(self) -> None:
         if self._descriptor is not None:

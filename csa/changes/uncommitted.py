@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from csa.changes.blobs import is_in_lfs, read_staged
+from csa.changes.byproducts import VENV_MARKER
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import read_state
 from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_index, private_git
@@ -13,8 +14,8 @@ from csa.changes.walk import take_signatures
 from csa.git.config import GitConfig
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, git_dirs, join_paths, split_paths
-from csa.scope import RUNS_FOLDER, contains
-from csa.system.files import write_file
+from csa.scope import RUNS_FOLDER, contains, covers
+from csa.system.files import all_parents, write_file
 
 # The settings that decide whether a file counts as changed.
 _COPIED_SETTINGS = {
@@ -23,6 +24,8 @@ _COPIED_SETTINGS = {
     "filemode": ("false",),
     "symlinks": ("false",),
 }
+# What tells an installed `node_modules` from a test's fixture of that name.
+_PACKAGE_MANAGER_FILES = (".bin", ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _NO_FILTER = ("unspecified", "unset")
 _SPELLINGS = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "false", "0": "false"}
 
@@ -53,13 +56,18 @@ def _copied_settings(settings: GitConfig) -> Iterator[str]:
 
 
 def read_status(private: PrivateGit) -> list[tuple[str, str]]:
-    """Git's two-letter state and the path of each uncommitted file. A nested repository's path ends in a slash."""
+    """Git's two-letter state and the path of each uncommitted file.
+
+    A nested repository is one path that ends in a slash. So are installed dependencies that nobody has told git to
+    ignore, such as a new `.venv`.
+    """
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
     entries = []
     for entry in split_paths(private.run("status", *options)):
         state, path = entry[:2], entry[3:]
         if not contains(RUNS_FOLDER, path):
             entries.append((state, path))
+    entries = _with_installs_as_one(private, entries)
     unchanged = _only_filtered(private, [path for state, path in entries if state[1] == "M"])
     uncommitted = []
     for state, path in entries:
@@ -68,6 +76,23 @@ def read_status(private: PrivateGit) -> list[tuple[str, str]]:
         if state != "  ":
             uncommitted.append((state, path))
     return uncommitted
+
+
+def _with_installs_as_one(private: PrivateGit, entries: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    installs: list[str] = []
+    for folder in sorted(all_parents(path for state, path in entries if state == "??")):
+        if covers(installs, folder) or not _is_install(f"{private.folder}/{folder}"):
+            continue
+        if not private.run("ls-files", "--", f":(literal){folder}"):
+            installs.append(folder)
+    others = [(state, path) for state, path in entries if state != "??" or not covers(installs, path)]
+    return others + [("??", f"{folder}/") for folder in installs]
+
+
+def _is_install(folder: str) -> bool:
+    if os.path.basename(folder) == "node_modules":
+        return any(os.path.lexists(f"{folder}/{name}") for name in _PACKAGE_MANAGER_FILES)
+    return os.path.isfile(f"{folder}/{VENV_MARKER}") and os.path.lexists(f"{folder}/bin/python")
 
 
 def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:

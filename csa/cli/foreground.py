@@ -3,13 +3,12 @@
 import signal
 import sys
 from argparse import Namespace
-from collections import deque
 
 from csa.cli.exit_codes import exit_code
 from csa.cli.output import print_json
 from csa.cli.show_result import show_result
 from csa.tasks.admission import Launched
-from csa.tasks.control import follow
+from csa.tasks.control import follow, wait_for_ending
 from csa.tasks.describe import describe
 from csa.tasks.reconcile import TaskState
 
@@ -59,7 +58,7 @@ def _pass_signals_on(launched: Launched) -> None:
 def _wait(launched: Launched) -> TaskState:
     """The state of the attempt's ending, which is the last that `follow` yields."""
     if not sys.stderr.isatty():
-        return deque(follow(launched.folder, launched.number), maxlen=1).pop()
+        return wait_for_ending(launched)
     from csa.cli.terminal import Terminal
 
     with Terminal() as terminal:

@@ -110,7 +110,7 @@ class Launcher:
             return
         context.provider.check_project(context.brief)
         # Nothing of the worker's runs before this is whole: even a wrapper around its program could edit the tree.
-        if fault := self._scope_check.begin():
+        if fault := self._scope_check.begin(from_origin=context.job.has_fresh_origin):
             supervisor.stop(fault)
         if supervisor.may_go_on() and self._scope_check.baseline is not None:
             self._baseline = self._scope_check.baseline

@@ -7,10 +7,12 @@ from csa.launcher.context import LaunchContext
 from csa.launcher.supervisor import Supervised
 from csa.providers.base import Confined
 from csa.providers.shell import runner
+from csa.store.layout import SETUP_LOG, VERIFY_LOG
 from csa.system.text import clip
 from csa.types.task import Activity, Verification
 
 OUTPUT_KEPT = 4000
+LOGS = {"setup": SETUP_LOG, "verify": VERIFY_LOG}
 
 
 class Command(Supervised):
@@ -25,7 +27,7 @@ class Command(Supervised):
         confined: Confined | None = None,
     ) -> None:
         self._run_files = context.run_files
-        self._log = f"{kind}.log"
+        self._log = LOGS[kind]
         self._text = text
         self._output = b""
         context.task.attempt.activity = Activity(kind, clip(text, 200), time.time())

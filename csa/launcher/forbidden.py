@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cache
 
 from csa.git.queries import stored_objects
@@ -21,8 +20,8 @@ if TYPE_CHECKING:
 
 def with_forbidden_files(context: Context, brief: Brief, provider: Provider) -> Context:
     """`context`, which now knows the provider's own rules, and which forbidden files git could print."""
-    context = replace(context, source=os.path.realpath(brief.source), provider_rules=provider.read_rules(brief))
-    return replace(context, forbidden_in_git=cache(lambda top: forbidden_in_git(context, top)))
+    context = context._replace(source=os.path.realpath(brief.source), provider_rules=provider.read_rules(brief))
+    return context._replace(forbidden_in_git=cache(lambda top: forbidden_in_git(context, top)))
 
 
 def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:

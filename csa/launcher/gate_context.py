@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from csa.changes.baseline import Baseline
 from csa.launcher.context import LaunchContext
@@ -49,7 +48,7 @@ class GateContext:
         self.let_read(f"{brief.task_folder}/review")
 
     def let_read(self, folder: str) -> None:
-        self._context = replace(self._context, read_roots=(*self._context.read_roots, os.path.realpath(folder)))
+        self._context = self._context._replace(read_roots=(*self._context.read_roots, os.path.realpath(folder)))
 
     def follow_move(self, moved: Callable[[str], str]) -> None:
         """A call that still names the old place is then outside the tree, and cannot make that folder again."""
@@ -57,7 +56,7 @@ class GateContext:
         read_roots = tuple(map(moved, context.read_roots))
         stand_ins = [*context.stand_ins, *map(moved, context.stand_ins)]
         tree, workdir = moved(context.tree), moved(context.workdir)
-        self._context = replace(context, tree=tree, workdir=workdir, read_roots=read_roots, stand_ins=stand_ins)
+        self._context = context._replace(tree=tree, workdir=workdir, read_roots=read_roots, stand_ins=stand_ins)
 
     def judge(self, request: PermissionRequest) -> Judgement:
         from csa.permissions.policy import judge

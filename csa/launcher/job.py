@@ -25,6 +25,8 @@ class Job(Record):
     # On the monotonic clock, which all processes share. It is set before the task's tree is made.
     deadline: float = 0.0
     view: View | None = None
+    # Whether the worktree's origin was recorded only a moment ago, and so can serve as the baseline too.
+    has_fresh_origin: bool = False
 
     @property
     def descriptors(self) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from csa.changes.baseline import Baseline, ScopeCheckError, examining, load_baseline, take_baseline
+from csa.changes.baseline import Baseline, ScopeCheckError, adopt_baseline, examining, load_baseline, take_baseline
 from csa.changes.compare import Comparison
 from csa.changes.git_check import GitCheck, Violation
 from csa.changes.harmless import harmless_among
@@ -13,7 +13,7 @@ from csa.changes.violations import check_scope
 from csa.git.run import GitError
 from csa.providers import load_provider
 from csa.scope import is_internal
-from csa.store.layout import CHANGES, VERIFY_STEPS, TaskFolder
+from csa.store.layout import CHANGES, ORIGIN, VERIFY_STEPS, TaskFolder
 from csa.store.records import ChangesFile, load_changes, load_leftovers, save_changes
 from csa.system.files import FULL_DISK, json_bytes, read_json, write_atomically
 from csa.types.events import Fault
@@ -43,6 +43,8 @@ class ScopeCheck:
         self.steps: dict[str, str] = {}
         # The same for what `--verify` changed in earlier rounds.
         self._verify_steps: dict[str, str] = {}
+        # Whether `steps` are measured from the worktree's origin, and nothing has been left out of them.
+        self._steps_are_all_work = False
         self._git_check: GitCheck | None = None
         self._folder = folder
         self._task = task
@@ -68,11 +70,17 @@ class ScopeCheck:
                 with suppress(GitError, OSError):
                     reconnect_worktree(folder.root, folder.own_tree, task.branch)
 
-    def begin(self) -> Fault | None:
+    def begin(self, *, from_origin: bool) -> Fault | None:
+        """Takes the baseline, or copies it from a new worktree's origin."""
+        tree = self._folder.tree(self._task)
         try:
-            self.baseline = take_baseline(self._folder.tree(self._task), self._path)
+            if from_origin:
+                self.baseline = adopt_baseline(tree, self._path, self._folder.path, ORIGIN)
+            else:
+                self.baseline = take_baseline(tree, self._path)
         except (ScopeCheckError, OSError) as error:
             return _fault(error)
+        self._steps_are_all_work = from_origin
         has_gate = load_provider(self._task.provider).capabilities.permission_callback != "none"
         self._watch_git(self.baseline, watched=has_gate)
         return None
@@ -156,6 +164,7 @@ class ScopeCheck:
         """Call before an agent runs again. What `--verify` has written since the last check is not its doing."""
         assert self.baseline is not None
         attempt = self._task.attempt
+        self._steps_are_all_work = False
         if self._facts.verification is not None:
             with examining("examine the tree"):
                 written = self._written()
@@ -196,7 +205,9 @@ class ScopeCheck:
 
         folder, byproducts = self._folder, self._task.attempt.byproducts
         written = self._written()
-        before = read_steps(folder.own_tree, folder.path, byproducts, written)
+        before = self.steps
+        if not self._steps_are_all_work:
+            before = read_steps(folder.own_tree, folder.path, byproducts, written)
         yield
         after = read_steps(folder.own_tree, folder.path, byproducts, written)
         self._leftovers = leftovers_after(before, after, self._leftovers)

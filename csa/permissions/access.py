@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from enum import Enum, auto
 from functools import cache, cached_property
 
@@ -184,7 +183,7 @@ class Access:
                 if skips and (entry is EntryKind.FOLDER or skips(relative(path, folder))):
                     continue
                 finding = finding_of(rule, f"Searching a folder that holds {self.show(path)}", read=folder)
-                yield replace(finding, advice=_NARROWER)
+                yield finding._replace(advice=_NARROWER)
                 break
 
     def _default_change(self, real: str) -> Finding:

@@ -1,9 +1,8 @@
 """What a request is judged against: what the run has been given, and the only way to see the file system."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from csa.types.options import Mode
 from csa.types.permission import PolicyResult, Rule
@@ -37,8 +36,7 @@ class Disk(Protocol):
         """Whether git ignores this tree-relative path. Slow."""
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What a run has been given. Paths are real and absolute unless stated."""
 
     tree: str

@@ -1,7 +1,7 @@
 """What policy concludes: a finding for each thing that a request does, and one judgement of the whole."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from csa.types.permission import Grant, PolicyResult
 
@@ -14,8 +14,7 @@ class Unclear(Exception):
     """csa cannot tell what something would do. The message is a clause that says what stood in the way."""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """Policy's result for one thing that a request does."""
 
     result: PolicyResult
@@ -40,8 +39,7 @@ class Finding:
         return self.rule == NO_RULE
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     """Policy's result for one request, and the facts that the mode table needs to settle it."""
 
     result: PolicyResult

@@ -1,9 +1,9 @@
 """The path globs of a user's rules."""
 
 import posixpath
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from typing import NamedTuple
 
 from csa import scope
 from csa.permissions.context import Context, Disk
@@ -12,8 +12,7 @@ from csa.types.permission import PolicyResult, Rule
 _WILDCARDS = frozenset("*?[")
 
 
-@dataclass(frozen=True)
-class PathGlob:
+class PathGlob(NamedTuple):
     """A rule's glob. One that matches a folder matches all that it holds."""
 
     # The literal path that it starts with, and the patterns for the names below that.

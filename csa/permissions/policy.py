@@ -1,7 +1,7 @@
 """One policy result for one request: the strictest matching rule, or `ask` when none matches."""
 
 import posixpath
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from csa import scope
 from csa.permissions import advice
@@ -194,10 +194,10 @@ def _flags(request: PermissionRequest, context: Context, disk: Disk, obstacles: 
         return ()
     if any(len(prefix) > _MAX_SUGGESTED_COMMAND or prefix.startswith("-") for prefix in prefixes):
         return ()
-    trial = replace(context, scopes=[*context.scopes, *scopes], allow_bash=[*context.allow_bash, *prefixes])
+    trial = context._replace(scopes=[*context.scopes, *scopes], allow_bash=[*context.allow_bash, *prefixes])
     flags = []
     if scopes and context.mode is Mode.REVIEW:
-        trial = replace(trial, mode=Mode.WRITE)
+        trial = trial._replace(mode=Mode.WRITE)
         flags += ["--mode", "write"]
     if _assess(request, trial, disk).obstacles:
         return ()

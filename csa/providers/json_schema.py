@@ -4,10 +4,8 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 from itertools import chain, repeat
 from typing import Any
-from urllib.parse import unquote
 
 from csa.errors import CapabilityUnsupportedError
 from csa.providers.patterns import compiled, is_pattern, repeats_a_group
@@ -33,7 +31,7 @@ LIMITS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
     "maximum": ("number", "number", lambda value, limit: value <= limit),
     "exclusiveMinimum": ("number", "number", lambda value, limit: value > limit),
     "exclusiveMaximum": ("number", "number", lambda value, limit: value < limit),
-    "multipleOf": ("number", "number", lambda value, step: Fraction(str(value)) % Fraction(str(step)) == 0),
+    "multipleOf": ("number", "number", lambda value, step: _is_multiple(value, step)),
     "minLength": ("string", "integer", lambda value, limit: len(value) >= limit),
     "maxLength": ("string", "integer", lambda value, limit: len(value) <= limit),
     "pattern": ("string", "string", lambda value, pattern: compiled(pattern).search(value) is not None),
@@ -200,6 +198,8 @@ def target(reference: str | None, root: object) -> Any:
     if reference is None:
         return True
     found: Any = root
+    from urllib.parse import unquote
+
     for step in unquote(reference).split("/")[1:]:
         step = step.replace("~1", "/").replace("~0", "~")
         if isinstance(found, list):
@@ -298,3 +298,9 @@ class _Validation:
                     yield item, part, inner
                 if "propertyNames" in schema:
                     yield name, schema["propertyNames"], f"the name of {inner}"
+
+
+def _is_multiple(value: float, step: float) -> bool:
+    from fractions import Fraction
+
+    return Fraction(str(value)) % Fraction(str(step)) == 0

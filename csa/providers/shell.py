@@ -1,15 +1,19 @@
 """The shell that a worker's commands run in: a plain bash, which is what the gate reads them as."""
 
+import os
 import shlex
-import shutil
 from collections.abc import Mapping
 
 from csa.providers.base import Confined
 from csa.providers.find_program import find_program
 
+USUAL_BASH = "/bin/bash"
+
 
 def system_bash() -> str:
-    return shutil.which("bash", path="/bin:/usr/bin") or find_program(["bash"]) or "/bin/bash"
+    if os.access(USUAL_BASH, os.X_OK):
+        return USUAL_BASH
+    return find_program(["bash"]) or USUAL_BASH
 
 
 def runner(confining_program: str | None) -> list[str]:

@@ -1,11 +1,11 @@
 """Works out, once for an attempt, which paths its commands may write, only read, or not see."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
 from csa.providers.installation import Installation, all_agents, named_path
+from csa.providers.shell import system_bash
 from csa.sandbox.protected import git_folders, protected_paths
 from csa.sandbox.spec import SandboxSpec, below, within
 from csa.scope import RUNS_FOLDER, contains, is_internal
@@ -92,7 +92,7 @@ def make_spec(
     return SandboxSpec(
         landlock_abi=landlock_abi,
         network=allow_network,
-        shell=shutil.which("bash", path="/bin:/usr/bin") or shutil.which("bash") or "/bin/bash",
+        shell=system_bash(),
         home=home,
         tree=tree,
         temp=temp,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from csa import __version__
 from csa.errors import Refusal
+from csa.providers import codex
 from csa.system.files import read_json, write_file
 from csa.system.process import PACKAGE_FOLDER
 
@@ -22,7 +23,7 @@ Files = dict[str, bytes]
 
 
 def codex_home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
+    return Path(codex.codex_home())
 
 
 def default_folder() -> Path:

@@ -33,7 +33,8 @@ class Launched(Record):
     folder: TaskFolder
     number: int
     launcher: LauncherProcess
-    is_delegated: bool
+    # As it was when it was launched.
+    task: Task
 
 
 def check_caller(root: str, tree: str) -> None:
@@ -127,6 +128,7 @@ def record_attempt(folder: TaskFolder, task: Task, prompt: str) -> tuple[int, in
 
 def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None], *, may_fork: bool) -> Launched:
     job.deadline = time.monotonic() + job.task.attempt.caps.timeout_min * 60
+    job.has_fresh_origin = not job.task.tree_ready and job.task.attempt.setup is None
     try:
         # With no tree by the deadline, the launcher has only to record that.
         has_tree = prepare_tree(folder, job.task, job.deadline)
@@ -143,4 +145,4 @@ def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None], *, may_f
             locks.release(job.lock)
         raise
     launcher = start_launcher(folder, job, may_fork=may_fork)
-    return Launched(folder, job.task.attempt.number, launcher, job.task.delegated)
+    return Launched(folder, job.task.attempt.number, launcher, job.task)

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,6 +21,10 @@ from csa.tasks.inputs import checked_prompt
 from csa.tasks.reconcile import TaskState, observe, require
 from csa.types.permission import PermissionMode, PermissionResponse, checked
 from csa.types.status import Reason, Status
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.tasks.admission import Launched
 
 # Past the signal ladder, the sweep and a slow scope check, a launcher that has not finished is stuck.
 STUCK_SECONDS = 120
@@ -55,6 +60,19 @@ def follow(
             if logs and state is not None:
                 watched.append(state.attempt_folder)
             watch.sleep(watched, also=also())
+
+
+def wait_for_ending(launched: "Launched") -> TaskState:
+    """For the process that started the attempt. It waits on the launcher, since closing a watch takes 10 ms."""
+    folder = launched.folder
+    with Anchor(folder.root) as anchor:
+        # One that notifies lives on after the ending.
+        if not launched.task.attempt.notifies:
+            launched.launcher.wait()
+        folder.move_to(anchor.find() or folder.root)
+    state = deque(follow(folder, launched.number), maxlen=1).pop()
+    state.has_just_ended = _completed_within_a_second(state)
+    return state
 
 
 def wait_for_news(state: TaskState, seconds: float) -> TaskState:

@@ -66,6 +66,7 @@ def _wait_for_turn(context: LaunchContext, supervisor: Supervisor) -> None:
     context.cleanup.callback(ticket.give_back)
     if ticket.count_ahead() >= limit:
         context.enter(Phase.QUEUED)
+        context.job.has_fresh_origin = False
         context.release_caller()
         supervisor.pause_until(lambda: ticket.count_ahead() < limit, [ticket.queue])
 

@@ -124,6 +124,14 @@ def discard_tree(folder: TaskFolder, task: Task) -> None:
         remove_worktree(folder.root, folder.own_tree, task.branch)
 
 
+def _warn_of_submodules(task: Task) -> None:
+    if task.attempt.setup is None:
+        task.attempt.warnings.append(
+            "The worktree's submodules are empty, and filling them in a run is a violation. "
+            "If your tests need them, pass --setup 'git submodule update --init --recursive'."
+        )
+
+
 def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
     from csa.worktrees.lifecycle import populate_worktree, register_worktree, uncommitted_paths
 
@@ -140,7 +148,7 @@ def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
     )
     task.tree_ready = True
     if os.path.isfile(f"{folder.own_tree}/.gitmodules"):
-        task.attempt.warnings.append("The worktree's submodules are empty, and filling them in a run is a violation.")
+        _warn_of_submodules(task)
     if not task.include_dirty and (left := uncommitted_paths(source)):
         task.attempt.warnings.append(
             f"The worktree starts from HEAD, without your {count(len(left), 'uncommitted change')} ({some(left)}). "

@@ -2,13 +2,14 @@
 
 import json
 import os
+import shlex
 import subprocess
 
 import pytest
 
-from csa.scripted_model.script import bash, read_file, review
+from csa.scripted_model.script import bash, outcome, read_file, review
 from tests.support.projects import fingerprint
-from tests.support.repos import commit, git, write
+from tests.support.repos import commit, git, make_repo, write
 from tests.support.users import NO_NAMESPACES, USERS
 from tests.support.world import WRITE_SRC, ending, wait_for
 
@@ -188,6 +189,30 @@ def test_the_deadline_covers_set_up(stub, slow):
     wait_for(lambda: subprocess.run(["kill", "-0", (stub.folder / "pid").read_text().strip()]).returncode)
     (stub.folder / "quick").touch()
     assert stub.resume("--timeout-min", 5, prompt="result()")["status"] == "complete"
+
+
+def test_dependencies_that_git_does_not_ignore_are_no_uncommitted_change(world):
+    installed = (".venv/pyvenv.cfg", ".venv/bin/python", ".venv/build/ignored", "node_modules/.bin/tool")
+    write(world.repo, dict.fromkeys((*installed, "docs/node_modules/fixture.js"), "installed\n"))
+    world.model.play(bash("touch src/new"), outcome())
+    run = world.delegate("--verify", f"cat {' '.join(installed)} docs/node_modules/fixture.js")
+    assert (run["status"], run["environment"]["folders"]) == ("complete", [".venv", "node_modules"])
+    world.model.play(review("approve"))
+    world.csa("review")
+    assert "fixture.js" in world.heard() and ".venv" in world.heard() and "pyvenv.cfg" not in world.heard()
+
+
+def test_setup_can_fill_the_submodules(stub):
+    library = make_repo(stub.folder / "library", {"lib.py": "lib\n"})
+    git(stub.repo, "config", "--global", "protocol.file.allow", "always")
+    git(stub.repo, "submodule", "add", library, "lib")
+    commit(stub.repo)
+    flags = (*IN_WORKTREE, "--verify", "cat lib/lib.py")
+    [warning] = stub.start(*flags, task="empty", prompt="result()")["warnings"]
+    advice = shlex.split(warning.partition("pass ")[2].rstrip("."))
+    run = stub.start(*flags, *advice, prompt="sh('touch src/new'); result()")
+    assert (run["status"], run["warnings"]) == ("complete", [])
+    assert stub.csa("apply", "--task", "t", "--clean")["applied"] == ["src/new"]
 
 
 def test_a_failed_verify_names_the_ignored_file_that_it_missed(stub):

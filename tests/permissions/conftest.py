@@ -1,7 +1,6 @@
 """A scratch tree with links, a folder outside it, and a short way to ask for a judgement."""
 
 import os
-from dataclasses import replace
 
 import pytest
 
@@ -62,7 +61,7 @@ class Gate:
             changes.setdefault("mode", Mode.WRITE)
         pairs = (zip(("result", "kind", "match", "coverable"), rule, strict=False) for rule in rules)
         parsed = parse_rules([{key: value for key, value in rule if value is not None} for rule in pairs], "p")
-        return Gate(self.root, replace(self.context, rules=[*self.context.rules, *parsed], **changes))
+        return Gate(self.root, self.context._replace(rules=[*self.context.rules, *parsed], **changes))
 
     def ask(self, kind, **fields):
         return judge(PermissionRequest(id="1", kind=kind, title="", **fields), self.context, self.disk)

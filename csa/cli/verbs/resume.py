@@ -26,5 +26,5 @@ def run(arguments: Namespace) -> int:
         prompt = flags.prompt_of(arguments)
     launched = resume(root, arguments.task, choices, prompt, attached=not arguments.detach)
     # A person who was shown a delegation's summary gets one again. Programs always get JSON.
-    for_people = os.isatty(1) and not arguments.json and launched.is_delegated
+    for_people = os.isatty(1) and not arguments.json and launched.task.delegated
     return run_flags.wait_and_print(launched, arguments, as_json=not for_people)

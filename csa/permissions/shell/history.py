@@ -4,7 +4,6 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from csa import scope
@@ -33,7 +32,7 @@ def findings(shown: ShowContents, folder: str, top: str, access: Access) -> Iter
         advice = f"git diff, log, show and grep run if you name other paths after `--`, or end with: -- {exclusions}"
     for path in exposed:
         for finding in access.objections_to_reading(posixpath.join(top, path)):
-            yield replace(finding, why=f"The command could print a forbidden file. {finding.why}", advice=advice)
+            yield finding._replace(why=f"The command could print a forbidden file. {finding.why}", advice=advice)
 
 
 def _forbidden_on_disk(top: str, access: Access) -> dict[str, frozenset[str]]:

@@ -283,9 +283,9 @@ class _ScriptJudge:
         findings = []
         for finding in outcome.findings:
             if finding.is_open:
-                finding = replace(finding, prefix=prefix, safe=safe, advice=instead)
+                finding = finding._replace(prefix=prefix, safe=safe, advice=instead)
                 if finding.read:
-                    finding = replace(finding, prefix=None)
+                    finding = finding._replace(prefix=None)
             findings.append(finding)
         return replace(outcome, findings=findings)
 
