@@ -1,4 +1,4 @@
-"""Run folders that released versions wrote. They are never regenerated: a new format adds a folder beside them.
+"""Run folders that released versions wrote. They are never regenerated: a release adds its own beside them.
 
 In the streams, the reply to `initialize` is cut down to the fields that csa reads.
 """
@@ -53,3 +53,33 @@ def test_format_1_worktrees_apply_clean_and_come_back(stub):
     assert git(stub.repo, "branch") == "* main\n"
     stub.csa("clean", "--undo", "--task", "fresh")
     assert "+new" in stub.text("diff", "--task", "fresh")
+
+
+def test_release_0_2_0_opens_whole(stub):
+    shutil.copytree(PROJECT / "tests/fixtures/release-0.2.0", stub.repo / ".agent-runs")
+    listed = [(task["task"], task["status"], task["reason"], task["title"]) for task in stub.csa("list")["tasks"]]
+    assert listed == [
+        ("partial", "failed", "not_done", "Do it all."),
+        ("audit", "complete", None, "Review the uncommitted changes"),
+    ]
+    assert "src/app.py:2  Empty input is skipped" in stub.text("result", "--task", "audit")
+    assert stub.csa("result", "--task", "partial")["structured_output"]["left"] == ["the rest"]
+    assert "+half" in stub.text("diff", "--task", "partial")
+    assert "Bash: echo half" in stub.text("logs", "--task", "partial")
+
+
+def test_release_0_2_0_worktrees_resume_apply_and_come_back(stub):
+    """The archive is a whole repository, with a delegation that took two rounds, one applied, and one set aside."""
+    shutil.rmtree(stub.repo)
+    archive = PROJECT / "tests/fixtures/release-0.2.0-worktrees.tar.gz"
+    subprocess.run(["tar", "-xzf", archive], cwd=stub.folder, check=True)
+    # First, since any other `clean` would find that its 30 days are over.
+    assert stub.csa("clean", "--undo", "--task", "aside")["restored"] == ["aside"]
+    run = stub.csa("result", "--task", "rounds")
+    assert (run["rounds"], run["review"]["verdict"], run["verify"]["stale"]) == (2, "approve", False)
+    stub.env["STUB_SCRIPT"] = "result(structured_output={'outcome': 'done', 'summary': '', 'left': []})"
+    again = stub.resume("--no-reviewer", "--verify", "cat node_modules/dep node_modules/more", task="rounds")
+    assert again["status"] == "complete"
+    expected = {"rounds": ["src/fix.py"], "landed": [], "aside": ["src/kept.py"]}
+    assert {name: stub.csa("apply", "--task", name)["applied"] for name in expected} == expected
+    assert [kept["task"] for kept in stub.csa("clean")["kept"] if kept["task"] != "audit"] == ["partial"]
