@@ -66,7 +66,7 @@ def test_the_python_examples(world, shell, number):
 
 
 def test_the_readme_s_review_and_delegation(world, shell):
-    _, to_review, to_delegate, _ = blocks((PROJECT / "README.md").read_text(), "bash")
+    _, to_review, to_delegate = blocks((PROJECT / "README.md").read_text(), "bash")
     write(world.repo, {"check.py": "assert 'fixed' in open('src/app.py').read()\n"})
     world.model.play(review("request-changes", FINDING))
     assert "Verdict: request-changes" in shell(to_review)
