@@ -27,6 +27,7 @@ from csa.types.status import Status
 from csa.types.task import Place, Task
 from csa.worktrees.apply import planning
 from csa.worktrees.lifecycle import is_worktree
+from csa.worktrees.overwritten import protect_uncommitted
 from csa.worktrees.transaction import signals_held
 from csa.worktrees.work import Work, find_work, or_its_folder, recorded_work
 
@@ -116,6 +117,7 @@ def _merge(state: TaskState, work: Work, outcome: Applied, *, three_way: bool) -
     staging = staging_folder(folder.root)
     with planning(folder.source(task), folder.path, staging, work, three_way=three_way) as plan:
         shield_from_git_clean(staging)
+        outcome.warnings += protect_uncommitted(folder.source(task), folder.path, work, plan.paths)
         with signals_held():
             outcome.applied = plan.commit()
             outcome.conflicts = plan.conflicts

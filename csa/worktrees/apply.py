@@ -88,11 +88,16 @@ class ApplyPlan:
             self._leave(path)
         self.conflicts = sorted(set(self.conflicts))
 
+    @property
+    def paths(self) -> list[str]:
+        """Those that a commit would write or delete."""
+        return self._transaction.paths
+
     def commit(self) -> list[str]:
         """Changes the tree, and returns the paths that it wrote or deleted."""
         with self._transaction.committing():
             self._applied.save(self._record)
-        return self._transaction.paths
+        return self.paths
 
     def note_refusal(self) -> None:
         """Records the conflicts in files that were applied once. They are wanted again, so `clean` keeps the task."""

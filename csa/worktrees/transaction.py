@@ -151,7 +151,7 @@ class Transaction:
             self._check_unchanged(path)
             move = FileMove(path, existed=self._seen[path] is not None, digest=None)
             if move.existed:
-                _back_up(f"{self._tree}/{path}", f"{self._staging}/old{number}")
+                back_up(f"{self._tree}/{path}", f"{self._staging}/old{number}")
             if path in self._writes:
                 move.digest = _digest(self._staging, os.path.basename(self._writes[path]))
             journal.files.append(move)
@@ -253,7 +253,7 @@ def _permissions(like: str, *, executable: bool) -> int:
     return bits & ~0o111
 
 
-def _back_up(path: str, backup: str) -> None:
+def back_up(path: str, backup: str) -> None:
     try:
         os.link(path, backup, follow_symlinks=False)
     except OSError:

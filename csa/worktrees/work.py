@@ -26,6 +26,8 @@ class Work(Changes):
         self.tree = tree
         # The files that were written there and are not work.
         self.left_behind = left_behind
+        # The files that are known to have been as in its commit when the worktree was made.
+        self.committed: Collection[str] = ()
 
     def versions(self, change: Change) -> tuple[Version, Version]:
         """The file before the change and after it."""
@@ -88,7 +90,9 @@ def find_work(
             files.append(change)
         if not is_work or is_internal(change.path):
             left_behind.append(change.path)
-    return Work(files, comparison.changes.contents, path, sorted(left_behind))
+    work = Work(files, comparison.changes.contents, path, sorted(left_behind))
+    work.committed = origin.clean
+    return work
 
 
 def _is_debris(worktree: str, change: Change) -> bool:

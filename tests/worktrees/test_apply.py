@@ -248,3 +248,14 @@ def test_an_applied_file_is_not_taken_back_because_an_environment_has_grown_arou
     write(task.tree, {"tools/pyvenv.cfg": "", "tools/.gitignore": "*\n"})
     assert task.apply() == []
     assert (repo / "tools/run.py").read_text() == "work"
+
+
+def test_uncommitted_work_that_the_worker_tidied_away_is_named_and_not_lost(repo):
+    large = "x" * (MAX_COPY_BYTES + 1)
+    write(repo, {"data/large": large, "notes": "n", "README.md": "mine", "docs/d.md": "mine", "moved": "m"})
+    task = Task(repo).create(include_dirty=True)
+    sh(task.tree, "mv moved ../kept; git clean -qfd; mv ../kept renamed; git restore README.md; echo x >> docs/d.md")
+    undone, replaced = task.merge().warnings
+    assert "work in README.md, notes. " in undone
+    assert contents(replaced.split()[-1].removesuffix(".")) == {"data/large": ("file", large.encode())}
+    assert not (repo / "data").exists()
