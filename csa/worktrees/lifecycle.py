@@ -23,6 +23,7 @@ from csa.git.run import (
     common_dir,
     find_git_dirs,
     git,
+    join_paths,
     read_git_pointer,
     refusing,
     split_paths,
@@ -36,6 +37,8 @@ from csa.worktrees.merge import look_at
 INCLUDE_FILE = ".worktreeinclude"
 _FAILED = "worktree_failed"
 _CHECK_GIT = "See whether `git status` and `git worktree list` work in this repository."
+# The work tree is named because an inherited core.worktree would aim git at the user's own files.
+_IN_PLACE = ("--git-dir=.git", "--work-tree=.")
 
 
 class _OriginCommit(Record):
@@ -96,8 +99,7 @@ def populate_worktree(
     with refusing(_FAILED, "check out the worktree", hint, ScopeCheckError):
         if not is_worktree(path):
             raise GitError(f"{path} is no longer a worktree")
-        # The work tree is named because an inherited core.worktree would aim this at the user's own files.
-        reset = ("--git-dir=.git", "--work-tree=.", "reset", "--hard", "--quiet", "--no-recurse-submodules")
+        reset = (*_IN_PLACE, "reset", "--hard", "--quiet", "--no-recurse-submodules")
         git(path, *reset, env={**clean_environment(os.environ), **env}, timeout_s=timeout_s)
         os.makedirs(folder, 0o700, exist_ok=True)
         remove_tree(f"{folder}/{APPLIED}")
@@ -244,8 +246,21 @@ def uncommitted_paths(tree: str) -> list[str]:
 
 def _copy_uncommitted(root: str, worktree: str) -> None:
     # Deletions go first, to make room where a file has become a folder or a folder a file.
-    for path in sorted(list_uncommitted(root), key=lambda path: look_at(root, path) is not None):
+    paths = sorted(list_uncommitted(root), key=lambda path: look_at(root, path) is not None)
+    for path in paths:
         _copy(root, worktree, path)
+    if paths:
+        _track_ignored(worktree, paths)
+
+
+def _track_ignored(worktree: str, copied: list[str]) -> None:
+    """Tracks the copied files that the user has added by force. As ignored files, their changes would be no work."""
+    listing = git(worktree, *_IN_PLACE, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+    forced = sorted(set(split_paths(listing)).intersection(copied))
+    if forced:
+        settings = ("--literal-pathspecs", "-c", "core.sparseCheckout=false")
+        options = ("--force", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul")
+        git(worktree, *_IN_PLACE, *settings, "add", *options, stdin=join_paths(forced))
 
 
 def _copy_included(root: str, worktree: str) -> None:

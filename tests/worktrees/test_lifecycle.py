@@ -41,6 +41,14 @@ def test_seeding_copies_what_is_uncommitted_but_not_what_is_ignored(repo):
     assert task.diff() == b""
 
 
+def test_changes_to_ignored_files_that_were_added_by_force_are_work(repo):
+    sh(repo, "mkdir build; echo a > 'build/[a]'; echo b > b.log; git add -f build b.log")
+    task = Task(repo).create(include_dirty=True)
+    sh(task.tree, "echo more >> 'build/[a]'; rm b.log; echo x > build/a")
+    outcome = task.merge()
+    assert (outcome.applied, outcome.left_behind) == (["b.log", "build/[a]"], ["build/a"])
+
+
 def test_worktreeinclude_copies_only_the_ignored_files_that_it_names(repo):
     write(repo, {".worktreeinclude": ".env\nbuild/conf/\nnotes\n", ".env": "s", "build/conf/a": "a", "build/b": "b"})
     write(repo, {"notes": "n"})
