@@ -2,24 +2,46 @@
 
 import errno
 import os
+import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from csa.system.files import CHUNK, parents, remove_tree
+from csa.system.files import CHUNK, names_in, parents, remove_tree
 
 TEMPORARY_PREFIX = "csa-"
+# Only `temporary_folder` gives this name. Other folders of csa's last as long as a run does.
+_BRIEF_PREFIX = f"{TEMPORARY_PREFIX}brief.tmp-"
+_ABANDONED_AFTER_S = 86_400
 _LAST_RESORT = "/dev/shm"
 _MFD_CLOEXEC = 1
 
 
 @contextmanager
 def temporary_folder(preferred: str | None = None) -> Iterator[str]:
-    """A private folder, in `preferred` if that has room."""
+    """A private folder for one short step, in `preferred` if that has room."""
     folder = _make_folder(preferred)
     try:
         yield folder
     finally:
         remove_tree(folder)
+
+
+def remove_abandoned_folders() -> None:
+    """Deletes this user's temporary folders that commands were killed in, a day or more ago."""
+    parent = _users_choice() or "/tmp"
+    with suppress(OSError):
+        for name in names_in(parent):
+            if name.startswith(_BRIEF_PREFIX):
+                _remove_if_abandoned(f"{parent}/{name}")
+
+
+def _remove_if_abandoned(path: str) -> None:
+    with suppress(OSError):
+        info = os.lstat(path)
+        is_own = stat.S_ISDIR(info.st_mode) and info.st_uid == os.geteuid()
+        if is_own and info.st_mtime < time.time() - _ABANDONED_AFTER_S:
+            remove_tree(path)
 
 
 def nameless_file(preferred: str | None = None) -> int:
@@ -47,21 +69,25 @@ def is_in_a_repository(path: str) -> bool:
     return any(os.path.lexists(f"{folder}/.git") for folder in (*parents(real), real))
 
 
-def _make_folder(preferred: str | None) -> str:
-    import tempfile
-
+def _users_choice() -> str | None:
     chosen = os.environ.get("TMPDIR")
     # There, csa's own files would count as changes.
     if chosen and is_in_a_repository(chosen):
-        chosen = None
+        return None
+    return chosen
+
+
+def _make_folder(preferred: str | None) -> str:
+    import tempfile
+
     failures = []
-    for parent in filter(None, (preferred, chosen, "/tmp", "/var/tmp", _LAST_RESORT)):
+    for parent in filter(None, (preferred, _users_choice(), "/tmp", "/var/tmp", _LAST_RESORT)):
         try:
             # Some file systems still make folders when they are full.
             space = os.statvfs(parent)
             if space.f_blocks and space.f_bavail * space.f_frsize < CHUNK and parent != _LAST_RESORT:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), parent)
-            return tempfile.mkdtemp(prefix=TEMPORARY_PREFIX, dir=os.path.abspath(parent))
+            return tempfile.mkdtemp(prefix=_BRIEF_PREFIX, dir=os.path.abspath(parent))
         except OSError as error:
             failures.append(error)
     raise failures[0]

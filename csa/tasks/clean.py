@@ -11,6 +11,7 @@ from csa.git.run import GitError, refusing, require_own_runs
 from csa.store.layout import find_task, runs_folder
 from csa.store.locks import FolderLock
 from csa.system.files import names_in, remove_tree
+from csa.system.temporary import remove_abandoned_folders
 from csa.system.text import some
 from csa.tasks.diff_apply import work_of
 from csa.tasks.guards import refuse_inside_run
@@ -91,7 +92,7 @@ def clean(
 
 
 def undo(root: str, task_ids: Sequence[str], *, dry_run: bool = False) -> Cleaning:
-    """Brings back the latest removed task of each id."""
+    """Brings back the latest removed task of each id. An earlier one is asked for by its full name."""
     cleaning = _begin(root, dry_run=dry_run)
     if not task_ids:
         raise Refusal("bad_option", "--undo does not guess which task you mean.", f"Add `--task ID`. {_offer(root)}")
@@ -107,7 +108,16 @@ def undo(root: str, task_ids: Sequence[str], *, dry_run: bool = False) -> Cleani
                 with refusing("undo_failed", f"bring back {aside.id}", hint):
                     aside.restore()
             cleaning.restored.append(aside.id)
+            cleaning.warnings += _name_namesakes(root, aside)
     return cleaning
+
+
+def _name_namesakes(root: str, aside: SetAside) -> list[str]:
+    """A warning, if other removed tasks had the same id."""
+    names = [other.name for other in all_set_aside(root) if other.id == aside.id and other.name != aside.name]
+    if not names:
+        return []
+    return [f"Other tasks named {aside.id} are set aside, and `--undo --task` takes their full names: {some(names)}."]
 
 
 def purge(
@@ -134,8 +144,13 @@ def _begin(root: str, *, dry_run: bool) -> Cleaning:
 
 def _select(root: str, task_ids: Sequence[str]) -> list[SetAside]:
     """What is set aside of these tasks, or of all. It refuses an id of which there is nothing."""
-    found = [aside for aside in all_set_aside(root) if not task_ids or aside.id in task_ids]
-    if missing := sorted(set(task_ids) - {aside.id for aside in found}):
+    found = []
+    unknown = set(task_ids)
+    for aside in all_set_aside(root):
+        if not task_ids or aside.id in task_ids or aside.name in task_ids:
+            found.append(aside)
+            unknown -= {aside.id, aside.name}
+    if missing := sorted(unknown):
         raise Refusal("no_such_task", f"No task {some(missing)} is set aside in {root}.", _offer(root))
     return found
 
@@ -241,6 +256,7 @@ def _tidy(root: str, cleaning: Cleaning) -> None:
 
 def _remove_scratch(root: str, cleaning: Cleaning) -> None:
     """Deletes what commands that were stopped have left half made or half removed."""
+    remove_abandoned_folders()
     for aside in all_set_aside(root, DOOMED):
         _destroy(aside, cleaning)
     for path in _scratch_folders(runs_folder(root)):

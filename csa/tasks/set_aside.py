@@ -90,7 +90,7 @@ class SetAside:
     def check_free(self) -> None:
         """Refuses if something has taken the task's place."""
         if find_task(self._root, self.id):
-            hint = f"Remove that one first with `csa clean --task {self.id}`, or rename its folder."
+            hint = f"Remove that one with `csa clean --task {self.id}`, then run `csa clean --undo --task {self.name}`."
             raise Refusal("task_exists", f"There is a task {self.id} already.", hint)
         if owner := self.folder.other_owner():
             raise Refusal("worktree_exists", f"The worktree of {self.id} belongs to {owner}.", "Bring it back there.")

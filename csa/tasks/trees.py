@@ -35,6 +35,9 @@ def _tree_of(state: TaskState) -> str:
 
 def check_one_writer(folder: TaskFolder, task: Task, active: list[TaskState]) -> None:
     """Refuses to share a tree between a writer and any other task: the scope check cannot tell who changed a file."""
+    if owner := folder.other_owner():
+        message = f"The worktree of {folder.id} belongs to {owner}, of which this repository is a copy."
+        raise Refusal("worktree_exists", message, "Resume it there, or start a new task here.")
     for other in users_of(folder.tree(task), active):
         if task.attempt.mode is Mode.WRITE or other.task is None or other.task.attempt.mode is Mode.WRITE:
             name = other.folder.id

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from csa.store.locks import FolderLock
+from csa.system.temporary import temporary_folder
 from csa.tasks.clean import clean, purge, undo
+from csa.tasks.reconcile import require
+from csa.tasks.trees import check_one_writer
 from csa.types.task import Environment
 from tests.support.attempts import Task, contents, refusal, sh
 from tests.support.repos import commit, git, write
@@ -108,6 +111,18 @@ def test_an_id_can_be_used_again_and_undo_replaces_nothing(repo):
     assert refusal(task.undo).code == "branch_exists"
 
 
+def test_the_hint_brings_back_the_earlier_of_two_tasks_with_one_id(repo):
+    first = Task(repo).create()
+    write(first.tree, {"work": "first"})
+    first.discard()
+    second = Task(repo).create()
+    name = refusal(first.undo).hint.split()[-1].strip("`.")
+    second.discard()
+    assert name in undo(str(repo), ["t1"], dry_run=True).warnings[0]
+    assert undo(str(repo), [name]).restored == ["t1"]
+    assert first.apply() == ["work"]
+
+
 def test_purge_and_age_destroy_what_is_set_aside(repo, monkeypatch):
     for name in ("a", "b", "c"):
         Task(repo, name).create().discard()
@@ -142,6 +157,18 @@ def test_scratch_folders_are_removed(repo):
     assert list(contents(repo / ".agent-runs")) == [".review-busy/a"]
 
 
+def test_the_temporary_folders_of_killed_commands_go_after_a_day(repo, tmp_path_factory, monkeypatch):
+    parent = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setenv("TMPDIR", str(parent))
+    (repo / ".agent-runs").mkdir()
+    (parent / "csa-notes").mkdir()
+    with temporary_folder() as abandoned, temporary_folder() as in_use:
+        for path in (abandoned, parent / "csa-notes"):
+            os.utime(path, (0, time.time() - 2 * 86_400))
+        clean(str(repo))
+        assert set(parent.iterdir()) == {Path(in_use), parent / "csa-notes"}
+
+
 @pytest.mark.parametrize(("target", "is_kept"), [("node_modules/pkg/i.js", True), ("src/app.py", False)])
 def test_the_layer_over_borrowed_dependencies_is_kept_if_the_worker_edited_them(repo, target, is_kept):
     task = Task(repo).create()
@@ -172,6 +199,8 @@ def test_a_copy_of_the_repository_leaves_the_worktrees_of_the_original_alone(rep
     write(task.tree, {"work": "precious"})
     copy = str(shutil.copytree(repo, tmp_path / "copy"))
     assert str(repo) in clean(copy, ["t1"], discard=True).kept[0].reason
+    state = require(copy, "t1")
+    assert refusal(check_one_writer, state.folder, state.task, []).code == "worktree_exists"
     task.discard()
     later_copy = str(shutil.copytree(repo, tmp_path / "later"))
     assert refusal(undo, later_copy, ["t1"]).code == "worktree_exists"
