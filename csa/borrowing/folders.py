@@ -55,7 +55,9 @@ def missed_files(source: str, tree: str, output: str) -> list[str]:
     for entry in split_paths(listing):
         path = entry.removesuffix("/")
         stem = os.path.basename(path).lstrip(".").partition(".")[0]
-        if stem in words and not is_cache(path) and not os.path.lexists(f"{tree}/{path}"):
+        if is_internal(path) or is_cache(path):
+            continue
+        if stem in words and not os.path.lexists(f"{tree}/{path}"):
             missed.append(path)
     return [path for path in missed if not any(map(_is_dependency, _with_parents(source, path)))]
 
@@ -65,7 +67,9 @@ def _with_parents(source: str, path: str) -> list[str]:
 
 
 def _is_dependency(folder: str) -> bool:
-    return is_environment(folder) or os.path.basename(folder) == "node_modules"
+    name = os.path.basename(folder)
+    # A strict editable install by setuptools is a folder of links, under `build`.
+    return is_environment(folder) or name == "node_modules" or name.startswith("__editable__.")
 
 
 def is_environment(folder: str) -> bool:

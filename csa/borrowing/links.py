@@ -7,8 +7,10 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
+from csa.borrowing.folders import is_environment
+from csa.git.run import common_dir, find_git_dirs
 from csa.scope import contains, covers, is_internal
-from csa.system.files import read_regular
+from csa.system.files import parents, read_regular
 from csa.types.record import Record
 
 MAX_READ_BYTES = 1 << 16
@@ -99,7 +101,37 @@ class LinkFinder:
                 yield path
 
 
-def mentioned_paths(commands: Iterable[str], workdir: str) -> list[str]:
+class SiblingLinkFinder(LinkFinder):
+    """Searches for links into the repository's other working trees, which no view hides. `own` is the task's."""
+
+    def __init__(self, source: str, own: str) -> None:
+        super().__init__(source, ())
+        self._own = own
+        self._common_git = common_dir(source)
+
+    def is_code(self, path: str) -> bool:
+        real = os.path.realpath(path)
+        for tree in (real, *reversed(parents(real))):
+            if os.path.basename(tree) in ("node_modules", "site-packages") or tree in (self._source, self._own):
+                return False
+            git_dirs = find_git_dirs(tree)
+            if git_dirs is not None and git_dirs[1] == self._common_git:
+                return True
+        return False
+
+
+def active_environments() -> list[str]:
+    """The Python environments that the caller has activated, or only put on PATH. The one in force is first."""
+    prefixes = [*map(os.path.dirname, _entries_of("PATH")), *_entries_of("VIRTUAL_ENV"), *_entries_of("CONDA_PREFIX")]
+    return list(dict.fromkeys(filter(is_environment, map(os.path.realpath, prefixes))))
+
+
+def modules_above(tree: str) -> list[str]:
+    """The folders in which Node goes on looking for a package that `tree` lacks."""
+    return [f"{folder}/node_modules" for folder in parents(tree) if os.path.isdir(f"{folder}/node_modules")]
+
+
+def mentioned_paths(commands: Iterable[str], workdir: str, search_path: str | None = None) -> list[str]:
     """The absolute paths in these commands, and in the scripts that they name."""
     paths = []
     for command in commands:
@@ -107,7 +139,7 @@ def mentioned_paths(commands: Iterable[str], workdir: str) -> list[str]:
         for word in re.findall(r"""[^\s'";&|()<>=]+""", command):
             script = os.path.join(workdir, os.path.expanduser(word))
             if not os.path.isfile(script):
-                script = shutil.which(word) or script
+                script = shutil.which(word, path=search_path) or script
             text = _read(script)
             if text and "\0" not in text:
                 paths += _paths_in(text)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from csa.borrowing.folders import dependency_folders, has_room_for, is_environment
-from csa.borrowing.links import Link, LinkFinder, mentioned_paths
+from csa.borrowing.links import Link, LinkFinder, SiblingLinkFinder, active_environments, mentioned_paths, modules_above
 from csa.borrowing.mounts import Blueprint, Layer
 from csa.borrowing.view import NoView, View, open_view
 from csa.changes.byproducts import byproduct_test
@@ -42,12 +42,41 @@ def arrange_environment(folder: TaskFolder, task: Task, program: str) -> View | 
     return _Borrower(folder, task, program).arrange()
 
 
-def links_after_setup(folder: TaskFolder, task: Task) -> list[str]:
-    """What `--setup` copied or linked into the task's tree that still leads to the source tree's code."""
-    globs = task.attempt.borrow
-    own = [f"{folder.own_tree}/{name}" for name in dependency_folders(folder.own_tree, globs, "")]
-    finder = LinkFinder(folder.root, dependency_folders(folder.root, globs, ""))
-    return [link.path for link in finder.in_folders(own)]
+def users_environments(folder: TaskFolder) -> list[str]:
+    """The active Python environments that load the code of one of the user's own trees."""
+    finders = LinkFinder(folder.root, ()), SiblingLinkFinder(folder.root, folder.own_tree)
+    return [path for path in active_environments() if any(finder.in_folders([path]) for finder in finders)]
+
+
+def links_after_setup(folder: TaskFolder, task: Task, search_path: str) -> list[str]:
+    """What still leads to the user's code from a tree that `--setup` has made ready, for commands with this PATH."""
+    tree, globs = folder.own_tree, task.attempt.borrow
+    inside = dependency_folders(folder.root, globs, "")
+    finder = LinkFinder(folder.root, inside)
+    own = [f"{tree}/{name}" for name in dependency_folders(tree, globs, "")]
+    mentioned = mentioned_paths(_commands(task), folder.workdir(task), search_path)
+    links = _links_from(finder, tree, own) + _links_from(SiblingLinkFinder(folder.root, tree), tree, own)
+    has_own_python = any(map(is_environment, own))
+    users = [f"{folder.root}/{name}" for name in inside]
+    for link in (*finder.in_folders(filter(is_environment, users)), *finder.outside(mentioned)):
+        if link.holder is None:
+            continue
+        if is_environment(link.holder):
+            is_reached = any(contains(link.holder, path) for path in mentioned)
+        else:
+            is_reached = not has_own_python or any(path.startswith(f"{link.holder}/bin/python") for path in mentioned)
+        if is_reached:
+            links.append(link)
+    return [link.path for link in links]
+
+
+def _links_from(finder: LinkFinder, tree: str, folders: list[str]) -> list[Link]:
+    """In the folders that `tree` loads from, and in the packages that it lacks and Node finds above it."""
+    links = finder.in_folders(folders)
+    for link in finder.in_folders(modules_above(tree)):
+        if not os.path.lexists(f"{tree}/node_modules{link.path.removeprefix(link.holder or '')}"):
+            links.append(link)
+    return links
 
 
 def put_layers_away(folder: TaskFolder, task: Task) -> list[str]:
@@ -81,6 +110,7 @@ class _Borrower:
         self._outside_links = self._finder.outside(self._mentioned)
 
     def arrange(self) -> View | None:
+        self._check_siblings()
         names = [name for name in self._inside if has_room_for(self._tree, self._source, name)]
         names += self._outside_folders()
         if not (names or self._links or self._outside_links or self._names_the_source()):
@@ -94,6 +124,19 @@ class _Borrower:
         self._task.attempt.environment = Environment("borrowed", names)
         self._warn_of_copies(names)
         return view
+
+    def _check_siblings(self) -> None:
+        """A worktree of the user's own often shares the main tree's dependencies, and with them its code."""
+        folders = [*(f"{self._source}/{name}" for name in self._inside), *active_environments()[:1]]
+        found = _links_from(SiblingLinkFinder(self._source, self._tree), self._source, folders)
+        if not found:
+            return
+        links = sorted({link.path.removeprefix(f"{self._source}/") for link in found})
+        danger = f"Tests could load another working tree's code instead of the task's, through {some(links, limit=3)}."
+        fix = f"use an environment that was installed from {self._source}, or {SETUP_FIX}"
+        if self._task.attempt.verify is not None:
+            raise Refusal("foreign_environment", f"--verify would prove nothing. {danger}", f"Either {fix}.")
+        self._task.attempt.warnings.append(f"{danger} To prevent that, {fix}.")
 
     def _outside_folders(self) -> list[str]:
         """The active environment and those that lead to the source tree: an install in the task could redirect them."""

@@ -19,7 +19,7 @@ from csa.launcher.on_permission import PermissionCommand
 from csa.launcher.progress import Tracker
 from csa.launcher.scope_check import ScopeCheck
 from csa.launcher.search_path import SearchPath, missing_program
-from csa.launcher.setup import run_setup
+from csa.launcher.setup import check_setup, run_setup
 from csa.launcher.supervisor import Supervisor
 from csa.launcher.worker import Worker
 from csa.permissions.judgement import Judgement
@@ -119,6 +119,9 @@ class Launcher:
     def _prepare_commands(self) -> None:
         context, attempt = self._context, self._attempt
         context.brief.shell_variables = self._search_path.for_commands(self._baseline)
+        if fault := check_setup(context):
+            self._supervisor.stop(fault)
+            return
         if attempt.verify and (program := missing_program(context, attempt.verify)):
             context.warn(f"--verify runs {program}, which is not there now. It fails unless that changes.")
         if attempt.environment.how == "borrowed":

@@ -42,22 +42,35 @@ class SearchPath:
 
     def for_setup(self) -> dict[str, str]:
         """The user's own environment is left out, or an install would point it at the task's tree."""
-        outside = [folder for folder in self._callers if not self._is_in_source(folder)]
-        variables = {"PATH": os.pathsep.join(outside)}
-        if self._is_in_source(os.environ.get("VIRTUAL_ENV") or "/"):
-            variables["VIRTUAL_ENV"] = ""
+        from csa.borrowing.links import SEARCH_PATHS
+        from csa.borrowing.plan import users_environments
+
+        environments = users_environments(self._context.folder)
+
+        def is_users(folder: str) -> bool:
+            return self._is_in_source(folder) or covers(environments, os.path.realpath(folder))
+
+        variables = {"PATH": os.pathsep.join(folder for folder in self._callers if not is_users(folder))}
+        for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+            if is_users(os.environ.get(name) or "/"):
+                variables[name] = ""
+        for name in SEARCH_PATHS:
+            if name in os.environ:
+                variables[name] = os.pathsep.join(map(self._in_own_tree, os.environ[name].split(os.pathsep)))
         return variables
 
     def for_commands(self, baseline: Baseline) -> dict[str, str]:
         """Also makes the pins."""
         variables = {}
         folders = list(self._callers)
-        if self._context.task.attempt.environment.how == "setup":
+        is_set_up = self._context.task.attempt.environment.how == "setup"
+        if is_set_up:
             variables = self.for_setup()
-            folders = list(map(self._in_own_tree, folders))
+            kept = variables["PATH"].split(os.pathsep)
+            folders = [self._in_own_tree(folder) for folder in folders if folder in kept or self._is_in_source(folder)]
         if venv := self._find_venv(baseline):
             active = os.environ.get("VIRTUAL_ENV")
-            if active and f"{active}/bin" in folders and not self._is_in_source(active):
+            if active and f"{active}/bin" in folders and not self._is_in_source(active) and not is_set_up:
                 folders.insert(folders.index(f"{active}/bin") + 1, f"{venv}/bin")
             else:
                 folders.insert(0, f"{venv}/bin")
@@ -74,7 +87,7 @@ class SearchPath:
 
     def _in_own_tree(self, folder: str) -> str:
         real = os.path.realpath(folder)
-        if self._is_in_source(real) and not contains(self._tree, real):
+        if os.path.isabs(folder) and self._is_in_source(real) and not contains(self._tree, real):
             return self._tree + real.removeprefix(self._root)
         return folder
 

@@ -14,7 +14,7 @@ OUTPUT_IN_ERROR = 900
 
 
 def run_setup(context: LaunchContext, supervisor: Supervisor, scope_check: ScopeCheck, search_path: SearchPath) -> None:
-    """Stops the attempt if the command fails, or leaves the tree with tests that would load the source tree's code."""
+    """Stops the attempt if the command fails."""
     task, attempt = context.task, context.task.attempt
     if attempt.environment.how != "setup" or attempt.setup is None or attempt.setup == task.setup_done:
         return
@@ -28,21 +28,27 @@ def run_setup(context: LaunchContext, supervisor: Supervisor, scope_check: Scope
     if not outcome.ok:
         ending = last_lines(outcome.output, OUTPUT_IN_ERROR)
         supervisor.stop(Fault(Reason.SETUP_FAILED, f"--setup exited with code {outcome.exit_code}. {ending}".strip()))
-    elif fault := _check_links(context):
-        supervisor.stop(fault)
     elif task.place is Place.WORKTREE:
         task.setup_done = attempt.setup
 
 
-def _check_links(context: LaunchContext) -> Fault | None:
+def check_setup(context: LaunchContext) -> Fault | None:
+    """A fault if `--verify` could still load the user's code. Call it once the commands' PATH is known."""
+    attempt = context.task.attempt
+    if attempt.environment.how != "setup":
+        return None
     from csa.borrowing.plan import links_after_setup
 
-    links = [path.removeprefix(f"{context.brief.tree}/") for path in links_after_setup(context.folder, context.task)]
+    found = links_after_setup(context.folder, context.task, context.brief.shell_variables["PATH"])
+    links = [path.removeprefix(f"{context.brief.tree}/") for path in found]
     if not links:
         return None
     problem = f"After --setup, tests could load your own tree's code through {some(links, limit=3)}."
-    if context.task.attempt.verify is None:
-        context.task.attempt.warnings.append(problem)
+    if attempt.verify is None:
+        attempt.warnings.append(problem)
         return None
-    hint = "Have --setup install the dependencies afresh, not copy or link yours: `{resume} --setup CMD -m Continue.`"
+    context.task.setup_done = None
+    hint = (
+        "Have --setup install all the dependencies afresh, and use none of yours: `{resume} --setup CMD -m Continue.`"
+    )
     return Fault(Reason.SETUP_FAILED, problem, hint)

@@ -176,6 +176,63 @@ def test_a_setup_that_links_back_to_the_source_tree_fails(stub):
     assert ending(run) == ("failed", "setup_failed") and "shop.pth" in run["error"]
 
 
+def activate_outside(world):
+    install_venv(world, which="echo yours")
+    venv = (world.repo / ".venv").rename(world.folder / "env")
+    world.env.update(VIRTUAL_ENV=str(venv), PATH=f"{venv}/bin:{world.env['PATH']}")
+    return venv
+
+
+def link_workspace(world):
+    commit(world.repo, {".gitignore": "node_modules\n"})
+    (world.repo / "node_modules").mkdir()
+    (world.repo / "node_modules/app").symlink_to("../src")
+
+
+def test_with_a_setup_the_user_s_environment_is_out_of_the_way(stub):
+    venv = activate_outside(stub)
+    stub.env["PYTHONPATH"] = f"{stub.repo}/src:relative"
+    check = '[[ -z $VIRTUAL_ENV && $PATH != */env/bin* && $PYTHONPATH == "$PWD/src:relative" ]]'
+    assert stub.start(*IN_WORKTREE, "--setup", check, "--verify", check, prompt="result()")["status"] == "complete"
+    run = stub.resume("--verify", f"{venv}/bin/which", prompt="result()")
+    assert ending(run) == ("failed", "setup_failed") and "shop.pth" in run["error"]
+
+
+def test_a_setup_must_replace_what_the_worktree_would_find_outside_itself(stub):
+    link_workspace(stub)
+    write(stub.home, {".local/lib/python3.11/site-packages/shop.pth": f"{stub.repo}/src\n"})
+    run = stub.start(*IN_WORKTREE, "--setup", "true", "--verify", "true", prompt="result()")
+    assert (
+        ending(run) == ("failed", "setup_failed") and "node_modules/app" in run["error"] and "shop.pth" in run["error"]
+    )
+    setup = "mkdir node_modules .venv && ln -s ../src node_modules/app && touch .venv/pyvenv.cfg"
+    assert stub.resume("--setup", setup, prompt="result()")["status"] == "complete"
+
+
+@pytest.mark.parametrize("shared", ["active", "linked", "above"])
+def test_dependencies_that_load_another_working_tree_refuse_verify(stub, shared):
+    mine = stub.repo / "build/mine" if shared == "above" else stub.folder / "mine"
+    if shared == "active":
+        activate_outside(stub)
+    else:
+        link_workspace(stub)
+    git(stub.repo, "worktree", "add", "-q", str(mine))
+    if shared == "linked":
+        (mine / "node_modules").symlink_to(stub.repo / "node_modules")
+    refusal = stub.refusal("start", "--task", "t", "-m", "x", *IN_WORKTREE, "--verify", "true", cwd=mine)
+    assert refusal["code"] == "foreign_environment" and "another working tree" in refusal["error"]
+
+
+def test_a_strict_editable_install_is_borrowed(stub):
+    links = stub.repo / "build/__editable__.shop-1-py3-none-any"
+    links.mkdir(parents=True)
+    (links / "app.py").symlink_to(stub.repo / "src/app.py")
+    run = stub.start(
+        *IN_WORKTREE, "--verify", f"grep new {links}/app.py", prompt="sh('echo new > src/app.py'); result()"
+    )
+    assert run["status"] == "complete"
+
+
 @pytest.mark.parametrize("slow", ["setup", "checkout"])
 def test_the_deadline_covers_set_up(stub, slow):
     hang = f"test -e {stub.folder}/quick || {{ echo $$ > {stub.folder}/pid; exec sleep 300; }}"
@@ -218,7 +275,7 @@ def test_setup_can_fill_the_submodules(stub):
 def test_a_failed_verify_names_the_ignored_file_that_it_missed(stub):
     commit(stub.repo, {".gitignore": "_version.py\n*.log\n"})
     write(stub.repo, {"src/_version.py": "", "src/other.log": ""})
-    flags = (*IN_WORKTREE, "--verify", "cat src/_version.py")
+    flags = (*IN_WORKTREE, "--verify", "pwd; cat src/_version.py")
     [warning] = stub.start(*flags, prompt="result()")["warnings"]
     assert warning.startswith("--verify may need src/_version.py, which") and ".worktreeinclude" in warning
     commit(stub.repo, {".worktreeinclude": "src/_version.py\n"})
