@@ -14,6 +14,7 @@ from csa.store.records import ENDING, mark_reported
 from csa.tasks import clean as cleaning
 from csa.tasks import control, diff_apply, notify
 from csa.tasks.admission import Launched
+from csa.tasks.apply_clean import clean_applied
 from csa.tasks.choices import Choices, choices_from
 from csa.tasks.delegate import delegate as start_delegation
 from csa.tasks.listing import TaskListing
@@ -91,12 +92,7 @@ def apply(call: ToolCall) -> Data:
         accept_changes=arguments.get("accept_changes", False),
         three_way=arguments.get("3way", False),
     )
-    cleaned = False
-    if arguments.get("clean") and not outcome.conflicts:
-        removal = cleaning.clean(root, [outcome.task])
-        cleaned = bool(removal.removed)
-        outcome.warnings += removal.warnings
-        outcome.warnings += [f"The task was kept: {kept.reason}." for kept in removal.kept]
+    cleaned = arguments.get("clean", False) and clean_applied(root, outcome)
     totals = {"applied_total": len(outcome.applied), "conflicts_total": len(outcome.conflicts)}
     return _short(call, {**outcome.to_json(), **totals, "cleaned": cleaned})
 

@@ -4,7 +4,7 @@ from csa.cli import flags
 from csa.cli.output import print_json, show_text
 from csa.cli.style import paragraphs
 from csa.system.text import count
-from csa.tasks.clean import clean
+from csa.tasks.apply_clean import clean_applied
 from csa.tasks.diff_apply import Applied, apply
 
 EXAMPLES = ("csa apply --task docs", "csa apply --task docs --3way", "csa apply --task docs --clean")
@@ -20,12 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     root = flags.location_of(arguments).root
     outcome = apply(root, arguments.task, accept_changes=arguments.accept_changes, three_way=arguments.three_way)
-    cleaned = False
-    if arguments.clean and not outcome.conflicts:
-        cleaning = clean(root, [arguments.task])
-        cleaned = bool(cleaning.removed)
-        outcome.warnings += cleaning.warnings
-        outcome.warnings += [f"The task was kept: {kept.reason}." for kept in cleaning.kept]
+    cleaned = arguments.clean and clean_applied(root, outcome)
     if arguments.json:
         print_json({**outcome.to_json(), "cleaned": cleaned})
     else:
