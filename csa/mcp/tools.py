@@ -1,5 +1,6 @@
 """The tools: what the lead is told of each, and which arguments it takes. Options come from the one table."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -42,6 +43,8 @@ _RESUME_OPTIONS = (
     *("allow_bash", "allow_network", "allow_write", "model", *_CAPS),
 )
 
+# JSON can spell a lone surrogate, which no path or command can hold.
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _PYTHON_TYPES = {
     "string": (str,),
     "boolean": (bool,),
@@ -93,6 +96,8 @@ def _check_value(name: str, value: Any, schema: Schema) -> None:
         raise Refusal("bad_option", f"{name} is {clip(repr(value), 60)}.", f"Give it a JSON {kind}.")
     if kind in ("integer", "number") and not 0 <= value < 1e15:
         raise Refusal("bad_option", f"{name} is negative or too large.", "Give it a number of zero or more.")
+    if kind == "string" and _HALF_A_CHARACTER.search(value):
+        raise Refusal("bad_option", f"{name} is not valid Unicode.", "Remove its unpaired \\u escape.")
     if "enum" in schema and value not in schema["enum"]:
         raise Refusal("bad_option", f"{name} is {clip(value, 60)!r}.", f"Choose from {', '.join(schema['enum'])}.")
     if kind == "array":
