@@ -43,6 +43,9 @@ def _lines(outcome: Applied, *, cleaned: bool) -> list[str]:
         lines += [f"  {path}" for path in outcome.conflicts]
     if cleaned:
         lines.append(f"Removed the task. `csa clean --undo --task {outcome.task}` brings it back.")
+    elif outcome.conflicts:
+        # A plain `clean` would keep the task, since a resolution differs from the task's version.
+        lines.append(f"Next: Resolve each. Then `csa clean --task {outcome.task} --discard` sets the task aside.")
     else:
         lines.append(f"Next: `csa clean --task {outcome.task}` removes the worktree.")
     return lines
