@@ -63,10 +63,8 @@ def _next_step(state: TaskState, result: "Result") -> str | None:
         return f"`csa result --task {name} --wait 540` waits for it."
     if result["reason"] in ("not_done", "no_changes") and not result["denials"]:
         return f"Tell the worker what it needs, with `csa resume --task {name} -m TEXT`."
-    if result["status"] != "complete":
+    if result["status"] != "complete" or result["applied"]:
         return str(hint or "")
-    if result["applied"]:
-        return f"The work is in your tree. `csa clean --task {name}` removes the worktree."
     if findings_of(result["structured_output"]) and not result["denials"]:
         subject = state.readable().subject
         if subject is not None and subject.of is not None:

@@ -72,6 +72,9 @@ def _work(full: Data) -> Data:
     """What csa saw of a task that writes."""
     work = {"rounds": full["rounds"], "applied": full["applied"]}
     work.update(changed=_first_paths(full["changed"]), changed_total=full["changed_total"])
+    if full["attempt"] > 1:
+        # `changed` is the latest attempt's, and may be empty for a task that has work to take.
+        work.update(attempt=full["attempt"], has_changes=full["has_changes"])
     if verify := full["verify"]:
         # The end of a failure's output is in `error`.
         work["verify"] = {"ok": verify["ok"], "stale": verify["stale"]}

@@ -8,6 +8,7 @@ from csa.store.records import ChangesFile, load_answer, load_changes, load_lefto
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
 from csa.tasks.reconcile import TaskState, damaged_hint
+from csa.types.status import Status
 from csa.types.task import Answer, Attempt, Phase, Place, Task
 
 TYPE_CHECKING = False
@@ -23,6 +24,7 @@ DENIALS_IN_RESULT = 25
 IGNORED_IN_RESULT = 20
 MAX_FOREIGN = 10
 STALE_WARNING = "The worktree has changed since --verify passed, so the pass says nothing of it as it is now."
+NOT_APPLIED = "The work was not applied."
 _FROM_ATTEMPT = (
     *("exit_code", "is_error", "num_turns", "model_resolved", "denials", "out_of_scope"),
     *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force", "warnings"),
@@ -72,6 +74,8 @@ def describe(state: TaskState) -> "Description":
     }
     if state.active:
         description.update(_describe_running(state, task), reason=None, error=None, hint=None)
+    elif task.applied and attempt.status is Status.COMPLETE:
+        description.update(_describe_applied(task))
     return description
 
 
@@ -160,6 +164,14 @@ def describe_foreign(states: list[TaskState]) -> "Description":
         return {}
     named = [{"task": state.folder.id, "error": state.error} for state in states[:MAX_FOREIGN]]
     return {"foreign": named, "foreign_total": len(states)}
+
+
+def _describe_applied(task: Task) -> "Description":
+    """The stored hint and warnings date from the ending, when the work may have been still to apply."""
+    return {
+        "hint": f"The work is in your tree. `csa clean --task {task.task}` removes the worktree.",
+        "warnings": [warning for warning in task.attempt.warnings if not warning.startswith(NOT_APPLIED)],
+    }
 
 
 def _age(since: float, until: float | None = None) -> float:

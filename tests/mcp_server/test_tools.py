@@ -144,3 +144,25 @@ def test_the_record_stays_short_and_a_big_diff_comes_in_pages(stub):
     applied = client.call("apply", task="t")
     assert size_beside_answer(applied) <= 1500 and applied["applied_total"] == 301
     assert len(git(stub.repo, "status", "--porcelain").splitlines()) == 301
+
+
+def test_the_record_follows_a_resume_and_an_apply(stub):
+    client = McpClient(stub)
+    client.call("delegate", task="t", message=running("echo new > src/new"))
+    resumed = client.call("resume", task="t", message=running("true"))
+    assert (resumed["changed"], resumed["attempt"], resumed["has_changes"]) == ([], 2, True)
+    assert "csa apply" in resumed["hint"]
+    client.call("apply", task="t")
+    for hint in (client.call("wait")["hint"], stub.csa("result")["hint"]):
+        assert "csa clean" in hint and "csa apply" not in hint
+
+
+def test_work_that_is_applied_after_a_conflict_no_longer_warns_of_it(stub):
+    client = McpClient(stub)
+    message = running(f"echo theirs > src/new; echo mine > {stub.repo}/src/new")
+    run = client.call("delegate", task="t", message=message, apply=True, sandbox=False, borrow=False)
+    assert not run["applied"] and "not applied" in str(run["warnings"])
+    (stub.repo / "src/new").unlink()
+    client.call("apply", task="t")
+    run = client.call("wait")
+    assert run["applied"] and "not applied" not in str(run.get("warnings"))
