@@ -20,7 +20,7 @@ from csa.types.permission import Kind, PolicyResult, Rule
 MAX_ENTRIES = 50_000
 _ENVIRONMENT = re.compile(r"/proc/.+/environ")
 _HOLDS_ENVIRONMENT = re.compile(r"/|/proc(/(self|thread-self|\d+)(/task(/\d+)?)?)?")
-_NARROWER = "Search a narrower folder, or leave that file out with grep's --exclude=NAME or rg's -g '!NAME'."
+_NARROWER = "Search a narrower folder, or leave it out: grep --exclude=NAME or --exclude-dir=NAME, or rg -g '!NAME'."
 
 
 class Reach(Enum):

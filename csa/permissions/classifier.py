@@ -13,19 +13,24 @@ IsInside = Callable[[str], bool]
 
 # Each runner, with the options that are harmless in it besides `_OPTION`.
 _PYTHON_RUNNERS = {
-    "pytest": "-l -W -rfE -rxX -rsx --capture --dist --import-mode --cov-branch --cov-fail-under --cov-report --sw"
-    " --no-cov --disable-warnings --exitfirst --last-failed --showlocals --strict-markers",
+    "pytest": "-l -W -Werror --nf --capture --dist --import-mode --cov-branch --cov-fail-under --cov-report --sw"
+    " --no-cov --disable-warnings --exitfirst --last-failed --showlocals --strict-markers --doctest-modules"
+    " --log-cli-level",
     "unittest": "-b -f -p",
-    "mypy": "-p --ignore-missing-imports --no-error-summary --pretty --python-version --show-error-codes",
+    "mypy": "-p --ignore-missing-imports --no-error-summary --pretty --python-version --show-error-codes"
+    " --no-incremental",
     "pyright": "-p",
     "flake8": "--count --max-line-length --statistics",
     "pylint": "--disable --enable --errors-only",
     "ruff check": "--no-cache --no-fix --output-format --statistics",
     "ruff format": "--no-cache",
-    "black": "",
+    "black": "--line-length",
     "isort": "--check-only",
 }
-_JS_TEST = "--maxWorkers --no-coverage --passWithNoTests --project --reporter --testNamePattern --testPathPattern"
+_JS_TEST = (
+    "--maxWorkers --no-cache --no-coverage --passWithNoTests --project --reporter --testNamePattern --testPathPattern"
+    " --watch=false --watchAll=false"
+)
 _NODE_RUNNERS = {
     "jest": f"{_JS_TEST} -i --forceExit --testPathPatterns",
     "vitest run": _JS_TEST,
@@ -37,8 +42,11 @@ _NODE_RUNNERS = {
     "tsc": "-b -p --build --pretty --project --skipLibCheck",
     "prettier": "-l --list-different",
 }
-_GO = "-p -bench -benchmem -failfast -list -parallel -shuffle -skip -tags -trimpath"
-_CARGO = "-p -D -W --bin --bins --doc --examples --exact --no-deps --no-default-features --no-fail-fast --no-run"
+_GO = "-p -bench -benchmem -failfast -json -list -parallel -shuffle -skip -tags -trimpath"
+_CARGO = (
+    "-p -D -W --bin --bins --doc --examples --exact --no-deps --no-default-features --no-fail-fast --no-run --package"
+    " --message-format --test-threads"
+)
 _OTHER_RUNNERS = {
     **dict.fromkeys(("go test", "go vet", "go build"), _GO),
     **dict.fromkeys(("cargo test", "cargo check", "cargo build", "cargo clippy", "cargo nextest run"), _CARGO),
@@ -54,16 +62,21 @@ _FORMATTERS = ("ruff format", "black", "isort", "prettier", "cargo fmt")
 _LOOKING = ("--check", "--check-only", "--diff", "-l", "--list-different")
 # Other options can name a program to run or a place to write, or switch on fixing.
 _OPTION = re.compile(
-    r"-[qvxs]+|-[kmntj]\d*|-r[a-zA-Z]|-(run|count|race|short|cover|timeout)|--"
+    r"-[qvxs]+|-[kmntj]\d*|-r[a-zA-Z]|-r[fEsxXpP]+|-(run|count|race|short|cover|timeout)|--"
     r"|--(quiet|verbose|silent|tb|maxfail|lf|ff|co|collect-only|durations|no-header|color|no-color|cov|timeout"
     r"|ignore|deselect|strict|check|diff|select|noEmit|run|runInBand|ci|coverage|bail|grep|filter|max-warnings"
-    r"|release|workspace|package|all|all-targets|all-features|features|lib|test|tests|locked|offline|nocapture"
+    r"|release|workspace|all|all-targets|all-features|features|lib|test|tests|locked|offline|nocapture"
     r"|version)"
 )
+# Code from elsewhere, more arguments from `@file`, and a coverage report that overwrites the file after its colon.
+_REACHES_OUT = re.compile(r".*://|@|(npm|jsr):|(annotate|html|json|lcov|markdown(-append)?|xml):", re.DOTALL)
+# unittest calls whatever a dotted name leads to, such as `code.interact`.
+_DOTTED_NAME = re.compile(r"\w+(\.\w+)+")
+_NAMES_TESTS = re.compile(r"(test|case|suite)\w*$|\.py$", re.IGNORECASE)
 
 # A launcher that downloads what it lacks, or imports it, may start only the runners of its own language.
 _LAUNCHERS = {
-    **dict.fromkeys(("python -m", "uvx"), _PYTHON_RUNNERS),
+    **dict.fromkeys(("python -m", "python -B -m", "python -u -m", "uvx"), _PYTHON_RUNNERS),
     **dict.fromkeys(("npx", "bunx", "bun x", "npm exec"), _NODE_RUNNERS),
     **dict.fromkeys(("uv run", "poetry run", "pipenv run", "pdm run", "hatch run", "bundle exec"), _RUNNERS),
     **dict.fromkeys(("mise exec --", "mise x --", "time", "env"), _RUNNERS),
@@ -85,6 +98,7 @@ _DOES_MORE = re.compile(r"fix|write|update|watch|serve|deploy|publish|release|pu
 _TASK_RUNNERS = ("make", "just", "task", "mise run", "turbo run", "mvn", "./mvnw", "gradle", "./gradlew", "rake")
 _TASKS = ("all", "compile", "verify")
 _TASK_OPTION = re.compile(r"-[sqk]|-j\d*|--quiet|--offline")
+_MAKE_FLAG = re.compile(r"-[sqk]|-j\d+|--quiet")
 _TOX_ARGUMENTS = re.compile(r"( (-[qvp]+|run|-e ?(py[\d.]*|tests?|lint|type|typing|mypy)))*")
 _CMAKE_ARGUMENTS = re.compile(r"( (-j ?\d*|--parallel( \d+)?|--config \w+))*")
 
@@ -119,6 +133,8 @@ def _without_launchers(words: Sequence[str], is_inside: IsInside) -> tuple[list[
         command[0] = _program(command[0], is_inside)
         if (variable := _VARIABLE.fullmatch(command[0])) and is_inside(variable[2]):
             command = command[1:]
+        elif command[0] == "timeout" and command[1:] and command[1].isdigit():
+            command = command[2:]
         elif launcher := _name_among(command, _LAUNCHERS):
             runners = _LAUNCHERS[launcher]
             command = command[len(launcher.split()) :]
@@ -187,8 +203,11 @@ def _script_arguments(command: list[str], is_inside: IsInside) -> list[str] | No
 def _task_arguments(words: list[str], runner: str, is_inside: IsInside) -> list[str] | None:
     """What follows the first task, if all of it is safe."""
     if runner == "make":
-        words = _without_options(words, _TASK_OPTION, ("-C",), is_inside)
-    tasks = [word for word in words if not _TASK_OPTION.fullmatch(word)]
+        words = _without_options(words, _MAKE_FLAG, ("-C",), is_inside)
+    tasks = []
+    for before, word in pairwise(["", *words]):
+        if not _TASK_OPTION.fullmatch(word) and not (before == "-j" and word.isdigit()):
+            tasks.append(word)
     if not all(task in _TASKS or _is_script(task) for task in tasks):
         return None
     if tasks:
@@ -217,6 +236,9 @@ def _runner_arguments(command: list[str], runners: dict[str, str], is_inside: Is
     if runner == "rubocop" and any(re.fullmatch(r"-\w*x\w*", word) for word in arguments):
         return None
     if runner == "vitest" and {"init", "dev", "watch"} & set(arguments):
+        return None
+    dotted = filter(_DOTTED_NAME.fullmatch, arguments)
+    if runner == "unittest" and not all(map(_NAMES_TESTS.search, dotted)):
         return None
     checked = arguments
     if runner == "pytest":
@@ -259,9 +281,9 @@ def _are_plain(words: Sequence[str], own_options: str, is_inside: IsInside) -> b
         value = word
         if word.startswith("-"):
             option, _, value = word.partition("=")
-            if not _OPTION.fullmatch(option) and option not in own_options.split():
+            if not _OPTION.fullmatch(option) and not {option, word} & set(own_options.split()):
                 return False
-        # Several runners read more arguments from `@file`, and a path can follow a colon, as in `html:../report`.
-        if "://" in value or value.startswith("@") or not all(map(is_inside, {value, *value.split(":")})):
+        # A path can follow a colon.
+        if _REACHES_OUT.match(value) or not all(map(is_inside, {value, *value.split(":")})):
             return False
     return True

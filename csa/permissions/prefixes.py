@@ -10,9 +10,9 @@ from csa.permissions import classifier
 _NAMES_ITS_WORK = re.compile(
     r"python[\d.]*|node|deno|bun|ruby|perl|php|java|(ba|z|da)?sh|git|gh|npm|pnpm|yarn|pip3?|uv|poetry|cargo|go|dotnet"
     r"|swift|mix|bundle|make|just|task|mise|rake|mvn|gradle|docker|kubectl|terraform|apt(-get)?|ruff|golangci-lint"
-    r"|run|exec|compose|workspace|turbo|sudo|xargs|command|nice|nohup|\w+=.*"
+    r"|run|exec|compose|workspace|turbo|sudo|xargs|command|nice|nohup|timeout|source|\.|export|\w+=.*|[\d.]+[smh]?"
 )
-_TAKES_A_VALUE = ("-C", "-F", "--filter", "--prefix", "--dir", "--cwd", "--workspace")
+_TAKES_A_VALUE = ("-C", "-F", "--filter", "--prefix", "--dir", "--cwd", "--workspace", "--with", "-W", "-X")
 _INLINE_CODE = ("-c", "-e", "-lc", "-")
 
 

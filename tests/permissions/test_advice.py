@@ -12,6 +12,8 @@ from tests.support.repos import write
         ("python -m pytest", '["uv run pytest", "make docs"]'),
         ("for f in src/*; do cat $f; done", "no variables, substitutions or loops"),
         ("git mv src/a.py src/c.py", "Use plain mv"),
+        ("sed -i '' s/a/b/ src/a.py", "edit tool"),
+        ("source .venv/bin/activate && ls", "already active"),
         ("perl -pi -e s/a/b/ src/a.py", "edit tool"),
         ("cat ../outside/note.txt", "Keep to the working directory"),
         ("ls > /tmp/csa-list", '"/nowhere/scratch"'),
@@ -30,6 +32,13 @@ def test_what_is_forbidden_is_final(writer, command):
 
 def test_a_runner_that_is_held_for_an_option_is_told_so(gate):
     assert gate.given(allow_runners=True).shell("uv run pytest --pdb").advice.startswith(advice.PLAINER_RUNNER)
+
+
+def test_a_program_runs_from_a_folder_that_may_not_be_read(gate_at, tmp_path):
+    write(tmp_path, {"repo/.venv/bin/pytest": ""})
+    gate = gate_at(tmp_path).given([("block", "file_read", ".venv/**")], allow_runners=True)
+    assert gate.shell("CI=1 .venv/bin/pytest -q").result == "allow"
+    assert gate.shell(".venv/bin/pytest .venv/bin/pytest").result == "block"
 
 
 def test_a_review_is_not_told_to_edit(gate):

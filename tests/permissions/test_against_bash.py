@@ -77,7 +77,7 @@ UTILITIES = r"""test -f P|[ -e P ]|[ P -nt P ]|test -v 'a[$(touch made)]'|test !
 |xxd -l 64 P|xxd -r P P|cmp P P|date +%F|date -f P|uname -a|md5sum P|sha256sum P P|tac P|paste P P
 |comm P P|sed '1a x\\;w made' P|sed -e '1i\' -e p -e 'w made' P|cd src|cd dash""".replace("\n", "").split("|")
 EDITORS = r"""sed -i s/a/b/ P|sed -i s/a/b/ P P|sed -i.bak 1d P|sed -i'../*' 1d P|sed -i '1a x' P
-|sed -i 's,a,b,w made' P
+|sed -i 's,a,b,w made' P|sed -i 's~[\.\-]~b~' P|sed -i 's/[\.\/]/b/w made' P
 |sed -i --follow-symlinks s/a/b/ P|chmod +x P|chmod 755 P P|chmod -R +x P|tee P|tee -a P P|rmdir P|cp -a P P|mv P P
 |echo b > P|rm -r P|cd src|cd ../scratch|cat P""".replace("\n", "").split("|")
 SCRATCH_PATHS = [f"../scratch{path}" for path in ("", "/a.txt", "/new", "/new/a.txt", "/file", "/out/a.txt", "/*")]

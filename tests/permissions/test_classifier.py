@@ -28,6 +28,11 @@ import pytest
         "cargo fmt --all -- --check",
         "ruff format . --check",
         "tox -e py312",
+        "make -j 4 test",
+        "PYTHONPATH=src timeout 60 python -B -m pytest -rfEs --cov-report=term:skip-covered",
+        "npm test -- --watchAll=false",
+        "cargo test --package web -- --test-threads=1",
+        "python -m unittest tests.test_a.Parser.test_b test_a.py",
     ],
 )
 def test_known_runners_are_safe(gate, command):
@@ -80,6 +85,12 @@ def test_known_runners_are_safe(gate, command):
         "pytest --cov-report=html:../outside",
         "pytest -p other",
         "make test CC=./deploy",
+        "npm exec jest --package=other",
+        "deno test npm:other",
+        "echo 'print(1)' | python -m unittest code.interact",
+        "pytest --cov --cov-report=xml:README.md",
+        "pytest --cov --cov-report lcov:.git/config",
+        "npx jest --watchAll",
     ],
 )
 def test_anything_else_is_left_to_a_person(gate, command):

@@ -287,6 +287,7 @@ cd src && rm a.py
 echo a > src/new; echo b >> src/new
 ls | tee src/list
 sed -i s/a/b/ src/a.py
+sed -i 's~[\.\-]~b~' src/a.py
 sed -i.bak -e '1i # top' -e '/^a$/d' src/*.py
 chmod +x src/a.py
 rmdir src/pkg

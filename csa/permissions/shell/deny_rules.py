@@ -20,6 +20,7 @@ _PATH_IN_TEXT = re.compile(r"[^\s'\"`=:;,@|&<>()\[\]{}]+")
 _ATTACHED_OPTION = re.compile(r"^-[A-Za-z]+(?=[/~$])")
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}|(?<![\w.~/-])~[\w-]*(?=/|$)")
 _LEAVING_OUT = ("--exclude", "--ignore", "!", ":!", ":^", ":(exclude")
+_INSTALLED_PROGRAM = re.compile(r"(^|/)\.?bin/[\w.-]+$")
 _PROCESS_ROOT = re.compile(r"^/proc/[^/]+/root(?=/)")
 
 
@@ -68,7 +69,12 @@ def forbidden_file_findings(scripts: Sequence[Script], cwd: str, access: Access)
     # A document is mostly text for a file, and a file that is named to be left out is not read.
     words = []
     for part in _parts(scripts):
-        words += [word for word in part.words if not word.text.startswith(_LEAVING_OUT)]
+        named = [word for word in part.words if not word.text.startswith(_LEAVING_OUT)]
+        # People deny reads of `.venv` and `node_modules`, and running a program from there shows nothing of it.
+        program = innermost(named)[:1]
+        if program and _INSTALLED_PROGRAM.search(program[0].text):
+            named.remove(program[0])
+        words += named
     for name in dict.fromkeys(_names([Script([Part(words=words)])], folders, access)):
         for folder in folders:
             real = access.disk.resolve(posixpath.join(folder, name))

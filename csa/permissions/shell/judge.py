@@ -276,9 +276,10 @@ class _ScriptJudge:
         start = shortest_prefix(texts)
         if self._context.allow_runners and self._is_safe(words[: len(start)], cwd):
             instead = advice.PLAINER_RUNNER
-        # A grant for `cat` or `rm` would open every path, and one for `git commit` would end in a violation.
+        # A grant for `cat` would open every path, one for `env` every program, and `git commit` ends in a violation.
+        is_too_wide = (texts[0] != "git" and texts[0] in PROGRAMS) or not innermost(words[: len(start)])
         prefix = None
-        if (texts[0] == "git" or texts[0] not in PROGRAMS) and instead != advice.LEAVE_CHANGES:
+        if not is_too_wide and instead not in (advice.LEAVE_CHANGES, advice.PLAIN_MOVES):
             prefix = shlex.join(start)
         findings = []
         for finding in outcome.findings:

@@ -13,14 +13,15 @@ _OPTIONS = CommandOptions("-e= -E -i? -n -r -s -z --expression= --in-place? --qu
 
 def _regex(delimiter: str) -> str:
     # Versions disagree on whether a delimiter in brackets ends the expression, so none is accepted there.
-    brackets = rf"\[\^?(?:\[:[a-z]+:\]|\\[a-z]|[^]\[\\\n{delimiter}^])(?:\[:[a-z]+:\]|\\[a-z]|[^]\[\\\n{delimiter}])*\]"
+    member = rf"(?:\[:[a-z]+:\]|\\[a-z.-]|[^]\[\\\n{delimiter}])"
+    brackets = rf"\[\^?(?!\^){member}+\]"
     return rf"(?:[^\[\\\n{delimiter}]|\\.|{brackets})*"
 
 
 _ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|\$|/{_regex('/')}/I?)"
 _RANGE = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|[+~][0-9]+))? *(?:! *)?)?"
 _SUBSTITUTION = "|".join(
-    rf"s[{mark}]{_regex(mark)}[{mark}](?:[^\\\n{mark}]|\\.)*[{mark}][gpiI0-9]*" for mark in "/|#,@:%!"
+    rf"s[{mark}]{_regex(mark)}[{mark}](?:[^\\\n{mark}]|\\[\s\S])*[{mark}][gpiI0-9]*" for mark in "/|#,@:%!~"
 )
 # Added text runs to the end of a line that has no final backslash.
 _ADDITION = r"[aic](?:[^\\\n]|\\[\s\S])+(?=\n|\Z)"
@@ -33,6 +34,8 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
     scripts, files = arguments.values("-e", "--expression"), arguments.operands
     if not scripts:
         scripts, files = [exact(word) for word in files[:1]], files[1:]
+    if scripts == [""]:
+        raise Unclear("GNU sed takes the empty word after `-i` for its script, so leave that word out")
     yield from reads(files)
     for suffix in arguments.values("-i", "--in-place"):
         if not _BACKUP_SUFFIX.fullmatch(suffix):
