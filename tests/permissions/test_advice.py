@@ -41,6 +41,12 @@ def test_a_program_runs_from_a_folder_that_may_not_be_read(gate_at, tmp_path):
     assert gate.shell(".venv/bin/pytest .venv/bin/pytest").result == "block"
 
 
+def test_no_hint_names_the_scratch_folder_which_the_next_attempt_lacks(gate):
+    gate = gate.given(scratch="/nowhere/scratch")
+    assert gate.shell("python3 /nowhere/scratch/try.py").flags == ("--allow-bash", "python3")
+    assert gate.shell("/nowhere/scratch/try.sh").flags == ()
+
+
 def test_a_review_is_not_told_to_edit(gate):
     assert advice.EDITS not in gate.shell("./build").advice
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import filterfalse
+from itertools import filterfalse, takewhile
 
 from csa import scope
 from csa.permissions import advice, classifier
@@ -273,7 +273,8 @@ class _ScriptJudge:
         """Adds the prefix that would approve the command, the classifier's opinion of it, and what would do instead."""
         texts = [word.text for word in words]
         safe, instead = self._is_safe(words, cwd), advice.instead_of(texts)
-        start = shortest_prefix(texts)
+        # The next attempt has another scratch folder.
+        start = list(takewhile(lambda text: not self._access.is_scratch(text), shortest_prefix(texts)))
         if self._context.allow_runners and self._is_safe(words[: len(start)], cwd):
             instead = advice.PLAINER_RUNNER
         # A grant for `cat` would open every path, one for `env` every program, and `git commit` ends in a violation.
