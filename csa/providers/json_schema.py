@@ -50,6 +50,8 @@ MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 NOTES = (
     *("$schema", "$comment", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
     *("format", "contentEncoding", "contentMediaType", "contentSchema", "discriminator"),
+    # In no draft that csa reads, but written by zod and by users of pydantic.
+    *("id", "example", "errorMessage", "markdownDescription"),
 )
 
 

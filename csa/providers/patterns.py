@@ -17,6 +17,16 @@ _OUTSIDE_CLASS = {
 }
 _TOKEN = re.compile(r"\\c[A-Za-z]|\\.|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|.", re.DOTALL)
 
+_ESCAPE = r"\\[dDwWsSfnrtv^$\\.*+?()\[\]{}|/]"
+_STRICT = re.compile(
+    rf"(?:{_ESCAPE}|\\[bB]|\[(?:{_ESCAPE}|\\-|[^\\\]])+\]|\(\?[:=!]|\((?!\?)|\{{\d+(?:,\d*)?\}}|[^\\\[\](){{}}]|\))*"
+)
+
+
+def is_strict(pattern: str) -> bool:
+    """Whether JavaScript surely takes it in Unicode mode, which refuses much that pydantic passes on."""
+    return _STRICT.fullmatch(pattern) is not None
+
 
 def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(_TOKEN.sub(_translated, pattern), re.ASCII)

@@ -17,6 +17,7 @@ from csa.providers.json_schema import (
     target,
     tuple_parts,
 )
+from csa.providers.patterns import is_strict
 
 KEPT_NOTES = ("title", "description", "default", "examples")
 REWRITTEN = ("$id", "$defs", "definitions", "items", "prefixItems", "additionalItems")
@@ -71,6 +72,8 @@ class _Converter:
                 argument = {name: self.convert(child) for name, child in argument.items()}
             converted[keyword] = argument
         self._convert_items(schema, converted)
+        if not is_strict(schema.get("pattern", "")):
+            _describe(converted, f"It must match {converted.pop('pattern')}")
         if "format" in schema:
             _describe(converted, f"Format: {schema['format']}.")
         return converted

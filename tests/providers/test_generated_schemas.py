@@ -21,6 +21,7 @@ NODE = {
         "pet": PET,
         "span": {"type": "array", "prefixItems": [{"type": "string"}, {"type": "integer"}], "minItems": 2},
         "owner": {"type": "string", "format": "email", "pattern": r"^[a-z]+@([a-z]+\.)+[a-z]{2,}$"},
+        "slug": {"id": "Slug", "type": "string", "pattern": r"(?i)^[\w\-\_]+$", "example": "a-b"},
         "kids": {"type": "array", "items": {"$ref": "#/$defs/Node"}},
     },
     "required": ["pet", "span"],
