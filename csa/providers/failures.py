@@ -13,6 +13,7 @@ BY_STATUS = {
     402: Reason.BILLING,
     403: Reason.AUTH,
     404: Reason.MODEL_NOT_FOUND,
+    413: Reason.CONTEXT_FULL,
     429: Reason.RATE_LIMIT,
 }
 _STATUS = re.compile(r"(?:^|status:? |HTTP |error \()([45]\d\d)\b")
@@ -21,13 +22,16 @@ _LASTING = (
     (
         Reason.BILLING,
         r"credit balance|insufficient[ _](quota|credit|funds|balance)|out of credits|billing[ _](details|error|hard)"
-        r"|spend(ing)? (limit|cap)|specified (workspace )?API usage limit",
+        r"|spend(ing)? (limit|cap)|specified (workspace )?API usage limit|out of extra usage\. Add more"
+        r"|budget has been exceeded|key limit exceeded",
     ),
     (
         Reason.CONTEXT_FULL,
         r"(prompt|input) is too long|context[ _]length[ _]exceeded|maximum (context|prompt) length"
-        r"|exceeds? (the )?(model's )?context (window|limit)|exceeds the maximum number of tokens|request_too_large",
+        r"|exceeds? (the )?(model's |available )?context (window|limit|size)|exceeds the maximum number of tokens"
+        r"|request_too_large",
     ),
+    (Reason.AUTH, r"organization has been disabled|disabled organization"),
     (Reason.REFUSED, r"content[ _](filter|policy)|usage polic|(cyber|bio)[ _]policy|model refused|safeguards flagged"),
 )
 _BY_WORDS = (

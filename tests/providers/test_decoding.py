@@ -196,6 +196,11 @@ def test_a_shell_wrapper_is_removed_exactly_or_not_at_all(command, script):
         ("503 the authentication service is down", Reason.API_ERROR),
         ("400 The model `x` does not exist", Reason.MODEL_NOT_FOUND),
         ("Connection error.", Reason.API_ERROR),
+        ("400 You're out of extra usage. Add more at claude.ai/settings/usage", Reason.BILLING),
+        ("429 You're out of extra usage, resets 3pm", Reason.RATE_LIMIT),
+        ("403 Key limit exceeded (total limit)", Reason.BILLING),
+        ("400 This organization has been disabled.", Reason.AUTH),
+        ("unexpected status 413 Payload Too Large", Reason.CONTEXT_FULL),
     ],
 )
 def test_an_error_in_words_gets_its_reason(message, reason):
