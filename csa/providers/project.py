@@ -2,11 +2,15 @@
 
 import os
 import re
+from collections.abc import Sequence
 
+from csa.permissions.pathglob import PathGlob
 from csa.providers.base import Brief
 from csa.providers.instructions import instructions
 from csa.scope import contains
+from csa.types.permission import Kind, PolicyResult, Rule
 
+MAX_GLOBS = 200
 MAX_NOTES_BYTES = 32 << 10
 MAX_SETTINGS_BYTES = 1 << 20
 
@@ -29,12 +33,51 @@ def is_own_note(path: str, brief: Brief) -> bool:
     return contains(os.path.realpath(brief.tree), real) and real.endswith(".md")
 
 
-def project_notes(brief: Brief) -> list[str]:
+def first_file(folder: str, names: Sequence[str]) -> str | None:
+    return next(filter(os.path.isfile, (f"{folder}/{name}" for name in names)), None)
+
+
+def project_notes(brief: Brief, names: Sequence[str]) -> list[str]:
+    """From each folder down to the working directory, the first file of these names."""
     notes = []
     for folder in folders_down_to_workdir(brief):
-        if os.path.isfile(path := f"{folder}/AGENTS.md") and is_own_note(path, brief):
+        path = first_file(folder, names)
+        if path and is_own_note(path, brief) and not _is_forbidden(path, brief):
             notes.append(f"From {path}:\n{read_note(path)}")
     return notes
+
+
+def _is_forbidden(path: str, brief: Brief) -> bool:
+    globs = forbidden_globs(brief, [*brief.options.rules, *brief.options.config_rules])
+    return any(glob.matches(name) for glob in globs for name in (path, os.path.realpath(path)))
+
+
+def forbidden_globs(brief: Brief, rules: Sequence[Rule]) -> list[PathGlob]:
+    """The files that these rules keep the worker from reading."""
+    globs = []
+    for rule in rules:
+        if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW:
+            pattern = os.path.expanduser(rule.match or "/")
+            if os.path.isabs(pattern):
+                globs += note_globs("/", pattern)
+            else:
+                globs += note_globs(brief.tree, pattern) + note_globs(brief.source, pattern)
+    return globs
+
+
+def note_globs(anchor: str, pattern: str) -> list[PathGlob]:
+    """A pattern's globs: one for each way of choosing from its brace lists."""
+    patterns = [pattern]
+    globs = []
+    for _ in range(MAX_GLOBS):
+        if not patterns:
+            break
+        text = patterns.pop()
+        if found := re.search(r"\{([^{}]*,[^{}]*)\}", text):
+            patterns += [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")]
+        else:
+            globs.append(PathGlob(anchor, tuple(name for name in text.split("/") if name not in ("", "."))))
+    return globs
 
 
 def instructions_file(brief: Brief, notes: list[str]) -> str:

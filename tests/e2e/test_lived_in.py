@@ -82,6 +82,16 @@ def test_a_review_a_sandboxed_write_and_doctor(world):
     assert len(world.model.requests) == asked
 
 
+def test_a_review_reads_its_diff_though_claude_blocks_outside_reads_and_would_only_coordinate(world):
+    blocking = {"blockReadsOutsideWorkingDirectories": True}
+    settings = {"permissions": blocking, "env": {"CLAUDE_CODE_COORDINATOR_MODE": "1"}}
+    write(world.home, {".claude/settings.json": json.dumps(settings)})
+    write(world.repo, {"src/app.py": "changed\n"})
+    world.model.play(read_file(world.runs / "r/review/diff.patch"), review("approve"))
+    assert world.csa("review", "--task", "r")["status"] == "complete"
+    assert "\\t+changed" in world.heard()
+
+
 def test_the_worker_has_the_instructions_that_plain_claude_has(world):
     def rule(paths, name):
         return f"---\npaths:{paths}\n---\nmemo<{name}>"

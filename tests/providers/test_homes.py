@@ -1,5 +1,6 @@
 """The user's own notes, skills and shell, on each provider."""
 
+import re
 import shutil
 
 import pytest
@@ -26,6 +27,25 @@ def test_the_user_s_notes_arrive_and_a_linked_skill_reads_its_own_files_only(sta
     stage.model.play(stage.agent.read(str(link / "more.md")), stage.agent.read(str(stage.home / "dotfiles/other")))
     assert stage.start(*PROSE)["denials"] == 1
     assert "skill-detail" in stage.heard() and "users-memo" in stage.heard() and "not-a-skill" not in stage.heard()
+
+
+@only("codex", "opencode", "pi")
+def test_each_folder_gives_the_notes_that_the_cli_prefers_unless_they_are_forbidden(stage):
+    names = ("CLAUDE.md", "src/AGENTS.md", "src/AGENTS.override.md", "src/pkg/AGENTS.md")
+    write(stage.repo, {name: f"memo<{name}>" for name in names})
+    write(stage.home, {".pi/agent/APPEND_SYSTEM.md": "memo<appended>"})
+    stage.configure(rules=[{"result": "block", "kind": "file_read", "match": "src/pkg/AGENTS.md"}])
+    if stage.provider == "codex":
+        config = stage.home / ".codex/config.toml"
+        unused = '[profiles.other]\ndeveloper_instructions = "memo<profile>"\n'
+        config.write_text(f'project_doc_fallback_filenames = ["CLAUDE.md"]\n{config.read_text()}{unused}')
+    assert stage.start(*PROSE, "--cwd", "src/pkg")["status"] == "complete"
+    expected = {
+        "codex": {"CLAUDE.md", "src/AGENTS.override.md"},
+        "opencode": {"CLAUDE.md", "src/AGENTS.md"},
+        "pi": {"CLAUDE.md", "src/AGENTS.override.md", "appended"},
+    }
+    assert set(re.findall("memo<(.*?)>", stage.heard())) == expected[stage.provider]
 
 
 @providers(gated)

@@ -12,16 +12,14 @@ from csa.permissions.pathglob import PathGlob
 from csa.providers.base import Brief
 from csa.providers.claude import config_folder, settings_files
 from csa.providers.claude.settings_files import read_rules
-from csa.providers.project import ancestry, folders_down_to_workdir, is_own_note, read_note
+from csa.providers.project import ancestry, folders_down_to_workdir, forbidden_globs, is_own_note, note_globs, read_note
 from csa.scope import contains
-from csa.types.permission import Kind, PolicyResult
 
 LOCAL = "CLAUDE.local.md"
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", LOCAL)
 # Read only where there is none of the above.
 AGENTS_FILES = ("AGENTS.md", ".claude/AGENTS.md")
 MAX_IMPORT_DEPTH = 4
-MAX_GLOBS = 200
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
 _PATHS = re.compile(r"^paths:(.*(?:\n[ \t-].*)*)", re.MULTILINE)
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
@@ -118,7 +116,7 @@ class Notes:
                 if pattern and "/" not in pattern.rstrip("/"):
                     pattern = f"**/{pattern}"
                 if pattern:
-                    globs += _globs(folder, pattern)
+                    globs += note_globs(folder, pattern)
         return globs
 
     def _load(self, path: str, depth: int = 0) -> Iterator[str]:
@@ -140,32 +138,10 @@ def _withheld(brief: Brief) -> list[PathGlob]:
     """The files that Claude's settings exclude, and those that a rule keeps the worker from reading."""
     globs = []
     for pattern in settings_files.merged_names(brief, "claudeMdExcludes"):
-        globs += _globs("/", pattern)
-    for rule in (*read_rules(brief), *brief.options.rules, *brief.options.config_rules):
-        if rule.kind is Kind.FILE_READ and rule.result is not PolicyResult.ALLOW:
-            pattern = os.path.expanduser(rule.match or "/")
-            if os.path.isabs(pattern):
-                globs += _globs("/", pattern)
-            else:
-                globs += _globs(brief.tree, pattern) + _globs(brief.source, pattern)
-    return globs
+        globs += note_globs("/", pattern)
+    return globs + forbidden_globs(brief, [*read_rules(brief), *brief.options.rules, *brief.options.config_rules])
 
 
 def _is_trusted(folder: str) -> bool:
     """Whether a folder is not one like /tmp, in which anyone can leave a file."""
     return os.path.isdir(folder) and not os.stat(folder).st_mode & 0o002
-
-
-def _globs(anchor: str, pattern: str) -> list[PathGlob]:
-    """A pattern's globs: one for each way of choosing from its brace lists."""
-    patterns = [pattern]
-    globs = []
-    for _ in range(MAX_GLOBS):
-        if not patterns:
-            break
-        text = patterns.pop()
-        if found := re.search(r"\{([^{}]*,[^{}]*)\}", text):
-            patterns += [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")]
-        else:
-            globs.append(PathGlob(anchor, tuple(name for name in text.split("/") if name not in ("", "."))))
-    return globs

@@ -22,6 +22,8 @@ SWITCHES = {
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1",
     # The variable behind `--bare`, which skips the gate's hook without a word.
     "CLAUDE_CODE_SIMPLE": "0",
+    # With this on, the worker has no tools but those that start other agents.
+    "CLAUDE_CODE_COORDINATOR_MODE": "0",
     # A tool that the API runs, so that the gate would never hear of it.
     "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",
     # With this on, no session is saved to resume.
@@ -77,7 +79,7 @@ def settings(brief: Brief, confined: Confined | None) -> Message:
     return {
         **PREFERENCES,
         **guards(brief, confined),
-        "permissions": {"deny": _deny_rules(brief)},
+        "permissions": {"deny": _deny_rules(brief), "additionalDirectories": _own_folders(brief)},
         # A plugin can start programs, such as a language server, outside the gate and the sandbox.
         "enabledPlugins": dict.fromkeys(_plugins(brief), False),
         "deniedMcpServers": [{"serverName": name} for name in managed_servers if re.fullmatch(r"[\w-]+", name)],
@@ -94,6 +96,14 @@ def lost_protection(brief: Brief) -> str | None:
     if has_sandbox:
         name = "sandbox"
     return f"Claude's own {name} is off in this run, because it puts files in the tree. Add --sandbox to use csa's."
+
+
+def _own_folders(brief: Brief) -> list[str]:
+    """What the worker is told to read outside its tree. `blockReadsOutsideWorkingDirectories` would refuse it."""
+    folders = [f"{brief.task_folder}/review", f"{brief.attempt_folder}/browser"]
+    if brief.scratch:
+        folders.append(brief.scratch)
+    return folders
 
 
 def _plugins(brief: Brief) -> Iterator[str]:

@@ -14,18 +14,30 @@ from csa.providers.codex import codex_home
 VIEW = ".csa-view"
 # Made by Codex on first use, and needed under either name of the folder.
 SHARED_FOLDERS = ("sessions", "thread-writer-locks")
-_TEXT = r"""("{3}|'{3}|"|')(.*?)(?<!\\)\1"""
+_TEXT = r"""(?P<quote>"{3}|'{3}|"|')(?P<text>.*?)(?<!\\)(?P=quote)"""
+_ENTRY = re.compile(
+    rf"^[ \t]*(?:(?P<table>\[)|(?P<key>[\w.-]+)\s*=\s*(?:{_TEXT}|\[(?P<list>.*?)\]))", re.MULTILINE | re.DOTALL
+)
 ASKING_RULE = b"""def asking_rule(pattern, decision = "allow", **rest):
     prefix_rule(pattern = pattern, decision = "prompt" if decision == "allow" else decision, **rest)
 """
 
 
 def users_config(key: str) -> str | None:
-    """A text in config.toml, with any escapes as they are written. Python 3.10 has no TOML parser."""
-    with suppress(OSError), open(f"{codex_home()}/config.toml", errors="replace") as file:
-        if found := re.search(rf"^\s*{key}\s*=\s*{_TEXT}", file.read(), re.MULTILINE | re.DOTALL):
-            return found[2]
+    """A top-level text or list in config.toml, as it is written. Python 3.10 has no TOML parser."""
+    with suppress(OSError), open(f"{codex_home()}/config.toml", encoding="utf-8-sig", errors="replace") as file:
+        for found in _ENTRY.finditer(file.read()):
+            if found["table"]:
+                break
+            if found["key"] == key:
+                return found["text"] or found["list"]
     return None
+
+
+def note_names() -> list[str]:
+    """The files that Codex takes a folder's instructions from, the preferred one first."""
+    fallbacks = re.findall(r"""["']([^"'/]+)["']""", users_config("project_doc_fallback_filenames") or "")
+    return ["AGENTS.override.md", "AGENTS.md", *fallbacks]
 
 
 def require_reachable_login() -> None:

@@ -7,7 +7,7 @@ import shlex
 
 from csa.errors import Refusal
 from csa.providers.base import Brief, Message
-from csa.providers.codex.home import users_config
+from csa.providers.codex.home import note_names, users_config
 from csa.providers.find_program import ask_program
 from csa.providers.instructions import instructions
 from csa.providers.json_schema import subschemas
@@ -58,7 +58,7 @@ def thread_settings(program: str, brief: Brief, environment: dict[str, str]) -> 
     passed_on.update(brief.shell_variables)
     passed_on.update(startup_variables(brief, environment))
     # csa's instructions take the place of the user's own, so those are passed on.
-    texts = [users_config("developer_instructions"), guidance(brief), *project_notes(brief)]
+    texts = [users_config("developer_instructions"), guidance(brief), *project_notes(brief, note_names())]
     servers = {name: {"enabled": False} for name in _mcp_servers(program)}
     return {
         **APPROVALS,

@@ -30,7 +30,7 @@ def prompt_settings(brief: Brief) -> Message:
     provider, _, model = (brief.options.model or "").partition("/")
     # opencode's own structured output forces a tool call, which some models reject.
     guidance = instructions(brief) + ask_for_json(brief.schema)
-    settings: Message = {"agent": AGENT, "system": "\n\n".join([guidance, *project_notes(brief)])}
+    settings: Message = {"agent": AGENT, "system": "\n\n".join([guidance, *project_notes(brief, NOTES)])}
     if provider:
         settings["model"] = {"providerID": provider, "modelID": model}
     if brief.options.effort is not None:

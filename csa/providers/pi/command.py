@@ -6,10 +6,11 @@ import os
 from csa.providers.base import Brief, Launch
 from csa.providers.pi import agent_folder
 from csa.providers.pi.tools import offered
-from csa.providers.project import instructions_file, project_notes
+from csa.providers.project import first_file, instructions_file, project_notes
 from csa.providers.tool_schema import tool_schema
 
 GATE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "gate.js")
+NOTES = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
 FIXED = (
     *("--mode", "rpc", "--offline", "--no-approve", "--no-extensions", "--no-mcp", "--no-prompt-templates"),
     # pi would follow a repository's AGENTS.md wherever a link leads.
@@ -21,7 +22,7 @@ def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:
     values = {
         "--extension": GATE,
         "--tools": ",".join(offered(brief)),
-        "--append-system-prompt": instructions_file(brief, project_notes(brief)),
+        "--append-system-prompt": instructions_file(brief, project_notes(brief, NOTES)),
         # Named here, because pi reads a project's `sessionDir` setting even when it does not trust the project.
         "--session-dir": f"{brief.task_folder}/session",
         "--session-id": brief.session_id or f"csa-{os.urandom(8).hex()}",
@@ -29,8 +30,10 @@ def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:
         "--thinking": brief.options.effort,
     }
     flags = []
-    if os.path.isfile(users_notes := f"{agent_folder()}/AGENTS.md"):
-        flags += ["--append-system-prompt", users_notes]
+    # The flag takes the place of the user's APPEND_SYSTEM.md.
+    for names in (["APPEND_SYSTEM.md"], NOTES):
+        if users_notes := first_file(agent_folder(), names):
+            flags += ["--append-system-prompt", users_notes]
     for flag, value in values.items():
         if value is not None:
             flags += [flag, value]
