@@ -158,7 +158,10 @@ class Session:
 
     def apply(self, *, accept_changes: bool = False, three_way: bool = False) -> Applied:
         """Merges a worktree's changes into the tree that it came from, as `csa apply` does."""
-        return apply(self._location.root, self.task, accept_changes=accept_changes, three_way=three_way)
+        applied = apply(self._location.root, self.task, accept_changes=accept_changes, three_way=three_way)
+        # The ending that `wait` has kept is out of date now.
+        self._is_own_attempt = False
+        return applied
 
     def clean(self, *, discard: bool = False) -> Cleaning:
         """Removes the task, as `csa clean --task` does. If the task has to stay, the answer's `kept` says why."""

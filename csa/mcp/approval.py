@@ -9,7 +9,7 @@ from concurrent.futures import wait
 from typing import Any
 
 from csa.errors import Refusal
-from csa.mcp.call import ToolCall
+from csa.mcp.call import McpCall
 from csa.mcp.connection import Message
 from csa.system.text import harmless, one_line
 from csa.tasks.control import respond
@@ -27,7 +27,7 @@ WRITING_TOOLS = ("delegate", "resume", "apply", "clean", "respond", "send")
 class Form:
     """One question that has been sent, with a choice of `decisions`."""
 
-    def __init__(self, call: ToolCall, question: str, decisions: list[str], more_fields: Message) -> None:
+    def __init__(self, call: McpCall, question: str, decisions: list[str], more_fields: Message) -> None:
         fields = {"decision": {"type": "string", "title": "Decision", "enum": decisions}, **more_fields}
         schema = {"type": "object", "properties": fields, "required": ["decision"]}
         params = {"message": question, "requestedSchema": schema}
@@ -48,7 +48,7 @@ class Form:
         self._connection.withdraw(self._id)
 
 
-def require_consent(call: ToolCall, tool: str) -> None:
+def require_consent(call: McpCall, tool: str) -> None:
     """Refuses a call that would take the lead past its own sandbox, unless the person allows it.
 
     The server runs outside that sandbox, and the user may have approved a tool for good in some other session.
@@ -68,7 +68,7 @@ def require_consent(call: ToolCall, tool: str) -> None:
         raise Refusal(code, f"{why} The user has not allowed this {tool}.", hint)
 
 
-def _is_confirmed(call: ToolCall, tool: str, why: str) -> bool:
+def _is_confirmed(call: McpCall, tool: str, why: str) -> bool:
     """Asks whether a call may go ahead, and waits for the answer."""
     if not call.can_ask:
         return False
@@ -85,7 +85,7 @@ def _is_confirmed(call: ToolCall, tool: str, why: str) -> bool:
 class RequestRelay:
     """Puts a task's pending requests to the person, one at a time, and passes the answers on."""
 
-    def __init__(self, call: ToolCall) -> None:
+    def __init__(self, call: McpCall) -> None:
         self._call = call
         self._form: Form | None = None
         self._request_id = ""

@@ -13,7 +13,7 @@ from csa.tasks.paths import find_location, linux_path
 from csa.tasks.recovery import roll_back_apply, staging_folder
 
 
-class ToolCall:
+class McpCall:
     """`can_ask` says whether the client can put a form before the person."""
 
     def __init__(self, connection: Connection, arguments: dict[str, Any], lead: Lead, *, can_ask: bool) -> None:

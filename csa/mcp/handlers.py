@@ -7,7 +7,7 @@ import time
 
 from csa.errors import Refusal
 from csa.mcp.approval import RequestRelay
-from csa.mcp.call import ToolCall
+from csa.mcp.call import McpCall
 from csa.mcp.short_record import MAX_RECORD_BYTES, Data, fitted, short_record
 from csa.store.layout import TaskFolder
 from csa.store.records import ENDING, mark_reported
@@ -30,28 +30,28 @@ MAX_DIFF_PAGE_BYTES = 1 << 20
 NOT_OPTIONS = ("cwd", "allow_windows_fs", "task", "message", "detach")
 
 
-def review(call: ToolCall) -> Data:
+def review(call: McpCall) -> Data:
     task_id, focus = call.arguments.get("task"), call.arguments.get("message", "")
     return _attend(call, start_review(call.location, task_id, _choices(call, "review"), focus, attached=False))
 
 
-def delegate(call: ToolCall) -> Data:
+def delegate(call: McpCall) -> Data:
     task_id, prompt = call.arguments.get("task"), call.arguments.get("message", "")
     return _attend(call, start_delegation(call.location, task_id, _choices(call, "delegate"), prompt, attached=False))
 
 
-def resume(call: ToolCall) -> Data:
+def resume(call: McpCall) -> Data:
     task_id, prompt = call.arguments["task"], call.arguments.get("message")
     return _attend(call, start_attempt(call.location.root, task_id, _choices(call, "resume"), prompt, attached=False))
 
 
-def wait(call: ToolCall) -> Data:
+def wait(call: McpCall) -> Data:
     state = _task_of(call)
     seconds = call.arguments.get("wait", math.inf)
     return _report(call, _await_ending(call, state.folder, state.number, seconds))
 
 
-def diff(call: ToolCall) -> Data:
+def diff(call: McpCall) -> Data:
     """One page of the diff. No more of it is held in memory."""
     state = _task_of(call)
     offset = call.arguments.get("offset", 0)
@@ -84,7 +84,7 @@ def _end_of_page(start: bytearray, size: int) -> int:
     return size
 
 
-def apply(call: ToolCall) -> Data:
+def apply(call: McpCall) -> Data:
     root, arguments = call.location.root, call.arguments
     outcome = diff_apply.apply(
         root,
@@ -97,7 +97,7 @@ def apply(call: ToolCall) -> Data:
     return _short(call, {**outcome.to_json(), **totals, "cleaned": cleaned})
 
 
-def respond(call: ToolCall) -> Data:
+def respond(call: McpCall) -> Data:
     arguments = call.arguments
     response = PermissionResponse(arguments["behavior"], message=arguments.get("message"))
     response.updated_input = arguments.get("updated_input")
@@ -107,16 +107,16 @@ def respond(call: ToolCall) -> Data:
     return _short(call, {"task": arguments["task"], **outcome})
 
 
-def send(call: ToolCall) -> Data:
+def send(call: McpCall) -> Data:
     control.send(_task_of(call), call.arguments["message"])
     return _short(call, {"task": call.arguments["task"], "sent": True})
 
 
-def cancel(call: ToolCall) -> Data:
+def cancel(call: McpCall) -> Data:
     return short_record(control.cancel(call.location.root, call.arguments["task"]), call.warnings)
 
 
-def clean(call: ToolCall) -> Data:
+def clean(call: McpCall) -> Data:
     root, arguments = call.location.root, call.arguments
     tasks, days, dry_run = arguments.get("task", []), arguments.get("older_than"), arguments.get("dry_run", False)
     discard, undo, purge = (arguments.get(name, False) for name in ("discard", "undo", "purge"))
@@ -133,13 +133,13 @@ def clean(call: ToolCall) -> Data:
     return _short(call, outcome.to_json())
 
 
-def _task_of(call: ToolCall) -> TaskState:
+def _task_of(call: McpCall) -> TaskState:
     if "task" in call.arguments:
         return require(call.location.root, call.arguments["task"])
     return TaskListing(call.location.root).latest()
 
 
-def _choices(call: ToolCall, verb: str) -> Choices:
+def _choices(call: McpCall, verb: str) -> Choices:
     options = {name: value for name, value in call.arguments.items() if name not in NOT_OPTIONS}
     for name in ("policy", "schema"):
         # A file's name is relative to `cwd`, since the lead cannot know the server's own folder.
@@ -152,7 +152,7 @@ def _choices(call: ToolCall, verb: str) -> Choices:
     return choices
 
 
-def _attend(call: ToolCall, launched: Launched) -> Data:
+def _attend(call: McpCall, launched: Launched) -> Data:
     # The launcher is this process's child, and would stay as a zombie.
     threading.Thread(target=launched.launcher.wait, daemon=True).start()
     seconds = math.inf
@@ -161,7 +161,7 @@ def _attend(call: ToolCall, launched: Launched) -> Data:
     return _report(call, _await_ending(call, launched.folder, launched.number, seconds))
 
 
-def _await_ending(call: ToolCall, folder: TaskFolder, number: int | None, seconds: float) -> TaskState:
+def _await_ending(call: McpCall, folder: TaskFolder, number: int | None, seconds: float) -> TaskState:
     """Returns sooner after `seconds`, if the call is stopped, or for a request that the person does not answer."""
     deadline = time.monotonic() + seconds
     with RequestRelay(call) as relay:
@@ -173,14 +173,14 @@ def _await_ending(call: ToolCall, folder: TaskFolder, number: int | None, second
     return state
 
 
-def _report(call: ToolCall, state: TaskState) -> Data:
+def _report(call: McpCall, state: TaskState) -> Data:
     record = short_record(state, call.warnings)
     if state.final and not call.is_cancelled:
         mark_reported(state.attempt_folder, ENDING)
     return record
 
 
-def _short(call: ToolCall, outcome: Data) -> Data:
+def _short(call: McpCall, outcome: Data) -> Data:
     if call.warnings:
         outcome["warnings"] = [*call.warnings, *outcome.get("warnings", [])]
     return fitted(outcome, MAX_RECORD_BYTES, {"truncated": True})

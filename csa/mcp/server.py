@@ -10,7 +10,7 @@ from contextlib import suppress
 from csa import __version__
 from csa.errors import Refusal
 from csa.mcp.approval import WRITING_TOOLS, require_consent
-from csa.mcp.call import ToolCall
+from csa.mcp.call import McpCall
 from csa.mcp.connection import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -32,14 +32,14 @@ PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
-class Server:
+class McpServer:
     """`explain` gives the refusal for a failure that comes from the machine, and None for a bug."""
 
     def __init__(self, explain: Callable[[Exception], Refusal | None]) -> None:
         self._explain = explain
         self._connection = Connection()
         self._can_ask = False
-        self._calls: dict[RequestId, ToolCall] = {}
+        self._calls: dict[RequestId, McpCall] = {}
         self._threads: list[threading.Thread] = []
 
     def serve(self) -> None:
@@ -116,7 +116,7 @@ class Server:
             raise RpcError(INVALID_PARAMS, "arguments is not an object.")
         if request_id in self._calls:
             raise RpcError(INVALID_REQUEST, "A call with this id is still under way.")
-        call = ToolCall(self._connection, arguments, lead_from(params.get("_meta")), can_ask=self._can_ask)
+        call = McpCall(self._connection, arguments, lead_from(params.get("_meta")), can_ask=self._can_ask)
         self._calls[request_id] = call
         thread = threading.Thread(target=self._run_call, args=(request_id, TOOLS[name], call))
         thread.start()
@@ -128,7 +128,7 @@ class Server:
             call.is_cancelled = True
             call.stopped.set()
 
-    def _run_call(self, request_id: RequestId, tool: Tool, call: ToolCall) -> None:
+    def _run_call(self, request_id: RequestId, tool: Tool, call: McpCall) -> None:
         is_error = False
         try:
             tool.check(call.arguments)

@@ -6,7 +6,7 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.mcp import handlers
-from csa.mcp.call import ToolCall
+from csa.mcp.call import McpCall
 from csa.providers import load_provider
 from csa.system.text import clip
 from csa.types.options import PROVIDERS, Option, options_of
@@ -59,7 +59,7 @@ class Tool(Record):
     name: str
     description: str
     annotations: dict[str, bool]
-    run: Callable[[ToolCall], dict[str, Any]]
+    run: Callable[[McpCall], dict[str, Any]]
     # The schema of each argument that the lead is shown, and of those that are only accepted.
     listed: dict[str, Schema]
     required: list[str] = []

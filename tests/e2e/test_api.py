@@ -202,3 +202,11 @@ def test_an_async_handler_can_use_the_caller_s_own_loop(in_process):
     in_process.model.play(bash("node -v"))
     result = asyncio.run(main())
     assert (result.status, result.denials) == ("complete", 0)
+
+
+def test_a_session_knows_that_it_has_applied_its_work(in_process):
+    in_process.model.play(bash("touch src/new"), outcome())
+    with csa.delegate("Add it.", cwd=in_process.repo, detach=True) as session:
+        assert not session.wait().applied
+        session.apply()
+        assert session.wait().applied

@@ -25,7 +25,7 @@ def test_no_configuration_loosens_the_run_and_the_shell_has_no_password(stage):
     for_bun = {"bunfig.toml": 'preload = ["./a.js"]', "a.js": code, ".env": "FROM_DOT_ENV=1"}
     commit(stage.repo, {**project, **for_bun, ".opencode/tool/b.js": code})
     config = json.loads((stage.home / ".config/opencode/opencode.json").read_text())
-    config["provider"]["rehearsal"]["models"]["gpt-5"] = {}
+    config["provider"]["loopback"]["models"]["gpt-5"] = {}
     text = "// Mine.\n" + json.dumps({**config, **loose, "mcp": {"users": server}})
     write(stage.home, {".config/opencode/opencode.jsonc": text, ".config/opencode/tool/c.js": code})
     move = ("@@", "-    return sum(prices)", "+    return 0")
@@ -41,7 +41,7 @@ def test_no_configuration_loosens_the_run_and_the_shell_has_no_password(stage):
         patch("*** Update File: src/app.py", "*** Move to: src/moved.py", *move),
         Say("Done."),
     )
-    run = stage.start(*WRITE_SRC, *FULL_AUTO, "--model", "rehearsal/gpt-5")
+    run = stage.start(*WRITE_SRC, *FULL_AUTO, "--model", "loopback/gpt-5")
     assert (*ending(run), run["changed"]) == ("complete", None, ["src/app.py", "src/moved.py"])
     assert stage.behaviors() == ["allow", *["deny"] * 6, "allow", "allow"]
     assert {tool["name"] for tool in stage.model.requests[0]["tools"]} == {

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from csa.cli.surroundings import as_refusal
-from csa.mcp.server import Server
+from csa.mcp.server import McpServer
 
 EXAMPLES = ("csa mcp",)
 
@@ -11,5 +11,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    Server(as_refusal).serve()
+    McpServer(as_refusal).serve()
     return 0

@@ -10,6 +10,7 @@ from csa.providers.claude.command import prelude_path
 from csa.providers.claude.tools import BROWSER_DENIED
 from csa.providers.project import folders_down_to_workdir, is_own_note
 from csa.providers.shell import system_bash
+from csa.types.permission import PermissionMode
 
 SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
 SWITCHES = {
@@ -90,7 +91,8 @@ def lost_protection(brief: Brief) -> str | None:
     """A warning, if csa switches off a confinement that the user has asked for and puts none in its place."""
     has_sandbox = settings_files.value_in(settings_files.users_file(), "sandbox", "enabled") is True
     scrubs = settings_files.users_variable(SCRUB).lower() in ("1", "true", "yes", "on")
-    if brief.options.sandbox or not (has_sandbox or scrubs):
+    runs_nothing = brief.options.permission_mode is PermissionMode.READ_ONLY
+    if brief.options.sandbox or runs_nothing or not (has_sandbox or scrubs):
         return None
     name = SCRUB
     if has_sandbox:

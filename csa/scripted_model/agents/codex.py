@@ -10,13 +10,13 @@ from csa.scripted_model.script import Call, Say, Step
 
 # A model that Codex does not know gets no `apply_patch`.
 CONFIG = """model = "gpt-5.5"
-model_provider = "rehearsal"
+model_provider = "loopback"
 check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
 
-[model_providers.rehearsal]
-name = "rehearsal"
+[model_providers.loopback]
+name = "loopback"
 base_url = "{url}/v1"
 wire_api = "responses"
 request_max_retries = 0

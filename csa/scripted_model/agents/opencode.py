@@ -20,9 +20,9 @@ class OpencodeAgent(ScriptedAgent):
         options = {"baseURL": f"{model_url}/v1", "apiKey": "placeholder-key"}
         provider = {"npm": "@ai-sdk/anthropic", "options": options, "models": {"scripted": MODEL}}
         config = {
-            "model": "rehearsal/scripted",
-            "enabled_providers": ["rehearsal"],
-            "provider": {"rehearsal": provider},
+            "model": "loopback/scripted",
+            "enabled_providers": ["loopback"],
+            "provider": {"loopback": provider},
         }
         os.makedirs(f"{home}/.config/opencode", exist_ok=True)
         with open(f"{home}/.config/opencode/opencode.json", "w") as file:

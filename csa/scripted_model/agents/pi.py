@@ -8,14 +8,14 @@ from csa.scripted_model.agent import ScriptedAgent
 from csa.scripted_model.script import Call, Step
 
 MODEL = {"id": "scripted", "reasoning": True, "cost": {"input": 3, "output": 15, "cacheRead": 0, "cacheWrite": 0}}
-SETTINGS = {"defaultProvider": "rehearsal", "defaultModel": "scripted", "retry": {"maxRetries": 1, "baseDelayMs": 10}}
+SETTINGS = {"defaultProvider": "loopback", "defaultModel": "scripted", "retry": {"maxRetries": 1, "baseDelayMs": 10}}
 
 
 class PiAgent(ScriptedAgent):
     def configure(self, home: str, model_url: str) -> dict[str, str]:
         provider = {"baseUrl": model_url, "api": "anthropic-messages", "apiKey": "placeholder-key", "models": [MODEL]}
         os.makedirs(f"{home}/.pi/agent", exist_ok=True)
-        for name, content in (("models", {"providers": {"rehearsal": provider}}), ("settings", SETTINGS)):
+        for name, content in (("models", {"providers": {"loopback": provider}}), ("settings", SETTINGS)):
             with open(f"{home}/.pi/agent/{name}.json", "w") as file:
                 json.dump(content, file)
         return {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
