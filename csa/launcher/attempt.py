@@ -268,6 +268,7 @@ class Launcher:
         context = self._context
         context.enter(Phase.VERIFY)
         environment = context.environment(context.brief.shell_variables)
+        self._scope_check.outdate_builds()
         with self._scope_check.noting_leftovers():
             self._scope_check.command_starts()
             command = Command(context, "verify", self._attempt.verify or "", environment, self._confined)

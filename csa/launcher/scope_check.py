@@ -1,6 +1,7 @@
 """The scope check as a step of an attempt: the baseline, the earlier violations, and the files that it leaves."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -181,6 +182,21 @@ class ScopeCheck:
 
         folder, byproducts = self._folder, self._task.attempt.byproducts
         return find_work(folder.own_tree, folder.path, self._leftovers, byproducts, self._written())
+
+    def outdate_builds(self) -> None:
+        """Gives each changed file a newer time, so that nothing built from an earlier version of it counts as fresh.
+
+        Python compares whole seconds, and make or Cargo misses a backup that was moved back.
+        """
+        tree = self._folder.tree(self._task)
+        paths = [f"{tree}/{path}" for path in self.steps]
+        # A link may have taken the place of a file or of its folder, and lead out of the tree.
+        files = [path for path in paths if os.path.isfile(path) and os.path.realpath(path) == path]
+        with suppress(OSError):
+            # Their order is kept, so a generated file stays newer than its source.
+            for path in sorted(files, key=os.path.getmtime):
+                moment = max(time.time(), int(os.path.getmtime(path)) + 1)
+                os.utime(path, (moment, moment))
 
     def conclude_verify(self) -> None:
         """What `--verify` writes in the tree is let be. A hook or a config key would outlast the task, and counts."""

@@ -30,6 +30,9 @@ def delegate(location: Location, task_id: str | None, choices: Choices, prompt: 
         do_without_sandbox(task.attempt, choices, provider, obstacle or "it is switched off")
     if new.call.from_review is not None:
         task.title = first_line(prompt or f"Fix the findings of {new.call.from_review}")
+        from csa.tasks.review import warn_of_missing_work
+
+        warn_of_missing_work(location, task, new.call.from_review)
     return admit(location, new, with_findings(location.root, new.call.from_review, prompt), attached=attached)
 
 

@@ -15,7 +15,7 @@ from csa.launcher.forbidden import forbidden_test
 from csa.launcher.job import brief_for
 from csa.providers import load_provider
 from csa.store.folders import make_runs_folder
-from csa.store.layout import Location, TaskFolder, runs_folder
+from csa.store.layout import Location, TaskFolder, find_task, runs_folder
 from csa.store.locks import FolderLock
 from csa.store.records import load_answer, request_of
 from csa.system.files import CHUNK, remove_tree
@@ -74,6 +74,21 @@ def findings_for_handover(root: str, review_id: str) -> str:
     if not findings:
         raise Refusal("no_findings", f"The review {review_id} has no findings.", "There is nothing to hand over.")
     return prompts.findings_to_fix(findings)
+
+
+def warn_of_missing_work(location: Location, new: Task, review_id: str) -> None:
+    """For `delegate --from`, when the findings are about work that the new task's tree will not have."""
+    subject = require(location.root, review_id).readable().subject
+    reviewed_id = subject.of if subject else review_id
+    if reviewed_id is None or find_task(location.root, reviewed_id) is None:
+        return
+    state = require(location.root, reviewed_id)
+    reviewed = state.readable()
+    if reviewed.place is Place.WORKTREE and not reviewed.applied and state.folder.own_tree != location.tree:
+        new.attempt.warnings.append(
+            f"The findings are about the work of {reviewed_id}, which is not applied, so this task lacks it. "
+            f"To mend that work, run `csa resume --task {reviewed_id} --from {review_id}`."
+        )
 
 
 def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str, object]:

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 
 import pytest
 
@@ -280,6 +281,13 @@ def test_a_failed_verify_names_the_ignored_file_that_it_missed(stub):
     assert warning.startswith("--verify may need src/_version.py, which") and ".worktreeinclude" in warning
     commit(stub.repo, {".worktreeinclude": "src/_version.py\n"})
     assert stub.start(*flags, task="again", prompt="result()")["status"] == "complete"
+
+
+def test_verify_does_not_run_the_bytecode_of_an_earlier_edit(stub):
+    check = f"{sys.executable} -S -c 'from src.app import x; assert x == 1'"
+    edit = "echo x = %d > src/app.py; touch -d @1700000000 src/app.py"
+    run = stub.start(*IN_WORKTREE, "--verify", check, prompt=f"sh({f'{edit % 1}; {check}; {edit % 2}'!r}); result()")
+    assert ending(run) == ("failed", "verify_failed") and list(tree(stub).glob("src/__pycache__/app.*"))
 
 
 def test_a_pass_goes_stale_when_the_worktree_changes(stub):

@@ -21,6 +21,7 @@ def test_a_task_s_work_is_reviewed_alone_fixed_and_reviewed_again(world):
     assert world.resume(task="r")["warnings"] == []
     world.model.play(REJECTION)
     world.resume(task="r")
+    assert "csa resume --task t --from r" in world.csa("delegate", "--from", "r", "--rounds", 1)["warnings"][0]
     world.model.play(bash("echo second >> src/app.py"), outcome())
     assert world.csa("resume", "--task", "t", "--from", "r")["status"] == "complete"
     assert '| {\\"severity\\": \\"high\\", \\"title\\": \\"Off by one' in world.heard()
