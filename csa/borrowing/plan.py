@@ -67,7 +67,14 @@ def links_after_setup(folder: TaskFolder, task: Task, search_path: str) -> list[
             is_reached = not has_own_python or any(path.startswith(f"{link.holder}/bin/python") for path in mentioned)
         if is_reached:
             links.append(link)
-    return [link.path for link in links]
+    return [link.path for link in (*links, *_folders_in_verify(finder, folder, task))]
+
+
+def _folders_in_verify(finder: LinkFinder, folder: TaskFolder, task: Task) -> list[Link]:
+    """The folders of the user's code that `--verify` or its script spells out, as in `cd /the/project && make test`."""
+    paths = mentioned_paths([task.attempt.verify or ""], folder.workdir(task))
+    named = sorted({os.path.realpath(path) for path in paths if finder.is_code(path)})
+    return [Link(path) for path in named if os.path.isdir(folder.own_tree + path.removeprefix(folder.root))]
 
 
 def _links_from(finder: LinkFinder, tree: str, folders: list[str]) -> list[Link]:
@@ -202,10 +209,13 @@ class _Borrower:
     def _do_without(self, names: list[str], obstacle: str) -> None:
         attempt = self._task.attempt
         lead = f"Nothing is borrowed, because {obstacle}."
-        links = [link.path.removeprefix(f"{self._source}/") for link in (*self._links, *self._outside_links)]
+        found = (*self._links, *self._outside_links, *_folders_in_verify(self._finder, self._folder, self._task))
+        links = [link.path.removeprefix(f"{self._source}/") for link in found]
         danger = f"Tests could load your own tree's code instead of the task's, through {some(links, limit=3)}."
         if links and attempt.verify is not None:
             hint = f"Either {SETUP_FIX}, or run without --worktree, or let csa borrow: `csa doctor` says if it can."
+            if not (self._links or self._outside_links):
+                hint = "Use relative paths in --verify and its script."
             raise Refusal("foreign_environment", f"--verify would prove nothing. {lead} {danger}", hint)
         if links:
             attempt.warnings.append(f"{lead} {danger} To prevent that, {SETUP_FIX}.")

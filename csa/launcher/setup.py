@@ -49,6 +49,7 @@ def check_setup(context: LaunchContext) -> Fault | None:
         return None
     context.task.setup_done = None
     hint = (
-        "Have --setup install all the dependencies afresh, and use none of yours: `{resume} --setup CMD -m Continue.`"
+        "Have --setup install all the dependencies afresh, and name no path of your own tree in --verify: "
+        "`{resume} --setup CMD -m Continue.`"
     )
     return Fault(Reason.SETUP_FAILED, problem, hint)

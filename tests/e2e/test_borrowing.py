@@ -80,6 +80,12 @@ def test_a_script_that_names_the_source_tree_reaches_the_worktree(stub):
     assert run["status"] == "complete"
 
 
+def test_with_no_view_verify_may_not_name_a_folder_of_the_source_tree(stub):
+    flags = (*IN_WORKTREE, "--verify", f"cd {stub.repo} && true")
+    assert stub.refusal("start", "--task", "t", "-m", "x", *flags, "--no-borrow")["code"] == "foreign_environment"
+    assert ending(stub.start(*flags, "--setup", "true", prompt="result()")) == ("failed", "setup_failed")
+
+
 @pytest.mark.parametrize("flags", [("--no-borrow",), ("--allow-bash", "sudo make install")])
 def test_with_borrowing_off_an_editable_install_refuses_verify(stub, flags):
     install_venv(stub)
