@@ -42,24 +42,33 @@ def dependency_folders(source: str, globs: Sequence[str], program: str) -> list[
 
 
 def missed_files(source: str, tree: str, output: str) -> list[str]:
-    """The ignored files and folders of `source` that `tree` lacks, and whose names a failed command printed.
+    """The ignored files and folders of `source` that `tree` lacks, and whose names a failed command printed."""
+    words = set(re.findall(r"[\w-]+", output))
+    missed = []
+    for path in _left_out(source, tree):
+        stem = os.path.basename(path).lstrip(".").partition(".")[0]
+        if stem in words:
+            missed.append(path)
+    return missed
 
-    They are usually generated sources, built extensions or settings, which are never borrowed.
-    """
+
+def missed_extensions(source: str, tree: str) -> list[str]:
+    """The extension modules that were compiled in place in `source`, and that `tree` lacks."""
+    return [path for path in _left_out(source, tree) if path.endswith(".so")]
+
+
+def _left_out(source: str, tree: str) -> Iterator[str]:
+    """What git ignores in `source`, and `tree` lacks: generated sources, builds and settings."""
     with mirror(source) as private:
         options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
         listing = private.run("ls-files", *options, "--", f":(exclude){RUNS_FOLDER}")
     is_cache = byproduct_test(())
-    words = set(re.findall(r"[\w-]+", output))
-    missed = []
     for entry in split_paths(listing):
         path = entry.removesuffix("/")
-        stem = os.path.basename(path).lstrip(".").partition(".")[0]
-        if is_internal(path) or is_cache(path):
+        if is_internal(path) or is_cache(path) or os.path.lexists(f"{tree}/{path}"):
             continue
-        if stem in words and not os.path.lexists(f"{tree}/{path}"):
-            missed.append(path)
-    return [path for path in missed if not any(map(_is_dependency, _with_parents(source, path)))]
+        if not any(map(_is_dependency, _with_parents(source, path))):
+            yield path
 
 
 def _with_parents(source: str, path: str) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from hashlib import sha256
 
-from csa.borrowing.folders import dependency_folders, has_room_for, is_environment
+from csa.borrowing.folders import dependency_folders, has_room_for, is_environment, missed_extensions
 from csa.borrowing.links import Link, LinkFinder, SiblingLinkFinder, active_environments, mentioned_paths, modules_above
 from csa.borrowing.mounts import Blueprint, Layer
 from csa.borrowing.view import NoView, View, open_view
@@ -130,6 +130,7 @@ class _Borrower:
             return None
         self._task.attempt.environment = Environment("borrowed", names)
         self._warn_of_copies(names)
+        self._warn_of_extensions()
         return view
 
     def _check_siblings(self) -> None:
@@ -205,6 +206,14 @@ class _Borrower:
                     f"{name} holds an installed copy of {some(copies)}, so tests that import it do not see the "
                     "task's changes. Install it with `pip install -e .`."
                 )
+
+    def _warn_of_extensions(self) -> None:
+        is_editable = any(link.is_text for link in (*self._links, *self._outside_links))
+        if is_editable and (missed := missed_extensions(self._source, self._tree)):
+            self._task.attempt.warnings.append(
+                f"The task's tree lacks {some(missed)}, so tests of compiled code may fail or skip themselves. "
+                "Build it in the verify command, or name it in .worktreeinclude."
+            )
 
     def _do_without(self, names: list[str], obstacle: str) -> None:
         attempt = self._task.attempt

@@ -29,6 +29,7 @@ from csa.scope import contains
 from csa.store.layout import STREAM
 from csa.store.records import request_of
 from csa.system.process import identify
+from csa.system.text import some
 from csa.types.events import Fault, Readable, Restarted, ToolFinished, WorkerEvent
 from csa.types.findings import findings_of
 from csa.types.status import Reason
@@ -141,7 +142,7 @@ class Launcher:
 
     def _run_rounds(self) -> None:
         attempt, scope_check = self._attempt, self._scope_check
-        feedback = [self._context.job.opening]
+        feedback = [self._context.job.first_message]
         while feedback and self._supervisor.may_go_on() and self._has_caps_left():
             attempt.round += 1
             if attempt.round > 1:
@@ -214,7 +215,7 @@ class Launcher:
         if attempt.prompted:
             self._run_files.append(STREAM, RESTART_MARK)
             self._tracker.add(Restarted())
-        opening = "\n\n".join(filter(None, (*texts, *supervisor.held_messages)))
+        first_message = "\n\n".join(filter(None, (*texts, *supervisor.held_messages)))
         self._request = "\n\n".join((self._request, *supervisor.held_messages))
         supervisor.held_messages.clear()
         supervisor.has_next_round = attempt.round < attempt.rounds
@@ -233,7 +234,7 @@ class Launcher:
             self._run_files,
             context.provider,
             dialogue,
-            opening,
+            first_message,
             gate,
             self._tracker,
             supervisor.stop,
@@ -278,6 +279,11 @@ class Launcher:
             if self._sandboxing is not None and not verification.ok:
                 verification.hint = self._sandboxing.explain(verification.output)
         verification.work = self._scope_check.work_digest
+        if verification.ok and (rewritten := self._scope_check.rewritten_earlier):
+            context.warn(
+                f"The pass may rest on what an earlier --verify changed in {some(rewritten)}, which is not the task's "
+                "work and is not applied. Run the command in your own tree after applying."
+            )
         self._scope_check.conclude_verify()
 
     def _review(self) -> None:

@@ -16,7 +16,7 @@ class Job(Record):
     program: str
     # What the caller wrote, and the first message that the worker is sent.
     prompt: str
-    opening: str
+    first_message: str
     # Open descriptors, of the task's lock and inbox.
     lock: int
     inbox: int

@@ -37,7 +37,7 @@ from csa.worktrees.review_snapshot import DIFF_NAME
 from csa.worktrees.work import Work
 
 MAX_SUMMARY_BYTES = 8000
-NOTES_FILES = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "CONTEXT.md")
+NOTES_FILES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "CONTEXT.md")
 
 
 class _ReviewFiles:
@@ -82,6 +82,9 @@ class Reviewer:
         self._provider = load_provider(asked.reviewer or "")
         self._name = f"review-{asked.round}"
         forbidding = [rule for rule in (*asked.rules, *asked.config_rules) if rule.result is not PolicyResult.ALLOW]
+        if self._provider is not context.provider:
+            # What the worker's own settings keep from one model must not reach another.
+            forbidding += context.provider.read_rules(context.brief)
         self._attempt = Attempt(
             number=asked.number,
             permission_mode=PermissionMode.READ_ONLY,

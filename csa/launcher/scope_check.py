@@ -40,6 +40,8 @@ class ScopeCheck:
         self.baseline: Baseline | None = None
         # Of the worktree's work, as the latest `--verify` left it.
         self.work_digest: str | None = None
+        # The project's files that the latest `--verify` found as an earlier one had left them.
+        self.rewritten_earlier: list[str] = []
         # The step of each file that the attempt has changed, at the latest look.
         self.steps: dict[str, str] = {}
         # The same for what `--verify` changed in earlier rounds.
@@ -217,16 +219,19 @@ class ScopeCheck:
         if self._task.place is not Place.WORKTREE:
             yield
             return
-        from csa.worktrees.leftovers import leftovers_after, read_steps, work_digest
+        from csa.worktrees.leftovers import leftovers_after, read_steps, rewritten_files, work_digest
 
         folder, byproducts = self._folder, self._task.attempt.byproducts
         written = self._written()
         before = self.steps
         if not self._steps_are_all_work:
             before = read_steps(folder.own_tree, folder.path, byproducts, written)
+        # What the worker has written is its work, even where a command once left the very same.
+        earlier = {path: step for path, step in self._leftovers.items() if path not in written}
+        self.rewritten_earlier = rewritten_files(before, earlier)
         yield
         after = read_steps(folder.own_tree, folder.path, byproducts, written)
-        self._leftovers = leftovers_after(before, after, self._leftovers)
+        self._leftovers = leftovers_after(before, after, earlier)
         write_atomically(self._folder.leftovers, json_bytes(self._leftovers))
         self.work_digest = work_digest(after, self._leftovers)
 

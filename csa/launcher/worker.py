@@ -33,7 +33,7 @@ class Worker(Supervised):
         run_files: Recorder,
         provider: Provider,
         dialogue: Dialogue,
-        opening: str,
+        first_message: str,
         gate: Gate,
         tracker: Tracker,
         stop: Callable[[events.Fault], None],
@@ -49,7 +49,7 @@ class Worker(Supervised):
         self._stop = stop
         self._observe = observe
         self._attempt = run_files.task.attempt
-        self._unsent = [opening]
+        self._unsent = [first_message]
         # Those that the caller has sent it.
         self.messages: list[str] = []
         self._idle = False

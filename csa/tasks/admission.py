@@ -15,7 +15,7 @@ from csa.store import inbox, index, locks
 from csa.store.folders import make_runs_folder
 from csa.store.layout import PROMPT, TaskFolder, runs_folder
 from csa.store.records import save_task
-from csa.system.files import FULL_DISK, make_private_folder, remove_tree, write_atomically
+from csa.system.files import FULL_DISK, LIMITS, RAISE_LIMITS, make_private_folder, remove_tree, write_atomically
 from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
 from csa.tasks.launcher_process import LauncherProcess, start_launcher
@@ -91,6 +91,8 @@ def refusing_unwritable(root: str) -> Iterator[None]:
         if error.errno in FULL_DISK:
             raise Refusal("disk_full", f"The disk that holds {root} is full.", "Free some space.") from None
         message = f"csa cannot write its files: {error}."
+        if error.errno in LIMITS:
+            raise Refusal("resource_limit", message, RAISE_LIMITS) from None
         raise Refusal("not_writable", message, f"Make {runs_folder(root)} a folder that you can write.") from None
 
 

@@ -180,6 +180,13 @@ def _age(since: float, until: float | None = None) -> float:
     return round(max(0.0, until - since), 1)
 
 
+def _phase_of(attempt: Attempt) -> Phase:
+    # A launcher of release 0.1 records no phase.
+    if attempt.phase is Phase.SETUP and attempt.prompted:
+        return Phase.WORK
+    return attempt.phase
+
+
 def _describe_running(state: TaskState, task: Task) -> "Description":
     attempt = task.attempt
     worker, activity = attempt.worker, attempt.activity
@@ -191,7 +198,7 @@ def _describe_running(state: TaskState, task: Task) -> "Description":
     if not is_worker_alive and not can_see(worker):
         is_worker_alive = None
     return {
-        "phase": attempt.phase,
+        "phase": _phase_of(attempt),
         "pid": worker and worker.pid,
         "pgid": worker and worker.pid,
         "launcher_pid": attempt.launcher and attempt.launcher.pid,

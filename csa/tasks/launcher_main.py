@@ -74,6 +74,7 @@ def _wait_for_turn(context: LaunchContext, supervisor: Supervisor) -> None:
 def _apply(context: LaunchContext) -> None:
     """The task's lock is still held, so that whoever waits for the ending finds the work applied."""
     from csa.changes.byproducts import byproduct_test
+    from csa.tasks.describe import NOT_APPLIED
     from csa.tasks.diff_apply import LEFT_BEHIND, apply_ended
 
     task, attempt = context.task, context.task.attempt
@@ -82,7 +83,7 @@ def _apply(context: LaunchContext) -> None:
     try:
         outcome = apply_ended(context.folder, task)
     except Refusal as refusal:
-        context.warn(f"The work was not applied. {refusal.message}")
+        context.warn(f"{NOT_APPLIED} {refusal.message}")
         three_way = " --3way" if refusal.code == "apply_conflict" else ""
         attempt.hint = f"Take the work with `csa apply --task {task.task}{three_way}`."
         return

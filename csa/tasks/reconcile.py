@@ -96,8 +96,8 @@ def read(folder: TaskFolder) -> TaskState | None:
         if held != (task.attempt.status is Status.RUNNING):
             task = load_task(folder)
             held = is_held(folder.lock)
-        if not held and task.attempt.apply and not task.applied:
-            # With --apply the ending is stored twice, and what was read before the lock came free may be the first.
+        if not held and task.attempt.apply:
+            # With --apply the ending is stored more than once, so what was read before the lock came free may be old.
             task = load_task(folder)
     except DamagedRecord as error:
         if not os.path.isdir(folder.path):

@@ -45,7 +45,7 @@ def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, att
     program = check_machine(folder, task, plan.provider)
     _warn_of_changed_target(folder, task)
     prompt = with_findings(root, plan.call.from_review, CONTINUE if prompt is None else prompt)
-    text = opening(folder, task, prompt, plan.provider, new_session=plan.call.new_session)
+    text = first_message(folder, task, prompt, plan.provider, new_session=plan.call.new_session)
 
     def roll_back() -> None:
         save_task(folder, before)
@@ -126,7 +126,7 @@ def _extended(before: Task, plan: AttemptPlan) -> Task:
     return before.copy(attempts=[*before.attempts, attempt], grants=grants, schema=schema, applied=False)
 
 
-def opening(folder: TaskFolder, task: Task, prompt: str, provider: Provider, *, new_session: bool) -> str:
+def first_message(folder: TaskFolder, task: Task, prompt: str, provider: Provider, *, new_session: bool) -> str:
     """The first message of the new attempt: what the worker may have missed, and then the prompt.
 
     It also clears the task's session if a new one has to start.

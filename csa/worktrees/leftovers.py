@@ -8,6 +8,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 
+from csa.changes.file_state import fingerprint
 from csa.worktrees.work import find_work
 
 Steps = Mapping[str, str]
@@ -27,6 +28,12 @@ def leftovers_after(before: Steps, after: Steps, earlier: Steps) -> dict[str, st
         if path not in work:
             leftovers[path] = step
     return leftovers
+
+
+def rewritten_files(steps: Steps, leftovers: Steps) -> list[str]:
+    """The leftovers that still stand, and that are changes to a file of the origin rather than new files."""
+    new = f"{fingerprint(None)}>"
+    return sorted(path for path, step in leftovers.items() if steps.get(path) == step and not step.startswith(new))
 
 
 def work_digest(steps: Steps, leftovers: Steps) -> str:

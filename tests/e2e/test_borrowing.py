@@ -266,6 +266,13 @@ def test_dependencies_that_git_does_not_ignore_are_no_uncommitted_change(world):
     assert "fixture.js" in world.heard() and ".venv" in world.heard() and "pyvenv.cfg" not in world.heard()
 
 
+def test_an_extension_that_was_compiled_in_place_is_named(stub):
+    install_venv(stub)
+    write(stub.repo, {"src/_fast.so": "", ".git/info/exclude": "*.so\n"})
+    [warning] = stub.start(*IN_WORKTREE, prompt="result()")["warnings"]
+    assert warning.startswith("The task's tree lacks src/_fast.so")
+
+
 def test_setup_can_fill_the_submodules(stub):
     library = make_repo(stub.folder / "library", {"lib.py": "lib\n"})
     git(stub.repo, "config", "--global", "protocol.file.allow", "always")

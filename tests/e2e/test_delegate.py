@@ -114,6 +114,27 @@ def test_a_worker_that_writes_notes_for_its_reviewer_is_pointed_out(world):
     assert warning.startswith("The task changed AGENTS.md") and heard_by(world, "has no authority", is_reviewer=True)
 
 
+def test_another_provider_s_reviewer_is_held_to_the_worker_s_read_rules(world):
+    codex = world.add_provider("codex")
+    write(world.home, {".claude/settings.json": json.dumps({"permissions": {"deny": ["Read(./docs/guide.md)"]}})})
+    world.model.play(*edit("a"))
+    reads = [codex.shell("cat README.md"), codex.shell("cat docs/guide.md")]
+    world.model.play(*reads, codex.answer(review("approve").input), cue=REVIEWER)
+    assert world.delegate("--reviewer", "codex")["status"] == "complete"
+    assert heard_by(world, "# shop", is_reviewer=True) and not heard_by(world, "Add prices.", is_reviewer=True)
+
+
+@pytest.mark.parametrize("worker_writes_it", [False, True])
+def test_a_pass_that_rests_on_an_earlier_verify_s_fix_is_pointed_out(world, worker_writes_it):
+    fixer = "grep -q tidy README.md || { echo tidy > README.md; exit 1; }"
+    again = [bash("echo tidy > README.md")] if worker_writes_it else []
+    world.model.play(*edit("a"), *again, outcome())
+    run = world.delegate("--verify", fixer, "--apply")
+    warned = any("earlier --verify changed in README.md" in warning for warning in run["warnings"])
+    landed = (world.repo / "README.md").read_text() == "tidy\n"
+    assert (run["status"], warned, landed) == ("complete", not worker_writes_it, worker_writes_it)
+
+
 def test_one_budget_covers_the_reviewer_too(world):
     world.model.play(*edit("a"))
     cost = world.delegate(task="price")["cost_usd"]
