@@ -17,8 +17,16 @@ def run() -> int:
     from csa.cli.main import main
 
     code = main()
-    gc.freeze()
-    return code
+    if "atexit" in sys.modules:
+        gc.freeze()
+        return code
+    # Nothing wants to run at exit, and tearing the interpreter down would be a twentieth of `status`.
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except (AttributeError, OSError, ValueError):
+            return code
+    os._exit(code)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from csa.changes.file_state import FILE, FileState, state_of
-from csa.system.files import CHUNK, open_for_reading, replacing, write_all
+from csa.system.files import CHUNK, Replacing, open_for_reading, write_all
 from csa.system.temporary import nameless_file
 from csa.types.record import Record
 
@@ -87,7 +87,7 @@ class ContentStore:
     def save(self, path: str, manifest: Record) -> None:
         text = json.dumps(manifest.to_json()).encode()
         trailer = _TRAILER.pack(_MAGIC, FORMAT, len(text), sha256(text).digest())
-        with replacing(path) as target:
+        with Replacing(path) as target:
             for chunk in self._chunks_on_disk():
                 write_all(target, chunk)
             write_all(target, self._pending + text + trailer)

@@ -13,7 +13,7 @@ from csa.changes.violations import CheckResult
 from csa.git.private_dir import private_environment, temporary_git_dir
 from csa.git.run import GitProcess, git, quote
 from csa.store.layout import CHANGED_CONTENTS, CHANGES_PATCH
-from csa.system.files import CHUNK, replacing, write_all
+from csa.system.files import CHUNK, Replacing, write_all
 from csa.types.record import Record
 
 # `git apply --stat` reads a patch whole.
@@ -38,7 +38,7 @@ def write_changes(outcome: CheckResult, folder: str) -> list[str]:
     with examining("write the patch"):
         os.makedirs(folder, 0o700, exist_ok=True)
         contents.save(f"{folder}/{CHANGED_CONTENTS}", ChangesManifest(files))
-        with replacing(f"{folder}/{CHANGES_PATCH}") as descriptor:
+        with Replacing(f"{folder}/{CHANGES_PATCH}") as descriptor:
             for chunk in _render(stored, stat=False):
                 write_all(descriptor, chunk)
     return _not_copied(stored)

@@ -1,6 +1,5 @@
 """Flags that several verbs share."""
 
-import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 
 from csa.cli.output import notices
@@ -14,7 +13,7 @@ from csa.types.findings import SEVERITIES
 
 def non_negative(text: str) -> float:
     try:
-        if 0 <= float(text) < math.inf:
+        if 0 <= float(text) < float("inf"):
             return float(text)
     except ValueError:
         pass
@@ -23,7 +22,7 @@ def non_negative(text: str) -> float:
 
 def positive(text: str) -> float:
     try:
-        if 0 < float(text) < math.inf:
+        if 0 < float(text) < float("inf"):
             return float(text)
     except ValueError:
         pass

@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-from contextlib import suppress
 
 from csa import __version__
 from csa.cli.help_text import HelpFormatter, verb_list
@@ -68,8 +67,10 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     finally:
         while notices:
-            with suppress(OSError):
+            try:
                 os.write(2, f"csa: {one_line(notices.pop(0))}\n".encode())
+            except OSError:
+                pass
 
 
 def parse(argv: list[str]) -> argparse.Namespace:

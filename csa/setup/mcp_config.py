@@ -14,7 +14,7 @@ from csa.errors import Refusal
 from csa.setup.mcp_variables import variables_to_forward
 from csa.setup.skill import codex_home, script_path
 from csa.setup.toml_text import Statement, inline_table, statements, strings_in, written
-from csa.system.files import replacing, write_all
+from csa.system.files import Replacing, write_all
 from csa.types.record import Record
 
 TABLE = ["mcp_servers", "csa"]
@@ -212,7 +212,7 @@ def _write_config(config: str) -> None:
     path = config_path().resolve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(str(path)) as descriptor:
+        with Replacing(str(path)) as descriptor:
             write_all(descriptor, config.encode())
             if path.exists():
                 # Renaming would replace even a file that may not be written.

@@ -5,8 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 CHUNK = 1 << 20
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
@@ -119,25 +118,30 @@ def touch(path: str) -> None:
 
 def write_atomically(path: str, data: bytes, *, durable: bool = True) -> None:
     """Writes so that a reader finds the old file or the whole new one. A `durable` one also outlasts a power cut."""
-    with replacing(path) as descriptor:
+    with Replacing(path) as descriptor:
         write_all(descriptor, data)
         if durable:
             os.fsync(descriptor)
 
 
-@contextmanager
-def replacing(path: str) -> Iterator[int]:
-    """A descriptor for a private file that takes the place of `path` once it is whole."""
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    try:
-        yield descriptor
-        replace(draft, path)
-    except BaseException:
-        remove_tree(draft)
-        raise
-    finally:
-        os.close(descriptor)
+class Replacing:
+    """A block that gets a descriptor for a private file, which takes the place of `path` once it is whole."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._draft = f"{path}.{os.urandom(4).hex()}.tmp"
+
+    def __enter__(self) -> int:
+        self._descriptor = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        return self._descriptor
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if failure is None:
+                replace(self._draft, self._path)
+        finally:
+            os.close(self._descriptor)
+            remove_tree(self._draft)
 
 
 def replace(draft: str, path: str) -> None:

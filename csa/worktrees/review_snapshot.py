@@ -18,12 +18,12 @@ from csa.git.queries import ask, current_branch, resolve_commit
 from csa.git.run import common_dir, join_paths, quote, refusing, split_paths
 from csa.store import layout
 from csa.system.files import (
+    Replacing,
     is_folder,
     json_bytes,
     names_in,
     read_regular,
     remove_tree,
-    replacing,
     write_all,
     write_file,
 )
@@ -283,7 +283,7 @@ def _write_diff(
     if not files:
         hint = "Choose what to review: the uncommitted changes (no flag), a branch (--base REF) or --commit REV."
         raise Refusal("empty_diff", f"There is nothing to review in {span.description}.", hint)
-    with replacing(f"{scratch}/{DIFF_NAME}") as descriptor:
+    with Replacing(f"{scratch}/{DIFF_NAME}") as descriptor:
         write_all(descriptor, left_out(not_copied))
         with private.start(*_DIFF, "-p", "-M", *trees, stdout=descriptor) as job:
             statistics = private.run(*_DIFF, "-M", "--stat=120", f"--stat-count={_SUMMARY_FILES}", *trees)

@@ -7,7 +7,7 @@ from csa.cli import flags
 from csa.cli.output import json_size, show_json, show_text, write
 from csa.cli.style import paint_diff_line
 from csa.store.layout import CHANGES_PATCH, DIFF
-from csa.system.files import replacing, write_all
+from csa.system.files import Replacing, write_all
 from csa.system.text import harmless
 from csa.tasks.diff_apply import stream_diff
 from csa.tasks.reconcile import TaskState
@@ -64,7 +64,7 @@ def _save_whole(state: TaskState, chunks: Iterator[bytes]) -> str:
     """Saves the diff and returns its path. If nothing can be written, the attempts' own patches add up to it."""
     path = f"{state.attempt_folder}/{DIFF}"
     try:
-        with replacing(path) as descriptor:
+        with Replacing(path) as descriptor:
             for chunk in chunks:
                 write_all(descriptor, chunk)
     except OSError:
