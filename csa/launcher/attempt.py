@@ -350,5 +350,5 @@ class Launcher:
         attempt = self._task.attempt
         if attempt.on_permission is None:
             return None
-        callers_folder = os.path.normpath(f"{self._context.folder.source(self._task)}/{self._task.subdir}")
+        callers_folder = self._context.folder.callers_folder(self._task)
         return PermissionCommand(self._context.loop, attempt.on_permission, callers_folder, attempt.nonce)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from csa.launcher.context import LaunchContext
 from csa.launcher.supervisor import Supervised
 from csa.providers.base import Confined
-from csa.providers.shell import runner
+from csa.providers.shell import runner_for
 from csa.store.layout import SETUP_LOG, VERIFY_LOG
 from csa.system.text import clip
 from csa.types.task import Activity, Verification
@@ -33,7 +33,7 @@ class Command(Supervised):
         context.task.attempt.activity = Activity(kind, clip(text, 200), time.time())
         self._run_files.save()
         self._run_files.append(self._log, b"")
-        argv = [*runner(confined.program if confined else None), text]
+        argv = [*runner_for(confined), text]
         self.child = context.start(argv, environment, merge_errors=True)
         self.child.on_output = self._on_output
         self.child.close_input()

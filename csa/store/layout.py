@@ -105,6 +105,10 @@ class TaskFolder:
             return self.source(task)
         return self.own_tree
 
+    def callers_folder(self, task: Task) -> str:
+        """The folder that the task was started from."""
+        return os.path.normpath(f"{self.source(task)}/{task.subdir}")
+
     def workdir(self, task: Task) -> str:
         """The folder of that tree in which its worker starts."""
         return os.path.normpath(f"{self.tree(task)}/{task.subdir}")

@@ -67,7 +67,7 @@ def _run_command(state: TaskState, task: Task, command: str) -> None:
     record = memory_file()
     write_all(record, json_bytes(describe_result(state)))
     os.lseek(record, 0, os.SEEK_SET)
-    callers_folder = os.path.normpath(f"{folder.source(task)}/{task.subdir}")
+    callers_folder = folder.callers_folder(task)
     cwd = callers_folder if os.path.isdir(callers_folder) else folder.root
     with suppress(OSError), open(f"{state.attempt_folder}/{ON_FINISH_LOG}", "wb") as log:
         done = subprocess.run([*runner(None), command], cwd=cwd, stdin=record, stdout=log, stderr=log)
