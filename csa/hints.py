@@ -4,6 +4,7 @@ import shlex
 
 from csa.scope import is_git_itself, is_internal
 from csa.system.text import count
+from csa.types.notes import Note
 from csa.types.options import Mode
 from csa.types.status import Reason, Status
 from csa.types.task import Answer, Place, Task
@@ -28,6 +29,8 @@ BY_REASON = {
     Reason.SPAWN_FAILED: f"Run `csa doctor --provider {{provider}}` and fix what it finds, then run `{_RETRY}`",
     Reason.SETUP_FAILED: f"Fix the --setup command, whose output is in `error` and in setup.log, then run `{_RETRY}`",
     Reason.VERIFY_FAILED: "`{resume}` shows the worker the failure, and has it try again.",
+    Reason.VERIFY_CHANGED_WORK: "Give a --verify that leaves the work alone: `{resume} --verify CMD`",
+    Reason.UNPROVEN: "`{resume}` asks the worker for a test that needs the change. Or run `{resume} --no-prove`",
     Reason.REVIEW_REJECTED: "`{resume}` shows the worker the findings, and has it try again.",
     Reason.NOT_DONE: "Read what is left in `csa result --task {task}`, then run `{resume} -m 'WHAT IT NEEDS'`",
     Reason.NO_CHANGES: "Read why in `csa result --task {task}`, then run `{resume} -m 'WHAT TO CHANGE'`",
@@ -46,15 +49,17 @@ MAX_GRANT_LENGTH = 120
 _MAY_BE_ANOTHERS = "In a shared tree or git folder csa cannot tell who made a change, so it may not be the worker's."
 
 
-def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None, advice: str | None) -> str:
+def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None, advice: Note | None) -> str:
     """The record's `hint`. `advice` replaces the reason's usual hint, where the fault knew better."""
     attempt = task.attempt
     resume = f"csa resume --task {task.task}"
     parts = [_denials(task, answer, resume), sandbox_hint]
     if attempt.out_of_scope_total:
         parts.insert(0, _violation(task, resume))
-    if attempt.reason is not None:
-        template = advice or BY_REASON[attempt.reason]
+    if attempt.reason is not None and advice is not None:
+        parts.append(advice.text)
+    elif attempt.reason is not None:
+        template = BY_REASON[attempt.reason]
         # Each hint suggests twice the cap that was reached.
         hint = template.format(
             resume=resume,

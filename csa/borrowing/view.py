@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from csa.borrowing.mounts import READY, Blueprint
+from csa.borrowing.mounts import READY, Blueprint, bare_tree
 from csa.sandbox import kernel
 from csa.system.files import json_bytes
 from csa.system.process import python_main
@@ -30,6 +30,21 @@ class View(Record):
     def window(self) -> str:
         """Put before an absolute path, this gives the file that a process in the view finds there."""
         return f"/proc/self/fd/{self.root}"
+
+    @property
+    def source(self) -> str:
+        """The user's path, which shows the task's tree too."""
+        return self.blueprint.source
+
+    @property
+    def bare_tree(self) -> str:
+        """The task's tree with nothing mounted in it."""
+        return bare_tree(self.blueprint.private)
+
+    @property
+    def common_git(self) -> str:
+        """The user's git folder, whose usual path is covered."""
+        return f"{self.blueprint.private}/.git"
 
     def join(self, cwd: str) -> None:
         """Runs in a new child. If it fails, so does the spawn: nothing meant for the view runs outside it."""

@@ -20,42 +20,13 @@ from csa.changes.file_state import (
 )
 from csa.changes.harmless import harmless_among
 from csa.changes.index_copy import PrivateGit, private_git
+from csa.changes.snapshot import Change, Snapshot
 from csa.changes.walk import SIGNATURE, size_in, take_signatures
 from csa.git.run import split_paths
 from csa.scope import is_internal
 from csa.system.files import parents
-from csa.types.record import Record
 
 MAX_PATCH_BYTES = 512 << 20
-
-
-class Change(Record):
-    """One changed file."""
-
-    path: str
-    # A state is None where there was no file.
-    before: FileState | None
-    after: FileState | None
-    # Whether git ignored the path at the start.
-    ignored: bool = False
-
-    @property
-    def step(self) -> str:
-        """Both fingerprints as one text, by which this very change can be known again."""
-        return f"{fingerprint(self.before)}>{fingerprint(self.after)}"
-
-    @property
-    def is_copied(self) -> bool:
-        """Whether the contents are at hand for a patch."""
-        return all(state is None or state.offset is not None for state in (self.before, self.after))
-
-
-class Changes:
-    """Changed files in the order of their paths, and the store that holds their contents."""
-
-    def __init__(self, files: list[Change], contents: ContentStore) -> None:
-        self.files = files
-        self.contents = contents
 
 
 class Comparison:
@@ -79,8 +50,8 @@ class Comparison:
         # The files that were left to git, and no longer exist.
         self._gone: set[str] = set()
         self._private: dict[str, PrivateGit] = {}
-        # The changes that count.
-        self.changes = Changes([], ContentStore(baseline.folder))
+        self._files: list[Change] = []
+        self._contents = ContentStore(baseline.folder)
         with ExitStack() as self._stack:
             suspects = self._find_suspects()
             ignored = self._ignored_among(suspects)
@@ -88,7 +59,8 @@ class Comparison:
             self._confirm_all(suspects - harmless, ignored)
             meant = self._meant_among(harmless - ignored, byproducts, written)
             self._confirm_all(meant, ignored)
-        self.changes.files.sort(key=lambda change: change.path)
+        # The changes that count.
+        self.changes = Snapshot(self._files, [self._contents])
         # The ignored files and by-products that were written or removed.
         self.ignored = sorted(harmless - meant)
 
@@ -163,7 +135,7 @@ class Comparison:
         targets = set(filter(byproduct_test(byproducts), written))
         vanished_sizes = set()
         vanished_digests = set()
-        for change in self.changes.files:
+        for change in self._files:
             if change.before and change.before.size and not change.after:
                 vanished_sizes.add(change.before.size)
                 vanished_digests.add(change.before.digest)
@@ -189,11 +161,11 @@ class Comparison:
         after, new = self._read_now(path, before)
         if fingerprint(before) == fingerprint(after) or is_checkout_of(before, after, new):
             return
-        contents = self.changes.contents
+        contents = self._contents
         has_both = (before is None or old is not None) and (after is None or new is not None)
         if not has_both or ignored or is_internal(path) or contents.size >= MAX_PATCH_BYTES:
             old = new = None
-        self.changes.files.append(Change(path, contents.keep_as(before, old), contents.keep_as(after, new), ignored))
+        self._files.append(Change(path, contents.keep_as(before, old), contents.keep_as(after, new), ignored))
 
     def _read_now(self, path: str, before: FileState | None) -> tuple[FileState | None, bytes | None]:
         signature = self._signatures.get(path)

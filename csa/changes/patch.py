@@ -3,68 +3,47 @@
 import json
 import os
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from csa.changes.baseline import examining
-from csa.changes.compare import Change
-from csa.changes.content_store import ContentStore
-from csa.changes.file_state import FileState, fingerprint
-from csa.changes.violations import CheckResult
+from csa.changes.content_store import DamagedStore
+from csa.changes.file_state import FileState
+from csa.changes.snapshot import Snapshot
 from csa.git.private_dir import private_environment, temporary_git_dir
 from csa.git.run import GitProcess, git, quote
 from csa.store.layout import CHANGED_CONTENTS, CHANGES_PATCH
 from csa.system.files import CHUNK, Replacing, write_all
-from csa.types.record import Record
 
 # `git apply --stat` reads a patch whole.
 _MAX_PATCH_IN_MEMORY = 16 << 20
 # Git would otherwise map all of the contents into its memory at once.
 _SMALL_WINDOWS = ("-c", "core.packedGitWindowSize=1m", "-c", "core.packedGitLimit=8m")
 
-# A change, the store that holds its first state, and the one that holds its second.
-StoredChange = tuple[Change, ContentStore, ContentStore]
 
-
-class ChangesManifest(Record):
-    """The manifest of `changes.bin`."""
-
-    files: list[Change]
-
-
-def write_changes(outcome: CheckResult, folder: str) -> list[str]:
+def write_changes(changes: Snapshot, folder: str) -> list[str]:
     """Writes the attempt's patch and the contents behind it. Returns the changed paths that the patch leaves out."""
-    files, contents = outcome.changes.files, outcome.changes.contents
-    stored = [(change, contents, contents) for change in files]
     with examining("write the patch"):
         os.makedirs(folder, 0o700, exist_ok=True)
-        contents.save(f"{folder}/{CHANGED_CONTENTS}", ChangesManifest(files))
+        changes.save(f"{folder}/{CHANGED_CONTENTS}")
         with Replacing(f"{folder}/{CHANGES_PATCH}") as descriptor:
-            for chunk in _render(stored, stat=False):
+            for chunk in _render(changes, stat=False):
                 write_all(descriptor, chunk)
-    return _not_copied(stored)
+    return _not_copied(changes)
 
 
-def net_changes(attempt_folders: Iterable[str]) -> tuple[list[StoredChange], list[str]]:
+def net_changes(attempt_folders: Iterable[str]) -> tuple[Snapshot, list[str]]:
     """Each file from before its first change to after its last, and the folders of the attempts that changed any."""
-    net: dict[str, StoredChange] = {}
+    net = Snapshot()
     changed_in = []
     with examining("read the recorded changes"):
         for folder in attempt_folders:
             if not os.path.exists(f"{folder}/{CHANGED_CONTENTS}"):
                 continue
-            contents, manifest = ContentStore.load(f"{folder}/{CHANGED_CONTENTS}")
-            files = ChangesManifest.from_json(manifest).files
-            if files:
+            changes = Snapshot.load(f"{folder}/{CHANGED_CONTENTS}")
+            if changes.files:
                 changed_in.append(folder)
-            for change in files:
-                first, first_contents, _ = net.get(change.path, (change, contents, contents))
-                net[change.path] = first.copy(after=change.after), first_contents, contents
-    remaining = []
-    for path in sorted(net):
-        change = net[path][0]
-        if fingerprint(change.before) != fingerprint(change.after):
-            remaining.append(net[path])
-    return remaining, changed_in
+            net = net.then(changes)
+    return net, changed_in
 
 
 def stream_net_diff(attempt_folders: Iterable[str], *, stat: bool) -> Iterator[bytes]:
@@ -98,7 +77,7 @@ def _usable_patch(changed_in: list[str], *, stat: bool) -> str | None:
     return path
 
 
-def show_changes(changes: Sequence[StoredChange], *, stat: bool) -> Iterator[bytes]:
+def show_changes(changes: Snapshot, *, stat: bool) -> Iterator[bytes]:
     """The patch or its statistics, after a line for each file that it leaves out."""
     yield left_out(_not_copied(changes))
     yield from _render(changes, stat=stat)
@@ -109,19 +88,14 @@ def left_out(paths: Iterable[str]) -> bytes:
     return "".join(f"# changed, but not copied: {json.dumps(path)}\n" for path in paths).encode()
 
 
-def _not_copied(changes: Sequence[StoredChange]) -> list[str]:
-    return [change.path for change, _, _ in changes if not change.is_copied]
+def _not_copied(changes: Snapshot) -> list[str]:
+    return [change.path for change in changes.files if not change.is_copied]
 
 
-def _render(changes: Sequence[StoredChange], *, stat: bool) -> Iterator[bytes]:
+def _render(changes: Snapshot, *, stat: bool) -> Iterator[bytes]:
     """Has git compare two commits in a temporary repository: one with the old files, and one with the new."""
-    old_files = []
-    new_files = []
-    for change, old_contents, new_contents in changes:
-        if change.is_copied:
-            old_files.append((change.path, change.before, old_contents))
-            new_files.append((change.path, change.after, new_contents))
-    if not old_files:
+    copied = [change for change in changes.files if change.is_copied]
+    if not copied:
         return
     form = ["-p", "--binary", "--full-index"]
     if stat:
@@ -130,8 +104,8 @@ def _render(changes: Sequence[StoredChange], *, stat: bool) -> Iterator[bytes]:
         env = private_environment(git_dir)
         with GitProcess(git_dir, "fast-import", "--quiet", "--depth=0", env=env, stdin=subprocess.PIPE) as job:
             try:
-                job.pipe.writelines(_commit("before", old_files))
-                job.pipe.writelines(_commit("after", new_files))
+                job.pipe.writelines(_commit("before", {change.path: change.before for change in copied}, changes))
+                job.pipe.writelines(_commit("after", {change.path: change.after for change in copied}, changes))
                 job.pipe.close()
             except BrokenPipeError:
                 pass  # Git has given up, and finishing says why.
@@ -143,11 +117,14 @@ def _render(changes: Sequence[StoredChange], *, stat: bool) -> Iterator[bytes]:
             job.finish()
 
 
-def _commit(branch: str, files: Iterable[tuple[str, FileState | None, ContentStore]]) -> Iterator[bytes]:
+def _commit(branch: str, files: dict[str, FileState | None], changes: Snapshot) -> Iterator[bytes]:
     """A commit of these files, as input for `git fast-import`."""
     yield f"commit refs/heads/{branch}\ncommitter csa <csa> 0 +0000\ndata 0\n".encode()
-    for path, state, contents in files:
+    for path, state in files.items():
         if state:
+            content = changes.content(state)
+            if content is None:
+                raise DamagedStore("saved data is damaged")
             yield b"M %o inline %s\ndata %d\n" % (state.mode, quote(path), state.size)
-            yield contents.read(state)
+            yield content
             yield b"\n"

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from csa.changes.baseline import Baseline, examining
-from csa.changes.compare import Change, Changes, Comparison
+from csa.changes.compare import Comparison
 from csa.changes.file_state import ABSENT, fingerprint, has_fingerprint
 from csa.changes.git_check import GitCheck, Violation
+from csa.changes.snapshot import Change, Snapshot
 from csa.scope import is_internal, permits, protector
 from csa.types.options import Mode
 
@@ -14,11 +15,11 @@ class CheckResult:
     """What a scope check found."""
 
     def __init__(
-        self, changes: Changes, ignored_changes: list[str], standing: dict[str, Violation], warnings: list[str]
+        self, changes: Snapshot, ignored_changes: list[str], standing: dict[str, Violation], warnings: list[str]
     ) -> None:
         self.warnings = warnings
         self.changes = changes
-        self.changed = [change.path for change in changes.files]
+        self.changed = changes.paths
         # The ignored files and by-products that were written or removed.
         self.ignored_changes = ignored_changes
         # Every violation that stands now, this attempt's or an earlier one's.
@@ -50,8 +51,9 @@ def check_scope(
     with examining("examine the tree"):
         comparison = Comparison(baseline, byproducts, in_files, borrow, written)
         if leftovers:
-            changes = comparison.changes
-            changes.files = [change for change in changes.files if leftovers.get(change.path) != change.step]
+            comparison.changes = comparison.changes.without(
+                dict(comparison.changes.identities.items() & leftovers.items())
+            )
         violations = dict(_file_violations(baseline, comparison, scopes, in_files))
         violations.update(git_check.violations(standing))
     return CheckResult(comparison.changes, comparison.ignored, violations, git_check.warnings())

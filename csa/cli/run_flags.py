@@ -59,7 +59,7 @@ def wait_and_print(launched: Launched, arguments: Namespace, *, as_json: bool) -
 
 def _settings(entry: Option, help_text: str | None) -> dict[str, Any]:
     """An option as the arguments of `add_argument`."""
-    if entry.type is bool:
+    if entry.type in (bool, bool | None):
         return {"action": BooleanOptionalAction, "help": help_text}
     settings: dict[str, Any] = {"metavar": entry.metavar, "help": help_text}
     if entry.is_list:
@@ -77,7 +77,7 @@ def _settings(entry: Option, help_text: str | None) -> dict[str, Any]:
 
 def _needs_a_negative(entry: Option, verb: str) -> bool:
     """Whether a config or an earlier attempt can set the option, and argparse gives it no `--no-` form."""
-    if entry.type is bool:
+    if entry.type in (bool, bool | None):
         return False
     if entry.config is not FromConfig.NEVER:
         return True

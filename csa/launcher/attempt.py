@@ -6,6 +6,7 @@ rounds share one baseline, one gate, one budget and one deadline, and the verdic
 
 import os
 import time
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
 from csa import prompts
@@ -95,9 +96,8 @@ class Launcher:
         sandbox_hint = self._sandboxing.hint if self._sandboxing else None
         conclude(context.folder, self._task, self._tracker, denials, sandbox_hint)
 
-    @property
-    def _confined(self) -> Confined | None:
-        return self._sandboxing.confined if self._sandboxing else None
+    def _confinement(self) -> AbstractContextManager[Confined | None]:
+        return self._sandboxing.step() if self._sandboxing else nullcontext()
 
     def _set_up(self) -> None:
         context, supervisor = self._context, self._supervisor
@@ -190,7 +190,8 @@ class Launcher:
     def _work(self, texts: list[str]) -> None:
         """Runs the worker until it has answered, through any usage limits that it is to wait out."""
         for waits in range(MAX_WAITS_FOR_RESET + 1):
-            self._run_worker(texts)
+            with self._confinement() as confined:
+                self._run_worker(texts, confined)
             resets_at = self._attempt.resets_at
             is_limited = decide(self._facts).reason is Reason.RATE_LIMIT and resets_at is not None
             if not (self._attempt.wait_for_reset and is_limited) or waits == MAX_WAITS_FOR_RESET:
@@ -209,7 +210,7 @@ class Launcher:
         self._run_files.save()
         self._supervisor.pause_until(lambda: time.time() >= moment)
 
-    def _run_worker(self, texts: list[str]) -> None:
+    def _run_worker(self, texts: list[str], confined: Confined | None) -> None:
         context, attempt, supervisor, gate = self._context, self._attempt, self._supervisor, self._gate
         assert gate is not None
         if attempt.prompted:
@@ -221,7 +222,7 @@ class Launcher:
         supervisor.has_next_round = attempt.round < attempt.rounds
         dialogue = context.provider.dialogue(self._brief_now())
         environment = context.environment({"PATH": self._search_path.for_agent()})
-        launch = dialogue.launch(context.job.program, environment, self._confined)
+        launch = dialogue.launch(context.job.program, environment, confined)
         gate.open(dialogue)
         context.enter(Phase.WORK)
         attempt.prompted, attempt.resets_at = True, None
@@ -272,8 +273,9 @@ class Launcher:
         self._scope_check.outdate_builds()
         with self._scope_check.noting_leftovers():
             self._scope_check.command_starts()
-            command = Command(context, "verify", self._attempt.verify or "", environment, self._confined)
-            self._supervisor.run(command)
+            with self._confinement() as confined:
+                command = Command(context, "verify", self._attempt.verify or "", environment, confined)
+                self._supervisor.run(command)
             verification = self._facts.verification = command.outcome()
             self._tidy()
             if self._sandboxing is not None and not verification.ok:
@@ -307,12 +309,10 @@ class Launcher:
             self._supervisor.stop(Fault(Reason.SCOPE_CHECK_FAILED, "The worktree changed while it was being reviewed."))
 
     def _tidy(self) -> None:
-        """After a child has run: closes the gate, clears the sandbox's traces, and puts back any deleted records."""
+        """After a child has run: closes the gate, and puts back any deleted records."""
         if self._gate is not None:
             self._gate.close("stop")
         self._run_files.keep_intact()
-        if self._sandboxing is not None:
-            self._sandboxing.tidy()
 
     def _follow_move(self, old_root: str) -> None:
         folder, brief = self._context.folder, self._context.brief

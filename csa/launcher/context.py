@@ -17,6 +17,7 @@ from csa.store.layout import TaskFolder
 from csa.system.process import RUN_VARIABLE, identify
 from csa.system.temporary import is_in_a_repository
 from csa.types.events import Fault
+from csa.types.notes import Note, note
 from csa.types.status import Reason
 from csa.types.task import Phase
 
@@ -38,8 +39,18 @@ class LaunchContext:
         self.brief = brief_for(self.folder, self.task, self.task.attempt.number)
         # Undoes what the steps have set up.
         self.cleanup = ExitStack()
-        # Put before an absolute path, this gives the file that the task's programs find there.
-        self.window = job.view.window if job.view else ""
+        # The view in which the present step's programs run, if there is one.
+        self.view = job.view
+
+    @property
+    def tree(self) -> str:
+        """Where the task's files are on disk. Its programs may know them by another path, `brief.tree`."""
+        return self.folder.tree(self.task)
+
+    @property
+    def window(self) -> str:
+        """Put before an absolute path, this gives the file that the task's programs find there."""
+        return self.view.window if self.view else ""
 
     def guarded(self, step: Callable[[], None]) -> Fault | None:
         """Whatever goes wrong in a step, the attempt still gets its scope check and a verdict."""
@@ -80,12 +91,13 @@ class LaunchContext:
         self, argv: Sequence[str], environment: Mapping[str, str], *, cwd: str | None = None, merge_errors: bool = False
     ) -> Child:
         """Starts a program, by default in the working directory, and inside the view if there is one."""
-        join = self.job.view.join if self.job.view else None
+        join = self.view.join if self.view else None
         return Child(self.loop, argv, cwd or self.brief.workdir, environment, merge_errors=merge_errors, join=join)
 
-    def warn(self, text: str) -> None:
-        if text not in self.task.attempt.warnings:
-            self.task.attempt.warnings.append(text)
+    def warn(self, warning: Note | str) -> None:
+        if isinstance(warning, str):
+            warning = note("warning", "{text}", text=warning)
+        self.task.attempt.warn(warning)
 
     def enter(self, phase: Phase) -> None:
         self.task.attempt.phase = phase

@@ -28,6 +28,7 @@ from csa.system.files import make_private_folder
 from csa.system.text import some
 from csa.types.events import Fault, Readable, WorkerEvent
 from csa.types.findings import PRESET, mark_located
+from csa.types.notes import call, note
 from csa.types.options import Caps
 from csa.types.permission import PermissionMode, PolicyResult
 from csa.types.status import Reason
@@ -155,7 +156,7 @@ class Reviewer:
         withheld = [change.path for change in work.files if any(is_forbidden(change.path) for is_forbidden in tests)]
         if withheld:
             self._context.warn(f"The reviewer was not shown the changes to {some(withheld)}, which it may not read.")
-        shown = [(change, work.contents, work.contents) for change in work.files if change.path not in withheld]
+        shown = work.without(withheld)
         home = f"{brief.task_folder}/review"
         with open(f"{home}/{DIFF_NAME}", "wb") as diff:
             diff.writelines(show_changes(shown, stat=False))
@@ -166,8 +167,12 @@ class Reviewer:
     def _stop(self, fault: Fault) -> None:
         hint = None
         if fault.reason not in (Reason.BUDGET, Reason.STALLED):
-            doctor = f"csa doctor --provider {self._provider.name}"
-            hint = (
-                f"Run `{doctor}` and fix what it finds, then `{{resume}}`. Or go without: `{{resume}} --no-reviewer`."
+            name = self._context.task.task
+            hint = note(
+                "reviewer_failed",
+                "Run {0} and fix what it finds, then {1}. Or go without: {2}.",
+                call("doctor", "--provider", self._provider.name),
+                call("resume", "--task", name),
+                call("resume", "--task", name, "--no-reviewer"),
             )
         self._supervisor.stop(Fault(fault.reason, f"The reviewer ({self._provider.name}) failed: {fault.error}", hint))

@@ -1,10 +1,9 @@
 """`--sandbox` as a step of an attempt."""
 
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
-from csa.borrowing.mounts import bare_tree
 from csa.launcher.context import LaunchContext
 from csa.launcher.gate_context import home_folder
 from csa.permissions.credentials import credential_paths
@@ -53,7 +52,7 @@ class Sandboxing:
     def __enter__(self) -> "Sandboxing":
         sandbox = self._sandbox.__enter__()
         self._attempt.confinement = sandbox.confinement
-        self.confined = Confined(sandbox.program, sandbox.shell, sandbox.temp, sandbox.exempt_environment)
+        self._confined = Confined(sandbox.program, sandbox.shell, sandbox.temp, sandbox.exempt_environment)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(sandbox.layer_socket)
         self._listener.listen()
@@ -67,10 +66,15 @@ class Sandboxing:
         with suppress(OSError):
             remove_tree(self._layer_folder)
 
-    def tidy(self) -> None:
-        """Call when no command is running. A killed one has not tidied up after itself."""
-        self._sandbox.drop_placeholders()
-        self._sort_layer()
+    @contextmanager
+    def step(self, *, trial: bool = False) -> Iterator[Confined]:
+        """The way in for one run of the worker or of `--verify`. Leave it when none of their processes is alive."""
+        try:
+            yield self._confined
+        finally:
+            # A killed command has not tidied up after itself.
+            self._sandbox.drop_placeholders()
+            self._sort_layer()
 
     def observe(self, event: WorkerEvent) -> None:
         if isinstance(event, ToolFinished):
@@ -92,12 +96,12 @@ class Sandboxing:
             self._hints.append(hint)
 
     def _layering(self) -> Layering:
-        view = self._context.job.view
+        view = self._context.view
         if view is None:
             return Layering(self._layer_folder)
         plan = view.blueprint
         borrowed = [layer.target for layer in plan.layers if layer.target]
-        return Layering(self._layer_folder, borrowed, bare_tree(plan.private), plan.source)
+        return Layering(self._layer_folder, borrowed, view.bare_tree, view.source)
 
     def _command_ended(self) -> None:
         with self._listener.accept()[0] as command:

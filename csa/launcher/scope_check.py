@@ -147,14 +147,14 @@ class ScopeCheck:
                 written=self._written(),
             )
             attempt.warnings += [warning for warning in outcome.warnings if warning not in attempt.warnings]
-            self.steps = {change.path: change.step for change in outcome.changes.files}
+            self.steps = {change.path: change.identity for change in outcome.changes.files}
             if self._task.delegated:
                 self._facts.has_work = self._has_work()
             self._note(outcome.out_of_scope)
             self._facts.git_changes = {name: found.why for name, found in outcome.standing.items() if found.in_git}
             self._task.attempt.changed_total = len(outcome.changed)
             standing: dict[str, object] = {path: found.to_json() for path, found in outcome.standing.items()}
-            not_in_patch = write_changes(outcome, self._path)
+            not_in_patch = write_changes(outcome.changes, self._path)
             self._changes = ChangesFile(
                 outcome.changed, outcome.out_of_scope, outcome.ignored_changes, not_in_patch, standing
             )
@@ -172,7 +172,7 @@ class ScopeCheck:
             with examining("examine the tree"):
                 written = self._written()
                 files = Comparison(self.baseline, attempt.byproducts, (), attempt.borrow, written).changes.files
-            now = {change.path: change.step for change in files}
+            now = {change.path: change.identity for change in files}
             self._verify_steps = {path: step for path, step in now.items() if path not in self.steps}
             self.steps = {path: step for path, step in now.items() if path in self.steps}
             write_atomically(f"{self._path}/{VERIFY_STEPS}", json_bytes(self._verify_steps))

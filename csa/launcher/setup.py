@@ -7,6 +7,7 @@ from csa.launcher.search_path import SearchPath
 from csa.launcher.supervisor import Supervisor
 from csa.system.text import last_lines, some
 from csa.types.events import Fault
+from csa.types.notes import call, note
 from csa.types.status import Reason
 from csa.types.task import Place
 
@@ -48,8 +49,9 @@ def check_setup(context: LaunchContext) -> Fault | None:
         attempt.warnings.append(problem)
         return None
     context.task.setup_done = None
-    hint = (
-        "Have --setup install all the dependencies afresh, and name no path of your own tree in --verify: "
-        "`{resume} --setup CMD -m Continue.`"
+    hint = note(
+        "setup_leads_back",
+        "Have --setup install all the dependencies afresh, and name no path of your own tree in --verify: {0}",
+        call("resume", "--task", context.task.task, "--setup", "CMD", "-m", "Continue."),
     )
     return Fault(Reason.SETUP_FAILED, problem, hint)

@@ -19,6 +19,7 @@ from csa.store.layout import MESSAGES
 from csa.store.logs import MAX_ENTRY_BYTES
 from csa.system.jsonlines import JsonLines
 from csa.types.events import Fault
+from csa.types.notes import call, note
 from csa.types.record import MalformedRecord
 from csa.types.status import Reason
 from csa.verdict import DISK_FULL, Facts
@@ -135,7 +136,10 @@ class Supervisor:
         attempt = self._attempt
         error = f"The attempt ran for its limit of {attempt.caps.timeout_min:g} min"
         if attempt.pending:
-            hint = "Run `{resume} -m Continue.` and answer with `csa respond`, or grant the call up front."
+            resume = call("resume", "--task", self._run_files.task.task, "-m", "Continue.")
+            hint = note(
+                "unanswered", "Run {0} and answer with {1}, or grant the call up front.", resume, call("respond")
+            )
             return Fault(
                 Reason.DEADLINE, f"{error}, waiting for an answer to {attempt.pending[0].request.title}.", hint
             )

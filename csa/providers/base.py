@@ -58,6 +58,8 @@ class Brief(Record):
     workdir: str
     task_folder: str
     attempt_folder: str
+    # In a view, the tree is at two paths: the user's and the task's own. This is the one that `tree` is not.
+    alias: str | None = None
     # For the worker's commands and never for the agent itself, because PATH may lead to files that a worker can write.
     shell_variables: dict[str, str] = {}
     # A private folder outside the tree, which the worker may read and write.

@@ -62,6 +62,8 @@ def describe(state: TaskState) -> "Description":
         "title": task.title,
         "rounds": attempt.round or int(attempt.prompted),
         "queued": state.active and attempt.phase is Phase.QUEUED,
+        "landing": attempt.landing and attempt.landing.to_json(),
+        "evidence": attempt.evidence and attempt.evidence.to_json(),
         "has_changes": any(earlier.changed_total for earlier in task.attempts),
         "applied": task.applied,
         "usage": attempt.usage,
@@ -142,7 +144,7 @@ def is_stale(state: TaskState, work: "Work | None" = None) -> bool | None:
     from csa.worktrees.leftovers import read_steps, work_digest
 
     if work is not None and work.tree is not None:
-        return work_digest({change.path: change.step for change in work.files}, {}) != verification.work
+        return work.digest != verification.work
     follow_repository(folder)
     try:
         steps = read_steps(folder.own_tree, folder.path, task.attempt.byproducts, written_paths(folder, task))

@@ -59,7 +59,7 @@ def stream_diff(state: TaskState, *, stat: bool) -> Iterator[bytes]:
     with refusing("diff_failed", "make the diff", "Read each attempt's changes.patch.", ScopeCheckError):
         if task.place is Place.WORKTREE and task.tree_ready and is_worktree(folder.own_tree):
             work = work_of(folder, task)
-            yield from show_changes([(change, work.contents, work.contents) for change in work.files], stat=stat)
+            yield from show_changes(work, stat=stat)
         else:
             yield from stream_net_diff(_attempt_folders(folder, task), stat=stat)
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 from csa import prompts
 from csa.changes.baseline import ScopeCheckError
-from csa.changes.compare import Changes
+from csa.changes.snapshot import Snapshot
 from csa.errors import Refusal
 from csa.git.run import refusing
 from csa.launcher.forbidden import forbidden_test
@@ -156,7 +156,7 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
         yield target, scratch
 
 
-def _work_of(state: TaskState) -> tuple[str, Changes]:
+def _work_of(state: TaskState) -> tuple[str, Snapshot]:
     """A task's changes, and the tree that holds them."""
     from csa.tasks.diff_apply import work_of
     from csa.worktrees.work import recorded_work

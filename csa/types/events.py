@@ -1,5 +1,6 @@
 """What a worker does, in words that no provider owns."""
 
+from csa.types.notes import Note
 from csa.types.permission import PermissionRequest
 from csa.types.record import Record
 from csa.types.status import Reason
@@ -152,7 +153,7 @@ class Fault(Record):
     reason: Reason
     error: str
     # For a cause that the reason's own hint would not cure; see `csa.hints`.
-    hint: str | None = None
+    hint: Note | None = None
     resets_at: float | None = None
 
 

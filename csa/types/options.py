@@ -116,6 +116,21 @@ class Options(Record):
     verify: str | None = option(
         None, "a command that csa runs at the end, and that has to pass", metavar="CMD", verbs=WORK, config=_TRUSTED
     )
+    # If --verify was repeated, each of its commands. `verify` then has them all in one line.
+    verify_each: list[str] = []
+    # Whether `verify` comes from an untrusted repository, and whether one's was left unrun for want of a sandbox.
+    verify_is_untrusted: bool = False
+    verify_was_withheld: bool = False
+    protect: list[str] = option(
+        [], "a file or folder in the scopes that may not change", metavar="PATH", verbs=WORK, config=_TIGHTENING
+    )
+    # `evidence` is the record's name for what was found. None leaves it to csa whether to look.
+    gathers_evidence: bool | None = option(
+        None, "run --verify on other snapshots, to tell what it proves", flag="--evidence", verbs=WORK
+    )
+    prove: bool = option(False, "fail unless a test needs the change", verbs=WORK, config=_TIGHTENING)
+    # Globs for more files that are tests or their settings.
+    tests: list[str] = option([], config=_TRUSTED, reread=True)
     byproducts: list[str] = option([], config=_TRUSTED, reread=True)
 
     rounds: int = option(
@@ -167,6 +182,12 @@ class Options(Record):
     allow_network: bool = option(
         False, "let sandboxed commands use the network", group=_PERMISSIONS, config=_TIGHTENING
     )
+    allow_port: list[int] = option(
+        [], "let sandboxed commands reach this port of loopback", metavar="N", group=_PERMISSIONS, config=_TRUSTED
+    )
+    allow_domain: list[str] = option(
+        [], "let sandboxed commands fetch from NAME, or *.NAME", metavar="NAME", group=_PERMISSIONS, config=_TRUSTED
+    )
     # The task's own rules last across attempts; those from config files are read anew for each.
     rules: list[Rule] = option([], config=_TIGHTENING)
     config_rules: list[Rule] = []
@@ -177,6 +198,8 @@ class Options(Record):
     setup: str | None = option(
         None, "instead of borrowing, run CMD once in the new tree", metavar="CMD", group=_DEPENDENCIES, config=_TRUSTED
     )
+    # Whether --borrow was said beside --setup, which then runs in the view.
+    setup_borrows: bool = False
     worktree_root: str | None = option(None, config=_TRUSTED)
 
     model: str | None = option(None, "an alias such as sonnet, or a full model id", group=_CAPS, config=_TRUSTED)
@@ -184,6 +207,12 @@ class Options(Record):
         None, "how hard the model thinks", choices=EFFORTS, group=_CAPS, config=_TRUSTED, needs="effort"
     )
     caps: Caps = Caps()
+
+    @property
+    def verify_commands(self) -> list[str]:
+        if self.verify is None:
+            return []
+        return self.verify_each or [self.verify]
 
     @property
     def notifies(self) -> bool:
@@ -225,6 +254,10 @@ class CallOptions(Record):
         None, "hand over a review's findings", metavar="REVIEW", flag="--from", verbs=("resume", "delegate")
     )
 
+    only: list[str] = option([], "with --from, just this finding", metavar="ID", verbs=("resume", "delegate"))
+    dismiss: list[str] = option([], "with --again, settle this finding", metavar="ID", verbs=("review",))
+
+    update: bool = option(False, "first catch up with your tree as it is now", verbs=("resume",))
     accept_changes: bool = option(False, "waive the violations of earlier attempts", verbs=("resume",))
     new_session: bool = option(False, "send all of the task's prompts to a new session", verbs=("resume",))
     grants: bool = option(True, "keep what was allowed with `respond --session`", group=_PERMISSIONS, verbs=("resume",))

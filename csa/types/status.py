@@ -37,6 +37,8 @@ class Reason(TextEnum):
     NO_CHANGES = "no_changes"
     REVIEW_REJECTED = "review_rejected"
     VERIFY_FAILED = "verify_failed"
+    VERIFY_CHANGED_WORK = "verify_changed_work"
+    UNPROVEN = "unproven"
     SCOPE_CHECK_FAILED = "scope_check_failed"
     DISK_FULL = "disk_full"
     WORKER_ERROR = "worker_error"

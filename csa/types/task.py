@@ -1,5 +1,6 @@
 """What csa records about a task: `run.json`, and each attempt's `result.json`."""
 
+from csa.types.notes import Note
 from csa.types.options import Options
 from csa.types.permission import Grant, Kind, PermissionMode, PermissionRequest, PolicyResult
 from csa.types.record import Record, TextEnum
@@ -34,7 +35,11 @@ class Phase(TextEnum):
     SETUP = "setup"
     WORK = "work"
     VERIFY = "verify"
+    # Running the verify command on other snapshots, to learn what its result proves.
+    EVIDENCE = "evidence"
     REVIEW = "review"
+    # Waiting for a turn to apply the work, catching up with the user's tree, or applying.
+    LAND = "land"
     # Waiting for a usage limit to lift.
     LIMIT = "limit"
 
@@ -71,6 +76,35 @@ class Environment(Record):
     folders: list[str] = []
 
 
+class Held(TextEnum):
+    """Why `--apply` did not apply the work."""
+
+    CONFLICT = "conflict"
+    VERIFY_FAILED = "verify_failed"
+    OTHER_BRANCH = "other_branch"
+    GIT_BUSY = "git_busy"
+    UNTRUSTED_VERIFY = "untrusted_verify"
+
+
+class Landing(Record):
+    """How the work came to the user's tree, or why it did not."""
+
+    # Whether that tree had changed since the task began.
+    moved: bool = False
+    # Whether the verify command passed on that tree as the apply left it.
+    verified: bool = False
+    held: Held | None = None
+
+
+class Evidence(Record):
+    """What the verify command gave on other snapshots: `passed`, `failed`, or None if that is not known."""
+
+    at_start: str | None = None
+    without_change: str | None = None
+    old_tests: str | None = None
+    tests_changed: list[str] = []
+
+
 class Progress(Record):
     """Where an attempt is, and what it has used so far."""
 
@@ -78,6 +112,14 @@ class Progress(Record):
     # Marks the attempt's processes.
     nonce: str = ""
     warnings: list[str] = []
+    # The same warnings as data. A release before 0.3 stored only their text.
+    warning_notes: list[Note] = []
+    # What the sandbox kept from the task's commands, each with the flag that would allow it.
+    refused: list[Note] = []
+    # False for an attempt that only checks the tree as it is.
+    has_worker: bool = True
+    # Whether it catches up with the user's tree before the worker starts.
+    catches_up: bool = False
     started_at: float = 0.0
     launcher: Process | None = None
     worker: Process | None = None
@@ -105,6 +147,19 @@ class Progress(Record):
     paid_by: str | None = None
     model_resolved: str | None = None
     denials: int = 0
+    evidence: Evidence | None = None
+    landing: Landing | None = None
+
+    def warn(self, warning: Note) -> None:
+        if warning.text not in self.warnings:
+            self.warnings.append(warning.text)
+            self.warning_notes.append(warning)
+
+    def withdraw_warning(self, code: str) -> None:
+        """Takes back the warnings with this code, which are no longer true."""
+        withdrawn = [warning.text for warning in self.warning_notes if warning.code == code]
+        self.warnings = [text for text in self.warnings if text not in withdrawn]
+        self.warning_notes = [warning for warning in self.warning_notes if warning.code != code]
 
 
 class Ending(Record):
@@ -114,6 +169,8 @@ class Ending(Record):
     reason: Reason | None = None
     error: str | None = None
     hint: str | None = None
+    # The sentences of `hint` as data.
+    hint_notes: list[Note] = []
     finished_at: float | None = None
     launcher_lost: bool = False
     exit_code: int | None = None
@@ -165,6 +222,8 @@ class Task(Record):
     subject: Subject | None = None
     # The `--setup` command that has succeeded in the task's worktree.
     setup_done: str | None = None
+    # The branch that the user's tree was on when the task began or last caught up. Empty for none, None if not known.
+    source_branch: str | None = None
 
     @property
     def attempt(self) -> Attempt:

@@ -17,7 +17,7 @@ Steps = Mapping[str, str]
 def read_steps(worktree: str, folder: str, byproducts: Sequence[str], written: Collection[str] = ()) -> dict[str, str]:
     """The step of each changed file, leftovers included."""
     work = find_work(worktree, folder, {}, byproducts, written)
-    return {change.path: change.step for change in work.files}
+    return work.identities
 
 
 def leftovers_after(before: Steps, after: Steps, earlier: Steps) -> dict[str, str]:

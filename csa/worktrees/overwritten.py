@@ -7,8 +7,8 @@ import os
 import time
 from collections.abc import Collection
 
-from csa.changes.compare import Change
 from csa.changes.file_state import fingerprint
+from csa.changes.snapshot import Change
 from csa.changes.uncommitted import list_uncommitted
 from csa.git.queries import resolve_commit
 from csa.system.text import some

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 
 from csa.changes.baseline import MAX_SAVED_BYTES
 from csa.changes.blobs import object_format_of
-from csa.changes.compare import Changes
 from csa.changes.file_state import LINK, MAX_COPY_BYTES, OTHER, git_mode
 from csa.changes.index_copy import PrivateGit
 from csa.changes.patch import left_out
+from csa.changes.snapshot import Snapshot
 from csa.changes.uncommitted import mirror, read_status
 from csa.errors import Refusal
 from csa.git.private_dir import RAW_ATTRIBUTES, create_git_dir
@@ -145,7 +145,7 @@ def capture_target(
     commit: str | None,
     include_dirty: bool,
     is_forbidden: Callable[[str], bool] = lambda path: False,
-    work: tuple[str, Changes] | None = None,
+    work: tuple[str, Snapshot] | None = None,
 ) -> Target:
     """Fills the empty folder `scratch`, which may be moved afterwards, with the diff and what `make_snapshot` needs.
 
@@ -214,7 +214,7 @@ def _store_files(private: PrivateGit) -> tuple[str, list[str]]:
     return _write_tree(private), sorted(not_copied)
 
 
-def _without(private: PrivateGit, tree: str, changes: Changes, not_copied: list[str]) -> tuple[str, list[str]]:
+def _without(private: PrivateGit, tree: str, changes: Snapshot, not_copied: list[str]) -> tuple[str, list[str]]:
     """`tree` with these changes undone, and the paths among them whose contents are not at hand."""
     removals = []
     restorations = []
@@ -222,7 +222,7 @@ def _without(private: PrivateGit, tree: str, changes: Changes, not_copied: list[
     for change in changes.files:
         if change.before is None:
             removals.append(f"0 {'0' * len(tree)}\t{change.path}")
-        elif (content := changes.contents.find(change.before)) is None:
+        elif (content := changes.content(change.before)) is None:
             unknown.add(change.path)
         else:
             blob = private.run("hash-object", "-w", "--stdin", f"--path={change.path}", stdin=content).decode().strip()

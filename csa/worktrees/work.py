@@ -4,41 +4,46 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from csa.changes.baseline import examining, load_baseline
-from csa.changes.compare import Change, Changes, Comparison
-from csa.changes.content_store import ContentStore
-from csa.changes.file_state import OTHER
+from csa.changes.compare import Comparison
+from csa.changes.file_state import OTHER, has_fingerprint
 from csa.changes.patch import net_changes
+from csa.changes.snapshot import Change, Snapshot
 from csa.scope import is_internal, permits
 from csa.store.layout import ORIGIN
 from csa.system.files import all_parents, parents
 from csa.worktrees.applied import AppliedChanges
-from csa.worktrees.merge import Version, look_at, read_version, saved_version
+from csa.worktrees.merge import Version, look_at, read_version
 
 _MAX_NAMED_IN_FOLDER = 50
 
 
-class Work(Changes):
-    """The changes that `diff` shows and `apply` brings."""
+class Work(Snapshot):
+    """The snapshot that `diff` shows and `apply` brings, with what is known of the worktree that it was taken from."""
 
-    def __init__(self, files: list[Change], contents: ContentStore, tree: str | None, left_behind: list[str]) -> None:
-        super().__init__(files, contents)
+    def __init__(
+        self, changes: Snapshot, tree: str | None, left_behind: Sequence[str] = (), committed: Collection[str] = ()
+    ) -> None:
+        super().__init__(changes.files, changes.stores)
         # None if the worktree is gone.
         self.tree = tree
         # The files that were written there and are not work.
         self.left_behind = left_behind
         # The files that are known to have been as in its commit when the worktree was made.
-        self.committed: Collection[str] = ()
+        self.committed = committed
 
     def versions(self, change: Change) -> tuple[Version, Version]:
         """The file before the change and after it."""
-        before = saved_version(change.before, self.contents)
-        if self.tree is None:
-            return before, saved_version(change.after, self.contents)
-        after = read_version(self.tree, change.path)
+        before = Version(change.before, self.content(change.before))
+        after = Version(change.after, self.content(change.after))
+        if self.tree is None or change.after is None:
+            return before, after
+        found = read_version(self.tree, change.path)
+        if not has_fingerprint(self.tree, change.path, after.fingerprint):
+            return before, after
         if change.ignored:
             # It may hold secrets. Without its content it goes straight across, and into no record.
-            after.content = None
-        return before, after
+            found.content = None
+        return before, found
 
     def outside(self, root: str, scopes: Sequence[str]) -> list[str]:
         """What applying the work to `root` would bring that these scopes do not permit."""
@@ -85,14 +90,12 @@ def find_work(
     for change in comparison.changes.files:
         if change.path == ".git":
             continue  # The link to the repository, which changes when that moves.
-        is_work = leftovers.get(change.path) != change.step and not _is_debris(path, change)
+        is_work = leftovers.get(change.path) != change.identity and not _is_debris(path, change)
         if is_work:
-            files.append(change)
+            files.append(change.path)
         if not is_work or is_internal(change.path):
             left_behind.append(change.path)
-    work = Work(files, comparison.changes.contents, path, sorted(left_behind))
-    work.committed = origin.clean
-    return work
+    return Work(comparison.changes.only(files), path, sorted(left_behind), origin.clean)
 
 
 def _is_debris(worktree: str, change: Change) -> bool:
@@ -103,12 +106,5 @@ def _is_debris(worktree: str, change: Change) -> bool:
 
 def recorded_work(attempt_folders: Iterable[str]) -> Work:
     """The work of a task whose worktree is gone, from the changes that its attempts recorded."""
-    contents = ContentStore()
     changes, _ = net_changes(attempt_folders)
-    files = []
-    for change, old_contents, new_contents in changes:
-        before = saved_version(change.before, old_contents).keep_in(contents)
-        after = saved_version(change.after, new_contents).keep_in(contents)
-        files.append(change.copy(before=before, after=after))
-    left_behind = [change.path for change in files if is_internal(change.path)]
-    return Work(files, contents, None, left_behind)
+    return Work(changes, None, list(filter(is_internal, changes.paths)))

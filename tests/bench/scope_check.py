@@ -75,7 +75,7 @@ def _attempt(repo):
     with open(repo / "src/app.py", "a") as file:
         file.write("more = 1\n")
     outcome = check_scope(baseline, scopes=["src"], mode=Mode.WRITE, byproducts=[], standing={})
-    write_changes(outcome, folder)
+    write_changes(outcome.changes, folder)
     baseline.close()
     discard_baseline(folder)
     assert outcome.changed == ["src/app.py"]

@@ -48,7 +48,7 @@ class Attempt:
 
     def check(self, scopes=("src",), mode=Mode.WRITE, byproducts=(), standing=None):
         outcome = check_scope(self.baseline, scopes=scopes, mode=mode, byproducts=byproducts, standing=standing or {})
-        self.not_copied = write_changes(outcome, str(self.folder))
+        self.not_copied = write_changes(outcome.changes, str(self.folder))
         return outcome
 
     @property

@@ -18,6 +18,7 @@ from csa.providers.line_filter import LineFilter
 from csa.providers.structured_output import ANSWER_TOOL
 from csa.types import events
 from csa.types.events import WorkerEvent
+from csa.types.notes import call, note
 from csa.types.permission import PermissionRequest
 from csa.types.status import Reason
 
@@ -135,13 +136,16 @@ class ClaudeDialogue(Dialogue):
             self._resets_at = float(limit["resetsAt"])
 
     def explain_exit(self, stderr: str) -> events.Fault | None:
+        task = os.path.basename(self.brief.task_folder)
         if "unknown option" in stderr or "is invalid. Allowed choices" in stderr:
             oldest = ".".join(map(str, OLDEST_VERSION))
             error = f"csa needs Claude Code {oldest} or later, and this one said: {stderr.strip()[-300:]}"
-            return events.Fault(Reason.SPAWN_FAILED, error, "Run `claude update`, then `{resume} -m Continue.`")
+            resume = call("resume", "--task", task, "-m", "Continue.")
+            return events.Fault(Reason.SPAWN_FAILED, error, note("old_agent", "Run `claude update`, then {0}", resume))
         if "--json-schema" not in stderr:
             return None
-        hint = "Use only draft-07 keywords in the schema, then run `{resume} --schema FILE -m Continue.`"
+        resume = call("resume", "--task", task, "--schema", "FILE", "-m", "Continue.")
+        hint = note("schema_rejected", "Use only draft-07 keywords in the schema, then run {0}", resume)
         return events.Fault(Reason.SPAWN_FAILED, f"Claude rejected the schema: {stderr.strip()}", hint)
 
     def receive_oversized(self, head: str) -> Iterator[WorkerEvent]:
