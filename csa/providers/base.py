@@ -52,14 +52,17 @@ class Brief(Record):
     schema: dict[str, object] | None
     # The session to resume, if any.
     session_id: str | None
-    # The tree that the task was started from, which is `tree` unless the task has one of its own.
+    # The user's tree, which the task was started from.
     source: str
+    # Where the worker finds its tree. In a view that may be `source`, though the task has a tree of its own.
     tree: str
     workdir: str
     task_folder: str
     attempt_folder: str
     # In a view, the tree is at two paths: the user's and the task's own. This is the one that `tree` is not.
     alias: str | None = None
+    # The task's tree on disk, where that is not `tree`. An adapter runs outside the view, and has to read it there.
+    files: str | None = None
     # For the worker's commands and never for the agent itself, because PATH may lead to files that a worker can write.
     shell_variables: dict[str, str] = {}
     # A private folder outside the tree, which the worker may read and write.
@@ -222,6 +225,13 @@ class Provider(ABC):
     @abstractmethod
     def take_over(self, session_id: str, task_folder: str) -> list[str]:
         """The command with which a person continues a session in the CLI itself, from the folder that it worked in."""
+
+    def session_binds(self, brief: Brief) -> list[tuple[str, str]]:
+        """Folders to mount in the worker's view, each as (real, shown_at), that keep its sessions from the user's.
+
+        Both exist when this returns.
+        """
+        return []
 
     def read_rules(self, brief: Brief) -> list[Rule]:
         """The reads that the CLI's own settings forbid. It holds its own file tools to them, and csa all else."""
