@@ -16,7 +16,7 @@ DETACHED_FIELDS = ("task", "attempt", "status", "pid", "pgid", "launcher_pid", "
 ENDING_FIELDS = ("reason", "error", "hint")
 
 
-def see_through(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
+def wait_and_show(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
     if arguments.detach:
         state = next(follow(launched.folder, launched.number))
         _show_detached(state)
@@ -65,3 +65,6 @@ def _wait(launched: Launched) -> TaskState:
         for state in follow(launched.folder, launched.number, also=terminal.listening_on):
             terminal.update(state)
     return state
+
+
+see_through = wait_and_show

@@ -7,9 +7,9 @@ from csa.cli.output import show_json, show_text
 from csa.store.layout import RESULT
 from csa.store.records import ENDING, mark_reported
 from csa.system.text import one_line
-from csa.tasks.describe import describe_result
+from csa.tasks.describe import describe_result, hints_of
 from csa.tasks.reconcile import TaskState
-from csa.types.findings import findings_of
+from csa.types.notes import text_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,24 +55,12 @@ def _for_people(state: TaskState, result: "Result", *, short: bool) -> str:
 
 
 def _next_step(state: TaskState, result: "Result") -> str | None:
-    """What to do next. The record's own hint dates from the ending, and may only say to read this very result."""
-    name, hint = state.folder.id, result["hint"]
-    if result["status"] == "running":
-        if result["pending"]:
-            return None
-        return f"`csa result --task {name} --wait 540` waits for it."
-    if result["reason"] in ("not_done", "no_changes") and not result["denials"]:
-        return f"Tell the worker what it needs, with `csa resume --task {name} -m TEXT`."
-    if result["status"] != "complete" or result["applied"]:
-        return str(hint or "")
-    if findings_of(result["structured_output"]) and not result["denials"]:
-        subject = state.readable().subject
-        if subject is not None and subject.of is not None:
-            return f"`csa resume --task {subject.of} --from {name}` has the findings fixed."
-        return f"`csa delegate --from {name}` has the findings fixed."
-    if not hint or hint.startswith("Read `csa result"):
+    if not state.active:
+        # This is that result.
+        return text_of([hint for hint in hints_of(state) if hint.code != "read_result"])
+    if result.get("pending"):
         return None
-    return str(hint)
+    return f"`csa result --task {state.folder.id} --wait 540` waits for it."
 
 
 def _findings_folder(state: TaskState) -> str:

@@ -8,6 +8,7 @@ from csa.store.records import ChangesFile, load_answer, load_changes, load_lefto
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
 from csa.tasks.reconcile import TaskState, damaged_hint
+from csa.types.notes import Note, from_text, note, text_of
 from csa.types.status import Status
 from csa.types.task import Answer, Attempt, Phase, Place, Task
 
@@ -25,9 +26,11 @@ IGNORED_IN_RESULT = 20
 MAX_FOREIGN = 10
 STALE_WARNING = "The worktree has changed since --verify passed, so the pass says nothing of it as it is now."
 NOT_APPLIED = "The work was not applied."
+# Releases before 0.3 stored only text. This is how those of their notes began whose codes matter.
+_RELEASED_CODES = {NOT_APPLIED: "not_applied", "Read `csa result": "read_result"}
 _FROM_ATTEMPT = (
     *("exit_code", "is_error", "num_turns", "model_resolved", "denials", "out_of_scope"),
-    *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force", "warnings"),
+    *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force"),
 )
 
 
@@ -50,13 +53,15 @@ def describe(state: TaskState) -> "Description":
         "status": attempt.status,
         "reason": attempt.reason,
         "error": attempt.error,
-        "hint": attempt.hint,
+        **_describe_hints(hints_of(state)),
         "attempt": attempt.number,
         "session_id": task.session_id,
         "started_at": timestamp(attempt.started_at),
         "finished_at": timestamp(attempt.finished_at),
         "elapsed_s": _age(attempt.started_at, attempt.finished_at),
         **{name: getattr(attempt, name) for name in _FROM_ATTEMPT},
+        **_describe_warnings(warnings_of(state)),
+        "refused": [{**refusal.describe(), "text": refusal.text} for refusal in attempt.refused],
         "environment": {"how": attempt.environment.how, "folders": attempt.environment.folders[:PATHS_IN_RESULT]},
         "cost_usd": total_cost(task),
         "title": task.title,
@@ -75,10 +80,37 @@ def describe(state: TaskState) -> "Description":
         "attempt_dir": state.attempt_folder,
     }
     if state.active:
-        description.update(_describe_running(state, task), reason=None, error=None, hint=None)
-    elif task.applied and attempt.status is Status.COMPLETE:
-        description.update(_describe_applied(task))
+        description.update(_describe_running(state, task), reason=None, error=None)
     return description
+
+
+def hints_of(state: TaskState) -> list[Note]:
+    """What to do next. The stored hints date from the ending, when the work may have been still to apply."""
+    task = state.task
+    if task is None:
+        return [from_text(damaged_hint(state), "damaged")]
+    if state.active:
+        return []
+    attempt = task.attempt
+    if task.applied and attempt.status is Status.COMPLETE:
+        from csa.hints import after_applying
+
+        return after_applying(task, attempt.hint_notes)
+    if attempt.hint and not attempt.hint_notes:
+        return [_released_note(attempt.hint)]
+    return attempt.hint_notes
+
+
+def warnings_of(state: TaskState) -> list[Note]:
+    """The latest attempt's warnings that are still true."""
+    if state.task is None:
+        return []
+    attempt = state.task.attempt
+    stored = {warning.text: warning for warning in attempt.warning_notes}
+    warnings = [stored.get(text) or _released_note(text) for text in attempt.warnings]
+    if state.task.applied:
+        return [warning for warning in warnings if warning.code != "not_applied"]
+    return warnings
 
 
 def total_cost(task: Task) -> float | None:
@@ -105,12 +137,16 @@ def describe_result(state: TaskState) -> "Description":
         verify = {**answer.verify.to_json(), "stale": is_stale(state)}
         del verify["work"]
         if verify["stale"]:
-            description["warnings"] = [*description["warnings"], STALE_WARNING]
-    denials = answer.denial_details[:DENIALS_IN_RESULT]
+            description.update(_describe_warnings([*warnings_of(state), note("stale", STALE_WARNING)]))
+    denials = []
+    for denial in answer.denial_details[:DENIALS_IN_RESULT]:
+        denials.append(
+            {"tool": denial.tool, "input": denial.input, "hint": denial.hint, "by": getattr(denial, "by", "") or None}
+        )
     return {
         **description,
         "out_of_scope": changes.out_of_scope[:PATHS_IN_RESULT] or description["out_of_scope"],
-        "denial_details": [{"tool": denial.tool, "input": denial.input, "hint": denial.hint} for denial in denials],
+        "denial_details": denials,
         "changed": changes.changed[:PATHS_IN_RESULT],
         "changed_total": len(changes.changed),
         "ignored_changes": changes.ignored_changes[:IGNORED_IN_RESULT],
@@ -168,12 +204,19 @@ def describe_foreign(states: list[TaskState]) -> "Description":
     return {"foreign": named, "foreign_total": len(states)}
 
 
-def _describe_applied(task: Task) -> "Description":
-    """The stored hint and warnings date from the ending, when the work may have been still to apply."""
-    return {
-        "hint": f"The work is in your tree. `csa clean --task {task.task}` removes the worktree.",
-        "warnings": [warning for warning in task.attempt.warnings if not warning.startswith(NOT_APPLIED)],
-    }
+def _released_note(text: str) -> Note:
+    for beginning, code in _RELEASED_CODES.items():
+        if text.startswith(beginning):
+            return from_text(text, code)
+    return from_text(text)
+
+
+def _describe_hints(hints: list[Note]) -> "Description":
+    return {"hint": text_of(hints) or None, "hint_notes": [hint.describe() for hint in hints]}
+
+
+def _describe_warnings(warnings: list[Note]) -> "Description":
+    return {"warnings": [each.text for each in warnings], "warning_notes": [each.describe() for each in warnings]}
 
 
 def _age(since: float, until: float | None = None) -> float:
@@ -220,7 +263,7 @@ def _describe_damaged(state: TaskState) -> "Description":
         "provider": state.folder.provider,
         "status": state.status,
         "error": state.error,
-        "hint": damaged_hint(state),
+        **_describe_hints(hints_of(state)),
         "run_dir": state.folder.path,
         "lock_held": state.active,
     }

@@ -30,10 +30,19 @@ class Note(Record):
         """As the command line words it."""
         return self.words(as_command)
 
+    def describe(self) -> dict[str, object]:
+        """As the verbs print it."""
+        return {"code": self.code, "values": self.values, "calls": [each.to_json() for each in self.calls]}
+
 
 def note(code: str, template: str, *calls: Call, **values: object) -> Note:
     """`template` is csa's own text. Whatever comes from a user, a worker or a file goes into a value."""
     return Note(code, template, values, list(calls))
+
+
+def from_text(text: str, code: str = "text") -> Note:
+    """For what has been stored as text alone."""
+    return note(code, "{text}", text=text)
 
 
 def call(verb: str, *arguments: str) -> Call:
@@ -44,3 +53,8 @@ def as_command(suggested: Call) -> str:
     import shlex  # It needs `re`, which `status` does without.
 
     return f"`{shlex.join(['csa', suggested.verb, *suggested.arguments])}`"
+
+
+def text_of(notes: list[Note]) -> str:
+    """The notes as one paragraph, which is what a record's `hint` holds."""
+    return " ".join(each.text for each in notes)
