@@ -1,7 +1,8 @@
 """Taking a task's work: `diff` and `apply`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
 from csa.changes.baseline import ScopeCheckError
 from csa.changes.byproducts import byproduct_test
@@ -20,16 +21,17 @@ from csa.tasks.describe import STALE_WARNING, is_stale
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.listing import TaskListing
 from csa.tasks.reconcile import TaskState, require
-from csa.tasks.recovery import roll_back_apply, staging_folder
+from csa.tasks.recovery import recover_apply, staging_folder
 from csa.tasks.trees import follow_repository, users_of
+from csa.types.notes import Note, note
 from csa.types.record import Record
 from csa.types.status import Status
-from csa.types.task import Place, Task
+from csa.types.task import Phase, Place, Task
 from csa.worktrees.apply import planning
 from csa.worktrees.lifecycle import is_worktree
 from csa.worktrees.overwritten import protect_uncommitted
 from csa.worktrees.transaction import signals_held
-from csa.worktrees.work import Work, find_work, or_its_folder, recorded_work
+from csa.worktrees.work import Work, find_work, recorded_work
 
 LEFT_BEHIND = "Left behind as ignored or made by tools:"
 
@@ -45,6 +47,16 @@ class Applied(Record):
     conflicts: list[str] = []
     # What else was written in the worktree. A name that ends in a slash stands for many files.
     left_behind: list[str] = []
+    # The warnings as data.
+    warning_notes: list[Note] = []
+
+    def warn(self, *warnings: Note) -> None:
+        self.warning_notes += warnings
+        self.warnings += [warning.text for warning in warnings]
+
+
+class TreeMoved(Exception):
+    """The user's tree is no longer the one on which the work was verified. Nothing was changed."""
 
 
 def diff(state: TaskState, *, stat: bool) -> bytes:
@@ -74,26 +86,48 @@ def apply(root: str, task_id: str, *, accept_changes: bool = False, three_way: b
         return _apply(require(root, task_id), accept_changes=accept_changes, three_way=three_way)
 
 
-def apply_ended(folder: TaskFolder, task: Task) -> Applied:
-    """`apply` for the task's own launcher, which has its verdict but still holds its lock."""
-    with FolderLock(runs_folder(folder.root)):
-        return _apply(TaskState(folder, task, active=False), accept_changes=False, three_way=False)
+def apply_ended(
+    folder: TaskFolder, task: Task, work: Work | None = None, *, if_unmoved: Callable[[], bool] | None = None
+) -> Applied:
+    """Applies `work` for the task's own launcher, which keeps the record.
+
+    `if_unmoved` is asked under the lock, just before the tree is changed. If it says no, this raises `TreeMoved`.
+    """
+    state = TaskState(folder, task, active=False)
+    state.final = False
+    with FolderLock(runs_folder(folder.root)), _refusing_failure(folder):
+        outcome = Applied(folder.id)
+        outcome.warn(*recover_apply(folder.root, locked=True))
+        _check_applicable(state, task)
+        if work is None:
+            work = work_of(folder, task)
+        _check_in_scope(folder, task, work)
+        _check_unused(folder, [folder.source(task)])
+        outcome.left_behind = work.name_left_behind()
+        outcome.warn(*_left_behind(task, work, outcome.left_behind))
+        _merge(state, work, outcome, three_way=False, if_unmoved=if_unmoved)
+    return outcome
 
 
 def _apply(state: TaskState, *, accept_changes: bool, three_way: bool) -> Applied:
     folder, task = state.folder, state.readable()
-    outcome = Applied(folder.id, warnings=roll_back_apply(folder.root, locked=True))
+    outcome = Applied(folder.id)
+    outcome.warn(*recover_apply(folder.root, locked=True))
     _check_applicable(state, task)
-    hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
-    with refusing("apply_failed", "apply the changes", hint, ScopeCheckError):
+    with _refusing_failure(folder):
         work = work_of(folder, task)
         if not accept_changes:
             _check_in_scope(folder, task, work)
-        _check_unused(folder, task)
+        _check_unused(folder, [folder.source(task), folder.own_tree])
         outcome.left_behind = work.name_left_behind()
-        outcome.warnings += _cautions(state, work, outcome.left_behind)
+        outcome.warn(*_cautions(state, work, outcome.left_behind))
         _merge(state, work, outcome, three_way=three_way)
     return outcome
+
+
+def _refusing_failure(folder: TaskFolder) -> AbstractContextManager[None]:
+    hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
+    return refusing("apply_failed", "apply the changes", hint, ScopeCheckError)
 
 
 def work_of(folder: TaskFolder, task: Task) -> Work:
@@ -112,12 +146,16 @@ def _attempt_folders(folder: TaskFolder, task: Task) -> list[str]:
     return [folder.attempt(attempt.number) for attempt in task.attempts]
 
 
-def _merge(state: TaskState, work: Work, outcome: Applied, *, three_way: bool) -> None:
+def _merge(
+    state: TaskState, work: Work, outcome: Applied, *, three_way: bool, if_unmoved: Callable[[], bool] | None = None
+) -> None:
     folder, task = state.folder, state.readable()
     staging = staging_folder(folder.root)
     with planning(folder.source(task), folder.path, staging, work, three_way=three_way) as plan:
         shield_from_git_clean(staging)
-        outcome.warnings += protect_uncommitted(folder.source(task), folder.path, work, plan.paths)
+        outcome.warn(*protect_uncommitted(folder.source(task), folder.path, work, plan.paths))
+        if if_unmoved is not None and not if_unmoved():
+            raise TreeMoved
         with signals_held():
             outcome.applied = plan.commit()
             outcome.conflicts = plan.conflicts
@@ -125,31 +163,39 @@ def _merge(state: TaskState, work: Work, outcome: Applied, *, three_way: bool) -
                 if state.final:
                     save_task(folder, task.copy(applied=not plan.conflicts))
             except OSError as error:
-                outcome.warnings.append(f"The task's record cannot say that it was applied: {error.strerror}.")
+                template = "The task's record cannot say that it was applied: {cause}."
+                outcome.warn(note("record_not_saved", template, cause=error.strerror))
     if plan.unmarked:
-        outcome.warnings.append(
-            f"No markers can show the conflict in {some(plan.unmarked)}. Yours stays; the task's is in its worktree."
-        )
+        template = "No markers can show the conflict in {names}. Yours stays; the task's is in its worktree."
+        outcome.warn(note("conflict_unmarked", template, names=some(plan.unmarked)))
 
 
-def _cautions(state: TaskState, work: Work, left_behind: list[str]) -> list[str]:
+def _cautions(state: TaskState, work: Work, left_behind: list[str]) -> list[Note]:
     """The warnings that go with applying this work."""
     warnings = []
     if state.status is not Status.COMPLETE:
-        warnings.append(f"The task ended as {state.status}, so its work may be unfinished.")
+        template = "The task ended as {status}, so its work may be unfinished."
+        warnings.append(note("not_complete", template, status=state.status))
     if is_stale(state, work):
-        warnings.append(STALE_WARNING)
+        warnings.append(note("stale", STALE_WARNING))
     if work.tree is None:
-        warnings.append("The worktree is gone, so this is what the task's attempts recorded.")
+        warnings.append(note("worktree_gone", "The worktree is gone, so this is what the task's attempts recorded."))
         return warnings
-    if left_behind:
-        # A tool's folder stands for its files, which would crowd out those that matter.
-        is_cache = byproduct_test(())
-        names = dict.fromkeys(or_its_folder(path, is_cache) for path in left_behind)
-        warnings.append(f"{LEFT_BEHIND} {some(list(names), limit=50)}. Copy what you need from {work.tree}.")
+    warnings += _left_behind(state.readable(), work, left_behind)
     if staged := list_only_staged(work.tree):
-        warnings.append(f"Left behind in the worktree's index: another version of {some(staged, limit=20)}.")
+        template = "Left behind in the worktree's index: another version of {names}."
+        warnings.append(note("left_in_index", template, names=some(staged, limit=20)))
     return warnings
+
+
+def _left_behind(task: Task, work: Work, paths: list[str]) -> list[Note]:
+    """A warning of the files that stay in the worktree, unless all are caches."""
+    is_cache = byproduct_test(task.attempt.byproducts)
+    names = [path for path in paths if not is_cache(path)]
+    if not names:
+        return []
+    template = LEFT_BEHIND + " {names}. Copy what you need from {tree}."
+    return [note("left_behind", template, names=some(names, limit=50), tree=work.tree)]
 
 
 def _check_applicable(state: TaskState, task: Task) -> None:
@@ -167,12 +213,14 @@ def _check_applicable(state: TaskState, task: Task) -> None:
         raise Refusal("workdir_gone", f"The tree that it came from, {source}, is gone.", hint)
 
 
-def _check_unused(folder: TaskFolder, task: Task) -> None:
-    """Refuses while another task is active in the worktree, or in the tree that it came from."""
+def _check_unused(folder: TaskFolder, trees: list[str]) -> None:
+    """Refuses while another task works in one of these trees. One that is queued has not looked at its tree yet."""
     active = [state for state in TaskListing(folder.root).active if state.folder.id != folder.id]
-    for other in (*users_of(folder.source(task), active), *users_of(folder.own_tree, active)):
-        message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
-        raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
+    for tree in trees:
+        for other in users_of(tree, active):
+            if other.task is None or other.task.attempt.phase is not Phase.QUEUED:
+                message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
+                raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
 
 
 def _check_in_scope(folder: TaskFolder, task: Task, work: Work) -> None:

@@ -46,6 +46,29 @@ def merge_again(earlier: AppliedChanges, path: str, origin: Version, ours: Versi
     return merge(origin, ours, theirs)
 
 
+def is_in_tree(root: str, folder: str, work: Work) -> bool:
+    """Whether the tree holds all of the work, so that applying it would neither write nor conflict."""
+    earlier = AppliedChanges.load(folder)
+    for path, origin, theirs in _wanted(earlier, work):
+        ours = read_version(root, path)
+        if merge_again(earlier, path, origin, ours, theirs) is not ours:
+            return False
+    return True
+
+
+def _wanted(earlier: AppliedChanges, work: Work) -> Iterator[tuple[str, Version, Version]]:
+    """Each path that the task has a say in, with its form in the origin and its form in the work."""
+    for change in work.files:
+        if not is_internal(change.path):
+            yield change.path, *work.versions(change)
+    if work.tree is None:
+        return
+    # What an earlier apply brought over may since have been taken back in the worktree.
+    for path in earlier.files.keys() - set(work.paths):
+        origin, _ = earlier.versions(path)
+        yield path, origin, _as_in(work.tree, path, origin)
+
+
 def _as_in(tree: str, path: str, version: Version) -> Version:
     """The version with its file in `tree` as a source, if that matches. Its content may never have been recorded."""
     found = read_version(tree, path)
@@ -70,19 +93,11 @@ class ApplyPlan:
         self.unmarked: list[str] = []
 
     def add_all(self, work: Work) -> None:
-        for change in work.files:
-            if is_internal(change.path):
-                continue
-            if change.after and change.after.mode == OTHER:
-                raise OSError(f"{change.path} in the worktree cannot be read as a file")
-            self._add(change.path, *work.versions(change))
-        # What an earlier apply brought over may since have been taken back in the worktree.
-        for path in self._earlier.files.keys() - {change.path for change in work.files}:
-            origin, applied = self._earlier.versions(path)
-            if work.tree is None:
-                self._applied.add(path, origin, applied)
-            else:
-                self._add(path, origin, _as_in(work.tree, path, origin))
+        for path, origin, theirs in _wanted(self._earlier, work):
+            self._add(path, origin, theirs)
+        if work.tree is None:
+            for path in self._earlier.files.keys() - set(work.paths):
+                self._applied.add(path, *self._earlier.versions(path))
         for path in self._transaction.drop_obstructed():
             self._applied.files.pop(path, None)
             self._leave(path)
@@ -109,6 +124,8 @@ class ApplyPlan:
                 self._earlier.save(self._record)
 
     def _add(self, path: str, origin: Version, theirs: Version) -> None:
+        if theirs.state and theirs.state.mode == OTHER:
+            raise OSError(f"{path} in the worktree cannot be read as a file")
         if theirs.state and theirs.source and not theirs.state.is_exact:
             raise OSError(f"{path} in the worktree cannot be read")
         self._transaction.watch(path)

@@ -12,6 +12,7 @@ from csa.changes.snapshot import Change
 from csa.changes.uncommitted import list_uncommitted
 from csa.git.queries import resolve_commit
 from csa.system.text import some
+from csa.types.notes import Note, call, note
 from csa.worktrees.lifecycle import origin_commit
 from csa.worktrees.transaction import back_up
 from csa.worktrees.work import Work
@@ -19,21 +20,23 @@ from csa.worktrees.work import Work
 _MAX_NAMED = 20
 
 
-def protect_uncommitted(root: str, folder: str, work: Work, paths: Collection[str]) -> list[str]:
+def protect_uncommitted(root: str, folder: str, work: Work, paths: Collection[str]) -> list[Note]:
     """Before `paths` are changed in `root`, saves those of which there is no other copy. Returns the warnings."""
     changes = _changes_to_uncommitted(root, work, set(paths))
     warnings = []
     if undone := _undone(folder, work, [change for change in changes if change.is_copied]):
         names = some(undone, limit=_MAX_NAMED)
-        task_id = os.path.basename(folder)
-        warnings.append(f"The task takes away your uncommitted work in {names}. `csa diff --task {task_id}` has it.")
+        template = "The task takes away your uncommitted work in {names}. {0} has it."
+        diff = call("diff", "--task", os.path.basename(folder))
+        warnings.append(note("uncommitted_undone", template, diff, names=names))
     if only_copies := [change.path for change in changes if not change.is_copied]:
         saved = f"{folder}/replaced/{time.time_ns() // 10**6}"
         for path in only_copies:
             os.makedirs(os.path.dirname(f"{saved}/{path}"), exist_ok=True)
             back_up(f"{root}/{path}", f"{saved}/{path}")
         names = some(only_copies, limit=_MAX_NAMED)
-        warnings.append(f"The task deletes or replaces your uncommitted {names}. What you had is in {saved}.")
+        template = "The task deletes or replaces your uncommitted {names}. What you had is in {saved}."
+        warnings.append(note("uncommitted_saved", template, names=names, saved=saved))
     return warnings
 
 
