@@ -1,5 +1,6 @@
-"""Files that tools leave behind just by running, which nobody means as a change."""
+"""Files that tools leave behind just by running, and folders that they install. Nobody means either as a change."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 
@@ -38,6 +39,16 @@ DEPENDENCY_NAMES = ("node_modules", "vendor")
 VENV_MARKER = "pyvenv.cfg"
 _NOTHING = "(?!)"
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def is_environment(folder: str) -> bool:
+    """Whether the folder is a Python virtual environment, or a conda one."""
+    return os.path.isfile(f"{folder}/{VENV_MARKER}") or os.path.isdir(f"{folder}/conda-meta")
+
+
+def is_dependency_folder(folder: str) -> bool:
+    """Whether a folder of which git tracks nothing holds installed packages. This is the one rule for that."""
+    return os.path.basename(folder) in DEPENDENCY_NAMES or is_environment(folder)
 
 
 def byproduct_test(extra: Sequence[str]) -> Callable[[str], object]:

@@ -253,6 +253,8 @@ class Denial(Record):
     hint: str
     # The `resume` flags that would grant the call, if any can.
     flags: list[str] = []
+    # Whose decision it was, as the permissions log has it. None in the records of earlier releases.
+    by: str | None = None
 
 
 class Verification(Record):
