@@ -20,6 +20,13 @@ def covers(scopes: Iterable[str], path: str) -> bool:
     return any(contains(scope, path) for scope in scopes)
 
 
+def rebase(path: str, old: str, new: str) -> str:
+    """The absolute `path` with the folder `new` in place of `old`. One that is not in `old` stays as it is."""
+    if contains(old, path):
+        return new + path[len(old) :]
+    return path
+
+
 def overlaps(path: str, others: Iterable[str]) -> bool:
     """Whether `path` lies in one of the others, or one of them in it."""
     return any(contains(other, path) or contains(path, other) for other in others)

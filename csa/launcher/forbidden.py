@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 
 def with_forbidden_files(context: Context, brief: Brief, provider: Provider) -> Context:
     """`context`, which now knows the provider's own rules, and which forbidden files git could print."""
-    context = context._replace(source=os.path.realpath(brief.source), provider_rules=provider.read_rules(brief))
-    return context._replace(forbidden_in_git=cache(lambda top: forbidden_in_git(context, top)))
+    context = context._replace(
+        source=os.path.realpath(brief.source),
+        alias=brief.alias and os.path.realpath(brief.alias),
+        provider_rules=provider.read_rules(brief),
+    )
+    return context._replace(forbidden_in_git=cache(lambda top: forbidden_in_git(context, top, brief.on_disk(top))))
 
 
 def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:
@@ -43,13 +47,13 @@ def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:
     return lambda path: bool(access.objections_to_reading(f"{tree}/{path}"))
 
 
-def forbidden_in_git(context: Context, top: str) -> Mapping[str, frozenset[str]] | None:
+def forbidden_in_git(context: Context, top: str, on_disk: str) -> Mapping[str, frozenset[str]] | None:
     access = _access(context)
     if not access.may_forbid_below(top):
         return {}
     ids = defaultdict(set)
     try:
-        for path, object_id in stored_objects(top):
+        for path, object_id in stored_objects(on_disk):
             ids[path].add(object_id)
     except GitError:
         return None

@@ -27,7 +27,7 @@ class GateContext:
     ) -> None:
         options = brief.options
         self._run_files = context.run_files
-        self._disk = RealDisk(baseline.is_ignored, context.window)
+        self._disk = RealDisk(baseline.is_ignored, lambda: context.window)
         self._context = Context(
             tree=os.path.realpath(brief.tree),
             workdir=os.path.realpath(brief.workdir),
@@ -57,6 +57,10 @@ class GateContext:
         stand_ins = [*context.stand_ins, *map(moved, context.stand_ins)]
         tree, workdir = moved(context.tree), moved(context.workdir)
         self._context = context._replace(tree=tree, workdir=workdir, read_roots=read_roots, stand_ins=stand_ins)
+        if context.source:
+            self._context = self._context._replace(source=moved(context.source))
+        if context.alias:
+            self._context = self._context._replace(alias=moved(context.alias))
 
     def judge(self, request: PermissionRequest) -> Judgement:
         from csa.permissions.policy import judge

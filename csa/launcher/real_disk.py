@@ -12,9 +12,9 @@ _OWN_PROCESS = ("/proc/self", "/proc/thread-self")
 
 
 class RealDisk:
-    """The real file system. `window` goes before every path, so the gate judges what the worker would find."""
+    """The real file system. What `window` gives goes before every path, so the gate judges what the worker finds."""
 
-    def __init__(self, is_ignored: Callable[[str], bool], window: str = "") -> None:
+    def __init__(self, is_ignored: Callable[[str], bool], window: Callable[[], str] = str) -> None:
         self._is_ignored = is_ignored
         self._window = window
 
@@ -23,13 +23,13 @@ class RealDisk:
         if len(path) > _MAX_PATH:
             return None
         try:
-            return _follow(path, start, self._window)
+            return _follow(path, start, self._window())
         except (OSError, ValueError):
             return None
 
     def entry(self, path: str) -> EntryKind | None:
         try:
-            mode = os.lstat(self._window + path).st_mode
+            mode = os.lstat(self._window() + path).st_mode
         except (OSError, ValueError):
             return None
         if stat.S_ISLNK(mode):
@@ -40,13 +40,14 @@ class RealDisk:
 
     def entries(self, folder: str) -> dict[str, EntryKind]:
         try:
-            with os.scandir(self._window + folder) as listing:
+            with os.scandir(self._window() + folder) as listing:
                 return {item.name: _kind(item) for item in listing}
         except (OSError, ValueError):
             return {}
 
     def can_enter(self, folder: str) -> bool:
-        return os.path.isdir(self._window + folder) and os.access(self._window + folder, os.X_OK)
+        seen = self._window() + folder
+        return os.path.isdir(seen) and os.access(seen, os.X_OK)
 
     def is_ignored(self, path: str) -> bool:
         return self._is_ignored(path)

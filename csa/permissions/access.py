@@ -1,5 +1,6 @@
 """Judging a read or a change of one path, for file tools and shell commands alike."""
 
+import json
 import posixpath
 import re
 from collections import deque
@@ -9,7 +10,7 @@ from functools import cache, cached_property
 
 from csa import scope
 from csa.permissions import advice
-from csa.permissions.context import Context, Disk, EntryKind
+from csa.permissions.context import AliasedDisk, Context, Disk, EntryKind
 from csa.permissions.credentials import credential_paths
 from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted, unapproved
 from csa.permissions.pathglob import PathGlob, globs_of
@@ -40,18 +41,20 @@ class Access:
     def __init__(self, context: Context, disk: Disk, *, providers_tool: bool = False) -> None:
         """With `providers_tool`, the request is a file tool's, whose searches the provider holds to its own rules."""
         self.context = context
-        self.disk = disk
+        self.disk = AliasedDisk(disk, context)
+        self._plain_disk = disk
         self._entries_left = MAX_ENTRIES
         self._is_ignored = cache(disk.is_ignored)
-        self._rules = self._globs(context.rules)
         provider_rules = self._globs(context.provider_rules)
+        self._rules = self._globs(context.rules) + provider_rules
+        for old, new in self._copies():
+            for rule, glob in list(self._rules):
+                if rule.result is not PolicyResult.ALLOW:
+                    self._rules += [(rule, copy) for copy in glob.copies(old, new)]
+        self._rules += self._in_worktrees(self._rules)
         self._kept_by_provider = []
         if providers_tool:
-            self._kept_by_provider = provider_rules
-        self._rules += provider_rules
-        if context.source and context.source != context.tree:
-            for rule, glob in self._forbidding():
-                self._rules += [(rule, copy) for copy in glob.copies(context.source, context.tree)]
+            self._kept_by_provider = provider_rules + self._in_worktrees(provider_rules)
 
     def read(
         self, path: str, reach: Reach = Reach.ITSELF, skips: Callable[[str], bool] | None = None
@@ -70,7 +73,7 @@ class Access:
                 seen.add(real)
                 yield from combine(self._default_read(path, real), self._matched(Kind.FILE_READ, path, real))
                 if reach is not Reach.ITSELF and self.disk.entry(real) is EntryKind.FOLDER:
-                    yield from self._search(real, skips)
+                    yield from self._search(real, skips, by_alias=self._plain_disk.resolve(path) != real)
                     if reach is Reach.THROUGH_LINKS:
                         ahead += [below for below, entry in self.walk(real) if entry is EntryKind.LINK]
 
@@ -86,6 +89,22 @@ class Access:
             return True
         return any(glob.may_match_below(folder) for _, glob in self._forbidding())
 
+    def wrong_tree(self, path: str) -> Finding | None:
+        """A block, if `path` is in the user's tree, and that is not the task's. It names the task's own file."""
+        context = self.context
+        named = posixpath.normpath(path)
+        own = context.counterpart(named, context.source)
+        if context.alias or own == named or self.disk.resolve(own) == self.disk.resolve(named):
+            return None
+        why = f"{quoted(named)} is in the caller's tree, which is not the task's."
+        return blocked("the caller's tree", why, advice=f"Use the task's own copy, {json.dumps(own)}.")
+
+    def stale_copy(self, path: str) -> Finding | None:
+        """`wrong_tree` for a read. What only the user's tree has, such as an ignored file, is like any outside."""
+        if self.disk.entry(self.context.counterpart(posixpath.normpath(path), self.context.source)):
+            return self.wrong_tree(path)
+        return None
+
     def is_scratch(self, real: str) -> bool:
         return self.context.scratch is not None and scope.contains(self.context.scratch, real)
 
@@ -93,7 +112,8 @@ class Access:
         """The findings on a change. `real` is what would change when the worker names `path`."""
         if real is None:
             return [unresolvable(path)]
-        return combine(self._default_change(real), self._matched(Kind.FILE_EDIT, path, real))
+        default = self.wrong_tree(path) or self._default_change(real)
+        return combine(default, self._matched(Kind.FILE_EDIT, path, real))
 
     def locate(self, path: str) -> str | None:
         """The real place of the entry that `path` names: a link itself, not what it leads to."""
@@ -101,7 +121,7 @@ class Access:
         if name in ("", ".", ".."):
             return self.disk.resolve(path)
         real = self.disk.resolve(folder)
-        return real and posixpath.join(real, name)
+        return real and self.context.counterpart(posixpath.join(real, name), self.context.alias)
 
     def entries(self, folder: str) -> dict[str, EntryKind]:
         """A folder's contents. Raises `Unclear` once the request has had too many listed."""
@@ -138,10 +158,23 @@ class Access:
         for rule in rules:
             if rule.kind in (Kind.FILE_READ, Kind.FILE_EDIT):
                 pairs += [(rule, glob) for glob in globs_of(rule, self.context, self.disk)]
-        for rule, glob in list(pairs):
-            if _forbids_reading(rule):
-                pairs += [(rule, copy) for copy in glob.in_worktrees(self.context.tree)]
         return pairs
+
+    def _in_worktrees(self, pairs: Sequence[tuple[Rule, PathGlob]]) -> list[tuple[Rule, PathGlob]]:
+        found = []
+        for rule, glob in pairs:
+            if _forbids_reading(rule):
+                found += [(rule, copy) for copy in glob.in_worktrees(self.context.tree)]
+        return found
+
+    def _copies(self) -> list[tuple[str, str]]:
+        """Pairs of trees. What is forbidden in the first is forbidden in the second."""
+        context = self.context
+        if context.alias:
+            return [(context.alias, context.tree), (context.tree, context.alias)]
+        if context.source and context.source != context.tree:
+            return [(context.source, context.tree)]
+        return []
 
     def _forbidding(self) -> list[tuple[Rule, PathGlob]]:
         return [(rule, glob) for rule, glob in self._rules if _forbids_reading(rule)]
@@ -152,8 +185,8 @@ class Access:
         paths = {*credential_paths(home), *self.context.credentials}
         for path in list(paths):
             paths.add(self.disk.resolve(path.removeprefix(f"{home}/"), home) or path)
-        if source := self.context.source:
-            paths |= {self.context.tree + path[len(source) :] for path in paths if scope.contains(source, path)}
+        for old, new in self._copies():
+            paths |= {scope.rebase(path, old, new) for path in paths}
         # A credential file is sometimes switched off by linking it to /dev/null.
         paths.discard("/dev/null")
         return tuple(f"{path}/" for path in sorted(paths))
@@ -165,17 +198,18 @@ class Access:
             return allowed("read inside the working directory")
         if scope.covers(self.context.read_roots, real) or self.is_scratch(real):
             return allowed("read of the run's own files")
-        return unapproved(f"{quoted(real)} is outside the working directory.", read=real)
+        return self.stale_copy(path) or unapproved(f"{quoted(real)} is outside the working directory.", read=real)
 
-    def _search(self, folder: str, skips: Callable[[str], bool] | None) -> Iterator[Finding]:
-        """What stands against reading everything below a folder."""
+    def _search(self, folder: str, skips: Callable[[str], bool] | None, *, by_alias: bool) -> Iterator[Finding]:
+        """What stands against reading everything below a folder. The provider's rules do not know the alias."""
         inside = folder.rstrip("/") + "/"
         held = (prefix[:-1] for prefix in self._credential_prefixes if prefix.startswith(inside))
         if _HOLDS_ENVIRONMENT.fullmatch(folder) or any(map(self.disk.entry, held)):
             why = f"{quoted(folder)} holds credential files."
             yield blocked("credential file", why, advice="Search a narrower folder.")
         for rule, glob in self._forbidding():
-            if (rule, glob) in self._kept_by_provider or not glob.may_match_below(folder):
+            is_kept = (rule, glob) in self._kept_by_provider and not by_alias
+            if is_kept or not glob.may_match_below(folder):
                 continue
             for path, entry in self.walk(folder, glob.may_match_below):
                 if not glob.matches(path):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
+from csa import scope
 from csa.types.options import Mode
 from csa.types.permission import PolicyResult, Rule
 
@@ -60,8 +61,33 @@ class Context(NamedTuple):
     stand_ins: Sequence[str] = ()
     # The tree that `tree` is a worktree or snapshot of. What may not be read there may not be read here.
     source: str | None = None
+    # A second path at which the same files are, in a view. Either this or `tree` is then `source`.
+    alias: str | None = None
     # Reads that the provider's own settings forbid. Its own search tools pass over those files.
     provider_rules: Sequence[Rule] = ()
     # The forbidden paths that the repository at a folder has ever held, each with the ids of the objects that lead
     # to it. None if git cannot tell. Slow the first time.
     forbidden_in_git: Callable[[str], Mapping[str, frozenset[str]] | None] = lambda top: None
+
+    def counterpart(self, path: str, other: str | None) -> str:
+        """The path in `tree` for one in the tree `other`. Either tree may lie in the other's runs folder."""
+        if other is None or scope.contains(f"{other}/{scope.RUNS_FOLDER}", path):
+            return path
+        if scope.contains(other, self.tree) and scope.contains(self.tree, path):
+            return path
+        return scope.rebase(path, other, self.tree)
+
+
+class AliasedDisk:
+    """A disk on which whatever leads into the context's `alias` leads to the same file in its `tree`."""
+
+    def __init__(self, disk: Disk, context: Context) -> None:
+        self._disk = disk
+        self._context = context
+        self.entry, self.entries = disk.entry, disk.entries
+        self.can_enter, self.is_ignored = disk.can_enter, disk.is_ignored
+
+    def resolve(self, path: str, start: str = "/") -> str | None:
+        # Only at the end, since `..` leads to a different folder from each of the two.
+        real = self._disk.resolve(path, start)
+        return real and self._context.counterpart(real, self._context.alias)

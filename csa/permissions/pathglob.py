@@ -27,10 +27,10 @@ class PathGlob(NamedTuple):
 
     def copies(self, source: str, tree: str) -> set["PathGlob"]:
         """Further globs, which match in `tree` what this one matches in `source`."""
-        if scope.contains(tree, self.anchor):
-            return set()
-        if scope.contains(source, self.anchor):
-            return {PathGlob(tree + self.anchor[len(source) :], self.names)}
+        # One tree may lie in the other, and the inner one then has the anchor.
+        holders = [folder for folder in (source, tree) if scope.contains(folder, self.anchor)]
+        if holders:
+            return {PathGlob(scope.rebase(self.anchor, max(holders, key=len), tree), self.names)} - {self}
         return {PathGlob(tree, self.names[count:]) for count in self._progress(source) - self._progress(tree)}
 
     def in_worktrees(self, tree: str) -> set["PathGlob"]:
@@ -73,7 +73,7 @@ def globs_of(rule: Rule, context: Context, disk: Disk) -> set[PathGlob]:
     names = text.split("/")
     literal = list(takewhile(_WILDCARDS.isdisjoint, names))
     patterns = tuple(filter(None, names[len(literal) :]))
-    anchor = posixpath.normpath(posixpath.join(start, *literal))
+    anchor = context.counterpart(posixpath.normpath(posixpath.join(start, *literal)), context.alias)
     anchors = {anchor}
     # A repository's links must not widen what a rule allows.
     if rule.result is not PolicyResult.ALLOW or not scope.contains(context.tree, anchor):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
 from csa.errors import CapabilityUnsupportedError
+from csa.scope import contains, rebase
 from csa.system.jsonlines import JsonLines, Oversized
 from csa.system.text import clip
 from csa.types.events import Fault, Misread, Restarted, WorkerEvent
@@ -69,6 +70,24 @@ class Brief(Record):
     scratch: str | None = None
     # Further sentences for the worker's instructions.
     notices: list[str] = []
+
+    def on_disk(self, path: str) -> str:
+        """Where a path of the worker's is outside the view."""
+        if self.files is None or contains(self.files, path):
+            return path
+        return rebase(path, self.source, self.files)
+
+    def places(self, path: str) -> list[str]:
+        """Where what the worker finds at a path of `tree` may be. A view shows the user's ignored files too."""
+        if self.alias is None:
+            return [self.on_disk(path)]
+        return [self.on_disk(path), rebase(path, self.tree, self.source)]
+
+    def at_own_path(self) -> "Brief":
+        """The same brief for an agent that starts at the task's own path, and not at the user's."""
+        if self.files is None or self.files == self.tree:
+            return self
+        return self.copy(tree=self.files, workdir=self.on_disk(self.workdir), alias=self.tree, files=None)
 
 
 class Confined(Record):

@@ -30,7 +30,7 @@ def ancestry(folder: str) -> list[str]:
 def is_own_note(path: str, brief: Brief) -> bool:
     """Whether a path leads to Markdown in the tree. A link could lead to what the worker may not read."""
     real = os.path.realpath(path)
-    return contains(os.path.realpath(brief.tree), real) and real.endswith(".md")
+    return contains(os.path.realpath(brief.on_disk(brief.tree)), real) and real.endswith(".md")
 
 
 def first_file(folder: str, names: Sequence[str]) -> str | None:
@@ -41,9 +41,9 @@ def project_notes(brief: Brief, names: Sequence[str]) -> list[str]:
     """From each folder down to the working directory, the first file of these names."""
     notes = []
     for folder in folders_down_to_workdir(brief):
-        path = first_file(folder, names)
-        if path and is_own_note(path, brief) and not _is_forbidden(path, brief):
-            notes.append(f"From {path}:\n{read_note(path)}")
+        path = first_file(brief.on_disk(folder), names)
+        if path and is_own_note(path, brief) and not _is_forbidden(path, brief.at_own_path()):
+            notes.append(f"From {folder}/{os.path.basename(path)}:\n{read_note(path)}")
     return notes
 
 

@@ -83,6 +83,14 @@ def forbidden_file_findings(scripts: Sequence[Script], cwd: str, access: Access)
                 yield from (one for one in objections if one.by_user_rule and one.result is not PolicyResult.ASK)
 
 
+def wrong_tree_findings(scripts: Sequence[Script], access: Access) -> Iterator[Finding]:
+    """A block for each word that names the user's copy of one of the task's files."""
+    for part in _parts(scripts):
+        for word in part.words:
+            if word.text.startswith("/") and (finding := access.stale_copy(word.text)):
+                yield finding
+
+
 def _parts(scripts: Sequence[Script]) -> Iterator[Part]:
     for script in scripts:
         yield from script.parts

@@ -23,7 +23,12 @@ from csa.permissions.shell.cwd_tracking import (
     is_traceable,
     pipelines,
 )
-from csa.permissions.shell.deny_rules import credential_findings, forbidden_file_findings, rule_findings
+from csa.permissions.shell.deny_rules import (
+    credential_findings,
+    forbidden_file_findings,
+    rule_findings,
+    wrong_tree_findings,
+)
 from csa.permissions.shell.effects import Describer, Effect, Read, UseRepository, Write, is_absolute, paths_of
 from csa.permissions.shell.file_effects import FileEffects, is_harmless
 from csa.permissions.shell.readers import READERS
@@ -73,6 +78,7 @@ def judge_command(command: str, cwd: str, access: Access) -> CommandOutcome:
     if outcome.runs_command:
         outcome.findings += credential_findings(scripts, cwd, access)
         outcome.findings += forbidden_file_findings(scripts, cwd, access)
+        outcome.findings += wrong_tree_findings(scripts, access)
     outcome.findings[:0] = rule_findings(scripts, context)
     return outcome
 

@@ -13,7 +13,7 @@ from csa.providers.base import Brief
 from csa.providers.claude import config_folder, settings_files
 from csa.providers.claude.settings_files import read_rules
 from csa.providers.project import ancestry, folders_down_to_workdir, forbidden_globs, is_own_note, note_globs, read_note
-from csa.scope import contains
+from csa.scope import contains, rebase
 
 LOCAL = "CLAUDE.local.md"
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md", LOCAL)
@@ -29,7 +29,8 @@ class Notes:
     """The instructions that are still to be passed on. Each file is given once."""
 
     def __init__(self, brief: Brief) -> None:
-        self._brief = brief
+        self._shown_at = brief.tree
+        brief = self._brief = brief.at_own_path()
         self._given: set[str] = set()
         self._withheld = _withheld(brief)
         self._inside = folders_down_to_workdir(brief)
@@ -48,7 +49,10 @@ class Notes:
         return notes
 
     def for_file(self, touched: str) -> list[str]:
-        touched = os.path.normpath(os.path.join(self._brief.workdir, touched))
+        brief = self._brief
+        touched = os.path.normpath(os.path.join(brief.workdir, touched))
+        if brief.alias and not contains(brief.tree, touched):
+            touched = rebase(touched, brief.alias, brief.tree)
         notes: list[str] = []
         for folder in ancestry(touched)[:-1]:
             is_nested = folder not in self._inside
@@ -125,7 +129,7 @@ class Notes:
             return
         self._given.add(os.path.realpath(path))
         text = _FRONT_MATTER.sub("", read_note(path))
-        yield f"From {path}:\n{text}"
+        yield f"From {rebase(path, self._brief.tree, self._shown_at)}:\n{text}"
         if depth >= MAX_IMPORT_DEPTH:
             return
         for name in re.findall(r"(?<!\S)@(\S+)", _CODE.sub("", text)):

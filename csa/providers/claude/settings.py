@@ -103,9 +103,7 @@ def lost_protection(brief: Brief) -> str | None:
 def _own_folders(brief: Brief) -> list[str]:
     """What the worker is told to read outside its tree. `blockReadsOutsideWorkingDirectories` would refuse it."""
     folders = [f"{brief.task_folder}/review", f"{brief.attempt_folder}/browser"]
-    if brief.scratch:
-        folders.append(brief.scratch)
-    return folders
+    return [*folders, *filter(None, (brief.scratch, brief.alias))]
 
 
 def _plugins(brief: Brief) -> Iterator[str]:
@@ -122,7 +120,7 @@ def _excluded_notes(brief: Brief) -> Iterator[str]:
     """
     for folder in folders_down_to_workdir(brief):
         for path in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
-            if not is_own_note(path, brief):
+            if not is_own_note(brief.on_disk(path), brief):
                 yield re.sub(r"""[][(){}*+@!|"^$]""", "?", path.replace("\\", "/"))
     for path, _ in settings_files.project_files(brief):
         yield from settings_files.names_in(path, "claudeMdExcludes")

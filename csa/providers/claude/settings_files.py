@@ -10,6 +10,7 @@ from typing import Any
 from csa.providers.base import Brief
 from csa.providers.claude import config_folder
 from csa.providers.project import MAX_SETTINGS_BYTES, folders_down_to_workdir
+from csa.scope import rebase
 from csa.types.permission import Kind, PolicyResult, Rule
 
 MANAGED_FOLDER = "/etc/claude-code"
@@ -34,7 +35,7 @@ def project_files(brief: Brief) -> list[tuple[str, str]]:
     files = []
     for folder in folders_down_to_workdir(brief):
         # A worktree or snapshot lacks the untracked settings of the tree that it came from.
-        for holder in dict.fromkeys([folder, brief.source + folder[len(brief.tree) :]]):
+        for holder in dict.fromkeys([brief.on_disk(folder), rebase(folder, brief.tree, brief.source)]):
             for name in ("settings.json", "settings.local.json"):
                 files.append((f"{holder}/.claude/{name}", folder))
     return files

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import chain
 
 from csa.errors import CapabilityUnsupportedError
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
@@ -59,7 +60,7 @@ class Cursor(Provider):
 
 
 def refuse_project_settings(brief: Brief) -> None:
-    for folder in folders_down_to_workdir(brief):
+    for folder in chain.from_iterable(map(brief.places, folders_down_to_workdir(brief))):
         found = [name for name in PROJECT_FILES if os.path.lexists(f"{folder}/{name}")]
         found += [name for name in CLAUDE_FILES if mentions(f"{folder}/{name}", _HOOKS)]
         if found:

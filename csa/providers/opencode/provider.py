@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from csa.errors import CapabilityUnsupportedError
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
@@ -54,8 +55,9 @@ class Opencode(Provider):
 def refuse_project_plugins(brief: Brief) -> None:
     """Refuses a repository that has plugins. A second loader heeds neither `--pure` nor `config.SWITCHES`."""
     for folder in ancestry(brief.workdir):
-        in_repository = contains(brief.tree, folder) or contains(brief.source, folder)
-        if found := in_repository and next(_plugin_sources(folder), None):
+        if not contains(brief.tree, folder) and not contains(brief.source, folder):
+            continue
+        for found in chain.from_iterable(map(_plugin_sources, brief.places(folder))):
             message = f"opencode would run the plugins of {found}, and csa cannot switch that off."
             raise CapabilityUnsupportedError(message, "Move that away for the run, or choose another --provider.")
 

@@ -38,7 +38,7 @@ class Pi(Provider):
 
     def check_project(self, brief: Brief) -> None:
         old, new = f"{brief.workdir}/.pi/commands", f"{brief.workdir}/.pi/prompts"
-        if os.path.exists(old) and not os.path.exists(new):
+        if any(map(os.path.exists, brief.places(old))) and not os.path.exists(brief.on_disk(new)):
             message = f"pi would rename {old} to prompts as it starts, and csa cannot switch that off."
             raise CapabilityUnsupportedError(message, "Rename it yourself, or choose another --provider.")
 
