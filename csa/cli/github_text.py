@@ -15,6 +15,7 @@ from csa.cli.result_text import (
     deliverable,
     earlier_findings,
     facts_of,
+    id_of,
     items_of,
     outcome_facts,
     place_of,
@@ -84,7 +85,7 @@ def _review_blocks(review: Any) -> list[str]:
     blocks = []
     for finding in findings_of(review):
         blocks.append(f"### {_inert(finding.get('severity'))}: {_inert(finding.get('title'))}")
-        blocks.append(_code(place_of(finding)))
+        blocks.append(f"{_code(place_of(finding))} {_inert(id_of(finding))}".strip())
         blocks.append(_inert(finding.get("evidence") or ""))
         if finding.get("recommendation"):
             blocks.append(f"**Fix:** {_inert(finding['recommendation'])}")
@@ -117,17 +118,20 @@ def _code(text: str) -> str:
     ticks = _ticks(text, 1)
     if "`" in text:
         text = f" {text} "
-    return f"{ticks}{one_line(text)}{ticks}"
+    return f"{ticks}{_without_commands(one_line(text))}{ticks}"
 
 
 def _fenced(text: str) -> str:
     if not text:
         return ""
-    # In a workflow's log, a line that starts with `::` is a command, fenced or not.
-    body = re.sub(r"^([^\S\n]*):(?=:)", "\\1:\u200b", harmless(text), flags=re.MULTILINE)
-    body = body.replace("##[", "##\u200b[")
     ticks = _ticks(text, 3)
-    return f"{ticks}\n{body}\n{ticks}"
+    return f"{ticks}\n{_without_commands(harmless(text))}\n{ticks}"
+
+
+def _without_commands(text: str) -> str:
+    """In a workflow's log, `::` at the start of a line and `##[` anywhere begin a command, even inside code."""
+    text = re.sub(r"^([^\S\n]*):(?=:)", "\\1:\u200b", text, flags=re.MULTILINE)
+    return text.replace("##[", "##\u200b[")
 
 
 def _ending(result: Result, review: object) -> tuple[str, str]:

@@ -148,6 +148,13 @@ def place_of(finding: dict[str, object]) -> str:
     return place
 
 
+def id_of(finding: dict[str, object]) -> str:
+    """A finding under a schema of the caller's may have none."""
+    if "id" not in finding:
+        return ""
+    return f"({finding['id']})"
+
+
 def items_of(output: Any, key: str) -> list[str]:
     """A list in a worker's structured output, which under a schema of the caller's may be anything."""
     if not isinstance(output.get(key), list):
@@ -157,16 +164,20 @@ def items_of(output: Any, key: str) -> list[str]:
 
 def earlier_findings(review: Any) -> list[tuple[str, str]]:
     """What `review --again` says of each earlier finding, and its title. Those that still stand come first."""
-    listed = review.get("earlier_findings")
-    if not isinstance(listed, list):
-        return []
     standing, fixed = [], []
-    for item in listed:
-        if isinstance(item, dict) and item.get("stands") is False:
+    for item in _objects_in(review, "earlier_findings"):
+        if item.get("stands") is False:
             fixed.append(("fixed", str(item.get("title"))))
-        elif isinstance(item, dict):
+        else:
             standing.append(("still stands", str(item.get("title"))))
-    return standing + fixed
+    dismissed = [("dismissed", str(item.get("title"))) for item in _objects_in(review, "dismissed_findings")]
+    return standing + fixed + dismissed
+
+
+def _objects_in(output: Any, key: str) -> list[dict[str, object]]:
+    if not isinstance(output.get(key), list):
+        return []
+    return [item for item in output[key] if isinstance(item, dict)]
 
 
 def _is_told_elsewhere(result: Result) -> bool:
@@ -228,7 +239,7 @@ def _add_findings(facts: list[Fact], review: object, room: Room) -> None:
     """Puts a line for each of the reviewer's findings under its verdict."""
     lines = []
     for finding in findings_of(review):
-        parts = (finding.get("severity"), place_of(finding), finding.get("title"))
+        parts = (finding.get("severity"), place_of(finding), finding.get("title"), id_of(finding))
         lines.append(one_line("  ".join(str(part) for part in parts if part)))
     for fact in facts:
         if fact.label == "review":
@@ -280,7 +291,7 @@ def _review(review: Any, heading: str) -> str:
 
 def _finding(finding: dict[str, object]) -> str:
     severity = by_meaning(one_line(str(finding.get("severity"))).ljust(LABEL_WIDTH - 1))
-    title = one_line(f"{place_of(finding)}  {finding.get('title')}".strip())
+    title = one_line(f"{place_of(finding)}  {finding.get('title')}  {id_of(finding)}".strip())
     lines = [f"{severity} {paint(wrapped(title, LABEL_WIDTH), 'bold')}"]
     for lead, key in (("", "evidence"), ("Fix: ", "recommendation")):
         if finding.get(key):

@@ -8,6 +8,7 @@ from csa.store.records import ChangesFile, load_answer, load_changes, load_lefto
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
 from csa.tasks.reconcile import TaskState, damaged_hint
+from csa.types.findings import AGAIN, PRESET, number_findings
 from csa.types.notes import Note, from_text, note, text_of
 from csa.types.status import Status
 from csa.types.task import Answer, Attempt, Phase, Place, Task
@@ -131,6 +132,10 @@ def describe_result(state: TaskState) -> "Description":
     if task is not None and not state.active:
         answer = load_answer(state.attempt_folder) or answer
         changes = load_changes(state.attempt_folder) or changes
+    number_findings(answer.review)
+    # An answer in the caller's own schema stays as it is.
+    if task is not None and task.schema in (PRESET, AGAIN):
+        number_findings(answer.structured_output)
     description = describe(state)
     verify = None
     if answer.verify is not None:

@@ -15,18 +15,22 @@ from csa.launcher.forbidden import forbidden_test
 from csa.launcher.job import brief_for
 from csa.providers import load_provider
 from csa.store.folders import make_runs_folder
-from csa.store.layout import Location, TaskFolder, find_task, runs_folder
+from csa.store.layout import Location, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
-from csa.store.records import load_answer, request_of
+from csa.store.records import request_of
 from csa.system.files import CHUNK, remove_tree
 from csa.system.text import count, first_line, some
 from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
+from csa.tasks.handover import findings_in, with_findings
+from csa.tasks.handover import warn_of_missing_work as warn_of_missing_work
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import call_options
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.start import admit, fresh_id, plan_task
-from csa.types.findings import AGAIN, findings_of, verdict_of
+from csa.types.findings import AGAIN
+from csa.types.notes import note
+from csa.types.options import CallOptions
 from csa.types.task import Place, Subject, Task
 from csa.worktrees.lifecycle import uncommitted_paths
 from csa.worktrees.review_snapshot import DIFF_NAME, Target, capture_target
@@ -69,26 +73,7 @@ def has_target_changed(folder: TaskFolder, review: Task) -> bool:
 
 
 def findings_for_handover(root: str, review_id: str) -> str:
-    """The prompt for `--from`."""
-    findings = findings_of(_review_of(require(root, review_id)))
-    if not findings:
-        raise Refusal("no_findings", f"The review {review_id} has no findings.", "There is nothing to hand over.")
-    return prompts.findings_to_fix(findings)
-
-
-def warn_of_missing_work(location: Location, new: Task, review_id: str) -> None:
-    """For `delegate --from`, when the findings are about work that the new task's tree will not have."""
-    subject = require(location.root, review_id).readable().subject
-    reviewed_id = subject.of if subject else review_id
-    if reviewed_id is None or find_task(location.root, reviewed_id) is None:
-        return
-    state = require(location.root, reviewed_id)
-    reviewed = state.readable()
-    if reviewed.place is Place.WORKTREE and not reviewed.applied and state.folder.own_tree != location.tree:
-        new.attempt.warnings.append(
-            f"The findings are about the work of {reviewed_id}, which is not applied, so this task lacks it. "
-            f"To mend that work, run `csa resume --task {reviewed_id} --from {review_id}`."
-        )
+    return with_findings(root, CallOptions(from_review=review_id), "")
 
 
 def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str, object]:
@@ -100,7 +85,7 @@ def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str,
         raise Refusal("bad_option", "A review has one subject.", hint)
     if call.again is not None:
         state = require(location.root, call.again)
-        output, earlier = _review_of(state), state.readable()
+        output, earlier = {"verdict": "-", "findings": findings_in(state)}, state.readable()
         if earlier.subject is None:
             hint = "Start a new `csa review`."
             raise Refusal("not_a_review", f"The task {call.again} does not record what it reviewed.", hint)
@@ -109,21 +94,6 @@ def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str,
         state = require(location.root, call.of)
         return Subject(of=call.of), state.folder.source(state.readable()), None
     return Subject(call.base, call.commit, call.include_dirty), location.tree, None
-
-
-def _review_of(state: TaskState) -> object:
-    """The latest review that a task gave or was given."""
-    name = state.folder.id
-    if state.active:
-        raise Refusal("task_running", f"The task {name} is still running.", f"`csa result --task {name} --wait 540`.")
-    for attempt in reversed(state.readable().attempts):
-        answer = load_answer(state.folder.attempt(attempt.number))
-        if answer is None:
-            continue
-        for output in (answer.structured_output, answer.review):
-            if verdict_of(output):
-                return output
-    raise Refusal("not_a_review", f"The task {name} has no review in its result.", "Name a review; see `csa list`.")
 
 
 @contextmanager
@@ -182,14 +152,12 @@ def _digest(scratch: str) -> str:
 
 
 def _warn_of_gaps(task: Task, target: Target, tree: str) -> None:
-    if target.withheld:
-        task.attempt.warnings.append(
-            f"The review leaves out {count(len(target.withheld), 'changed file')} that the worker may not read "
-            f"({some(target.withheld, limit=prompts.MAX_WITHHELD_NAMED)})."
-        )
+    if withheld := target.withheld:
+        template = "The review leaves out {total} that the worker may not read ({paths})."
+        paths = some(withheld, limit=prompts.MAX_WITHHELD_NAMED)
+        task.attempt.warn(note("review_withheld", template, total=count(len(withheld), "changed file"), paths=paths))
     subject = task.subject or Subject()
     if subject.base and not subject.include_dirty and (left := uncommitted_paths(tree)):
-        task.attempt.warnings.append(
-            f"The review leaves out your {count(len(left), 'uncommitted change')} ({some(left)}). "
-            "--include-dirty adds them."
-        )
+        template = "The review leaves out your {total} ({paths}). --include-dirty adds them."
+        total = count(len(left), "uncommitted change")
+        task.attempt.warn(note("review_uncommitted", template, total=total, paths=some(left)))

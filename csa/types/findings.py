@@ -4,6 +4,8 @@ import os
 
 from csa.scope import contains
 
+Finding = dict[str, object]
+
 SEVERITIES = ("critical", "high", "medium", "low", "info")
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _FINDING = {
@@ -60,7 +62,7 @@ def rank(severity: object) -> int:
     return 0
 
 
-def findings_of(output: object) -> list[dict[str, object]]:
+def findings_of(output: object) -> list[Finding]:
     """A review's findings, worst first."""
     if not isinstance(output, dict) or not verdict_of(output):
         return []
@@ -68,7 +70,7 @@ def findings_of(output: object) -> list[dict[str, object]]:
     return sorted(findings, key=lambda finding: rank(finding.get("severity")))
 
 
-def serious_findings(output: object) -> list[dict[str, object]]:
+def serious_findings(output: object) -> list[Finding]:
     """A review's findings of medium severity or worse."""
     return [finding for finding in findings_of(output) if rank(finding.get("severity")) <= rank("medium")]
 
@@ -77,13 +79,64 @@ def is_approval(output: object) -> bool:
     return verdict_of(output) == "approve" and not serious_findings(output)
 
 
+def number_findings(output: object, taken: int = 0) -> None:
+    """Gives each finding that lacks one an id, worst first. `taken` numbers have been used by earlier reviews."""
+    for finding in findings_of(output):
+        if "id" not in finding:
+            taken += 1
+            finding["id"] = f"f{taken}"
+
+
+def settle_findings(output: object, earlier: list[Finding]) -> None:
+    """Numbers a review's findings, and sets apart those that have been dismissed.
+
+    `earlier` has all the findings of the reviews before it in its chain. One that is reported again keeps its id.
+    """
+    if not isinstance(output, dict) or not verdict_of(output):
+        return
+    _recognise(findings_of(output), earlier)
+    number_findings(output, len(earlier))
+    dismissed = {finding["id"]: finding for finding in earlier if finding.get("dismissed")}
+    if not dismissed:
+        return
+    reported = findings_of(output)
+    output["findings"] = [finding for finding in reported if finding["id"] not in dismissed]
+    output["dismissed_findings"] = [{"id": name, "title": finding["title"]} for name, finding in dismissed.items()]
+    had_dismissed = len(output["findings"]) < len(reported)
+    if had_dismissed and output["verdict"] == "request-changes" and not serious_findings(output):
+        output["verdict"] = "approve"
+
+
+def _recognise(findings: list[Finding], earlier: list[Finding]) -> None:
+    """Lines move, so the title and the file have to be the same, and the line only tells namesakes apart."""
+    pairs = []
+    for finding in findings:
+        for old in earlier:
+            if _name_of(finding) == _name_of(old):
+                pairs.append((abs(_line_of(finding) - _line_of(old)), finding, old))
+    claimed = set()
+    for _, finding, old in sorted(pairs, key=lambda pair: pair[0]):
+        if "id" not in finding and old["id"] not in claimed:
+            finding["id"] = old["id"]
+            claimed.add(old["id"])
+
+
+def _name_of(finding: Finding) -> tuple[object, list[str]]:
+    return finding.get("file"), str(finding.get("title")).casefold().rstrip(". ").split()
+
+
+def _line_of(finding: Finding) -> int:
+    line = finding.get("line")
+    return line if isinstance(line, int) else 0
+
+
 def mark_located(output: object, workdir: str) -> None:
     """Says of each finding whether its file and line exist in what was reviewed."""
     for finding in findings_of(output):
         finding["located"] = _locate(finding, workdir)
 
 
-def _locate(finding: dict[str, object], workdir: str) -> bool:
+def _locate(finding: Finding, workdir: str) -> bool:
     file = finding.get("file")
     line = finding.get("line")
     if not isinstance(file, str) or not file:

@@ -83,7 +83,11 @@ def _require_commit(root: str, revision: str) -> str:
 
 
 def _merge_base(root: str, base: str, head: str) -> str:
-    if found := ask(root, "merge-base", _require_commit(root, base), head, ok=(0, 1)):
+    tips = [_require_commit(root, base)]
+    # A branch that was started from the upstream has others' commits that the local base still lacks.
+    if upstream := resolve_commit(root, base.removeprefix("refs/heads/") + "@{upstream}"):
+        tips.append(upstream)
+    if found := ask(root, "merge-base", head, *tips, ok=(0, 1)):
         return found
     hint = "Name a branch that this one was started from."
     if _is_shallow(root):
