@@ -26,6 +26,8 @@ class Facts(Record):
 
     # Why csa ended the attempt.
     stop: Fault | None = None
+    # False for an attempt that only checks the tree as it is.
+    has_worker: bool = True
     report: Report | None = None
     launcher_lost: bool = False
     # Whether the worker finished its handshake.
@@ -43,7 +45,15 @@ class Facts(Record):
     # Explains those of `out_of_scope` that are not files of the tree, and that no diff can show.
     git_changes: dict[str, str] = {}
     wants_verify: bool = False
-    verification: Verification | None = None
+    # How many verify commands have to pass, and those that have run in this round, in order.
+    wants_checks: int = 1
+    checks: list[Verification] = []
+    # The paths of the work that a verify command removed or took back.
+    verify_changed_work: list[str] = []
+    # With --prove, why the pass proves nothing.
+    unproven: str | None = None
+    # Whether the rounds stopped early, because one changed nothing.
+    stuck: bool = False
     disk_full: bool = False
     # Whether the worker has to say that it is done, and to have changed something; and whether it has.
     delegated: bool = False
@@ -55,6 +65,23 @@ class Facts(Record):
     misread: str | None = None
     # Why the sandbox could not be set up for a command, if no other command has succeeded.
     never_confined: str | None = None
+
+    @property
+    def verification(self) -> Verification | None:
+        """The first check that failed, or else the last."""
+        for check in self.checks:
+            if not check.ok:
+                return check
+        return self.checks[-1] if self.checks else None
+
+    @verification.setter
+    def verification(self, only: Verification | None) -> None:
+        self.checks = [only] if only else []
+
+    def forget_checks(self) -> None:
+        """For a new round, in which the work may change."""
+        self.checks, self.verify_changed_work = [], []
+        self.unproven = self.review = None
 
 
 class Verdict(Record):
@@ -70,6 +97,8 @@ def decide(facts: Facts) -> Verdict:
     causes = [fault.error for fault in faults]
     if faults and facts.misread:
         causes.append(facts.misread)
+    if faults and facts.stuck:
+        causes.insert(0, "The last round changed nothing, so no more were tried.")
     if facts.out_of_scope:
         causes.insert(0, _violations(facts))
     error = " ".join(dict.fromkeys(causes)) or None
@@ -109,7 +138,7 @@ def _faults(facts: Facts) -> list[Fault]:
     if facts.unexamined is not None:
         faults.append(facts.unexamined)
     if not faults and not facts.out_of_scope:
-        shortfall = _outcome_fault(facts) or _verify_fault(facts) or _review_fault(facts)
+        shortfall = _outcome_fault(facts) or _verify_fault(facts) or _proof_fault(facts) or _review_fault(facts)
         if shortfall is not None:
             faults.append(shortfall)
     if facts.launcher_lost and faults:
@@ -131,6 +160,8 @@ def _worker_fault(facts: Facts) -> Fault | None:
     report = facts.report
     if facts.stop is not None:
         return facts.stop
+    if not facts.has_worker:
+        return None
     if report is None and facts.disk_full:
         return DISK_FULL
     if report is None:
@@ -196,9 +227,29 @@ def _review_fault(facts: Facts) -> Fault | None:
 
 
 def _verify_fault(facts: Facts) -> Fault | None:
-    if not facts.wants_verify or (facts.verification and facts.verification.ok):
+    if not facts.wants_verify:
         return None
-    if facts.verification is None:
+    if facts.verify_changed_work:
+        error = f"--verify removed or took back the work in {some(facts.verify_changed_work)}, which csa has restored."
+        return Fault(Reason.VERIFY_CHANGED_WORK, error)
+    check = facts.verification
+    if check is not None and not check.ok:
+        name = "--verify"
+        if facts.wants_checks > 1:
+            name += f" `{clip(check.command, 120)}`"
+        return Fault(Reason.VERIFY_FAILED, f"{name} {_how_it_failed(check)}. {last_lines(check.output, 400)}".strip())
+    if check is None or len(facts.checks) < facts.wants_checks:
         return Fault(Reason.VERIFY_FAILED, "--verify did not finish.")
-    ending = last_lines(facts.verification.output, 400)
-    return Fault(Reason.VERIFY_FAILED, f"--verify exited with code {facts.verification.exit_code}. {ending}".strip())
+    return None
+
+
+def _how_it_failed(check: Verification) -> str:
+    if check.exit_code == 0:
+        return "was stopped"
+    return f"exited with code {check.exit_code}"
+
+
+def _proof_fault(facts: Facts) -> Fault | None:
+    if facts.wants_verify and facts.unproven is not None:
+        return Fault(Reason.UNPROVEN, f"--verify passed, but that does not prove the change. {facts.unproven}")
+    return None

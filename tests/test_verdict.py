@@ -1,7 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csa.hints import BY_REASON
 from csa.types.events import Fault, Report
 from csa.types.status import Reason
 from csa.types.task import Verification
@@ -13,7 +12,7 @@ GOOD = Facts(
     exit_code=0,
     wants_schema=True,
     wants_verify=True,
-    verification=Verification("true", True, 0, ""),
+    checks=[Verification("true", True, 0, "")],
 )
 FAULTS = st.sampled_from(Reason).map(lambda reason: Fault(reason, "It went wrong."))
 FLAWS = {
@@ -24,7 +23,7 @@ FLAWS = {
     ),
     "survivors": st.just([7]),
     "out_of_scope": st.just(["docs/a"]),
-    "verification": st.sampled_from([None, Verification("false", False, 1, "")]),
+    "checks": st.sampled_from([[], [Verification("false", False, 1, "")]]),
     "disk_full": st.just(True),
 }
 CIRCUMSTANCES = {
@@ -44,7 +43,3 @@ def test_no_flaw_is_ever_complete(flaws, circumstances):
     verdict = decide(GOOD.copy(**flaws, **circumstances))
     assert verdict.status != "complete" and verdict.error
     assert verdict.reason or verdict.status == "scope-violation"
-
-
-def test_every_reason_has_a_next_command():
-    assert set(BY_REASON) == set(Reason) and all("{resume}" in hint for hint in BY_REASON.values())

@@ -25,9 +25,13 @@ class Command(Supervised):
         text: str,
         environment: Mapping[str, str],
         confined: Confined | None = None,
+        *,
+        log: str | None = None,
+        idle_min: float | None = None,
+        limit_s: float | None = None,
     ) -> None:
         self._run_files = context.run_files
-        self._log = LOGS[kind]
+        self._log = log or LOGS[kind]
         self._text = text
         self._output = b""
         context.task.attempt.activity = Activity(kind, clip(text, 200), time.time())

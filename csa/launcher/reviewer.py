@@ -4,6 +4,7 @@ It runs in the task's worktree, under the task's deadline and what is left of it
 which is never stored, and its logs go to a folder inside the attempt's.
 """
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,19 +27,29 @@ from csa.providers.find_program import require_program
 from csa.store.inbox import InboxMessage
 from csa.system.files import make_private_folder
 from csa.system.text import some
-from csa.types.events import Fault, Readable, WorkerEvent
-from csa.types.findings import PRESET, mark_located
+from csa.types.events import Fault, Readable, Report, WorkerEvent
+from csa.types.findings import PRESET, findings_of, mark_located
 from csa.types.notes import call, note
 from csa.types.options import Caps
 from csa.types.permission import PermissionMode, PolicyResult
+from csa.types.record import Record
 from csa.types.status import Reason
-from csa.types.task import Attempt, Place, Task
+from csa.types.task import Attempt, Place, Task, Verification
 from csa.verdict import decide
 from csa.worktrees.review_snapshot import DIFF_NAME
 from csa.worktrees.work import Work
 
 MAX_SUMMARY_BYTES = 8000
 NOTES_FILES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "CONTEXT.md")
+
+
+class Told(Record):
+    """What a reviewer hears of the rounds so far."""
+
+    checks: list[Verification] = []
+    # The last review's structured output, and the worker's report since.
+    earlier: object = None
+    report: Report | None = None
 
 
 class _ReviewFiles:
@@ -94,13 +105,16 @@ class Reviewer:
         )
         self._task = Task(0, context.task.task, self._provider.name, [self._attempt], Place.SNAPSHOT, schema=PRESET)
 
-    def review(self, work: Work, request: str, baseline: Baseline) -> object:
-        """The review's structured output. If there is none, the attempt has been stopped, with the cause."""
+    def review(self, work: Work, request: str, baseline: Baseline, *, told: Told | None = None) -> object:
+        """The review's structured output. If there is none, the attempt has been stopped, with the cause.
+
+        After a usage limit, the attempt's `resets_at` says when it lifts, as it does for the worker's.
+        """
         context, provider = self._context, self._provider
         brief = self._brief()
         provider.check_project(brief)
         self._disown_changed_notes(brief, work)
-        prompt = self._write_prompt(brief, work, request)
+        prompt = self._write_prompt(brief, work, self._background(request, told or Told()))
         program = require_program(provider)
         dialogue = provider.dialogue(brief)
         environment = context.environment({"PATH": SearchPath(context, program).for_agent(), "PWD": brief.workdir})
@@ -121,10 +135,11 @@ class Reviewer:
         )
         context.task.attempt.review_cost_usd += self._attempt.cost_usd or 0.0
         for warning in self._attempt.warnings:
-            context.warn(f"The reviewer: {warning}")
+            context.warn(note("reviewer_warned", "The reviewer: {warning}", warning=warning))
         tracker.note_exit(child, dialogue)
         verdict = decide(tracker.facts)
         if verdict.reason is not None or tracker.facts.report is None:
+            context.task.attempt.resets_at = self._attempt.resets_at
             self._stop(Fault(verdict.reason or Reason.NO_RESULT, verdict.error or ""))
             return None
         mark_located(tracker.facts.report.structured_output, brief.workdir)
@@ -138,8 +153,9 @@ class Reviewer:
         if not self._provider.capabilities.enforces_caps:
             # csa enforces the budget itself, and a model with no price would refuse one that is not the default.
             options = options.copy(caps=Caps())
-        # The diff's paths start at the top of the tree, so the reviewer does too.
-        brief = Brief(options, PRESET, None, worker.source, worker.tree, worker.tree, folder, folder)
+        # It has no view, so at the user's path it would find the user's files. The diff's paths start at the top.
+        tree = self._context.tree
+        brief = Brief(options, PRESET, None, worker.source, tree, tree, folder, folder)
         return brief.copy(shell_variables=worker.shell_variables)
 
     def _disown_changed_notes(self, brief: Brief, work: Work) -> None:
@@ -147,22 +163,29 @@ class Reviewer:
         changed = [change.path for change in work.files if os.path.basename(change.path) in NOTES_FILES]
         if changed:
             brief.notices.append(prompts.CHANGED_NOTES)
-            self._context.warn(
-                f"The task changed {some(changed)}, which its reviewer loads. Read that change yourself."
-            )
+            text = "The task changed {paths}, which its reviewer loads. Read that change yourself."
+            self._context.warn(note("reviewer_notes_changed", text, paths=some(changed)))
 
-    def _write_prompt(self, brief: Brief, work: Work, request: str) -> str:
+    def _background(self, request: str, told: Told) -> list[str]:
+        paragraphs = [prompts.review_request(request)]
+        if told.checks:
+            paragraphs.append(prompts.review_checks(told.checks, self._context.task.attempt.evidence))
+        if findings_of(told.earlier):
+            paragraphs.append(prompts.review_answer(told.earlier, _answer_in(told.report)))
+        return paragraphs
+
+    def _write_prompt(self, brief: Brief, work: Work, background: list[str]) -> str:
         tests = [forbidden_test(brief, provider) for provider in (self._provider, self._context.provider)]
         withheld = [change.path for change in work.files if any(is_forbidden(change.path) for is_forbidden in tests)]
         if withheld:
-            self._context.warn(f"The reviewer was not shown the changes to {some(withheld)}, which it may not read.")
+            text = "The reviewer was not shown the changes to {paths}, which it may not read."
+            self._context.warn(note("withheld_from_reviewer", text, paths=some(withheld)))
         shown = work.without(withheld)
         home = f"{brief.task_folder}/review"
         with open(f"{home}/{DIFF_NAME}", "wb") as diff:
             diff.writelines(show_changes(shown, stat=False))
         summary = b"".join(show_changes(shown, stat=True))[-MAX_SUMMARY_BYTES:].decode(errors="replace")
-        context = [prompts.review_request(request)]
-        return prompts.review_prompt("this change", context, summary, withheld, f"{home}/{DIFF_NAME}", home)
+        return prompts.review_prompt("this change", background, summary, withheld, f"{home}/{DIFF_NAME}", home)
 
     def _stop(self, fault: Fault) -> None:
         hint = None
@@ -176,3 +199,13 @@ class Reviewer:
                 call("resume", "--task", name, "--no-reviewer"),
             )
         self._supervisor.stop(Fault(fault.reason, f"The reviewer ({self._provider.name}) failed: {fault.error}", hint))
+
+
+def _answer_in(report: Report | None) -> str:
+    """All that the worker said at its end. A rebuttal may be in its text or in its structured output."""
+    if report is None:
+        return ""
+    parts = [report.text or ""]
+    if report.structured_output is not None:
+        parts.append(json.dumps(report.structured_output, ensure_ascii=False))
+    return "\n".join(parts).strip()
