@@ -16,7 +16,7 @@ LAYERS = [
     {"tasks"},
     {"launcher"},
     {"borrowing"},
-    {"sandbox", "worktrees"},
+    {"sandbox", "worktrees", "evidence"},
     {"changes"},
     {"providers", "git", "store", "scripted_model"},
     {"permissions", "verdict", "hints", "prompts"},

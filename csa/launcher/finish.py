@@ -20,7 +20,7 @@ from csa.store.records import save_answer, save_task
 from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove_tree
 from csa.system.text import clip, clip_all, some
 from csa.types.events import Fault
-from csa.types.findings import mark_located
+from csa.types.findings import AGAIN, PRESET, mark_located, settle_findings
 from csa.types.permission import PermissionRequest
 from csa.types.record import MalformedRecord
 from csa.types.status import Reason
@@ -43,6 +43,8 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
         from csa.worktrees.review_snapshot import remove_snapshot
 
         mark_located(answer.structured_output, folder.workdir(task))
+        if task.subject is not None and task.schema in (PRESET, AGAIN):
+            settle_findings(answer.structured_output, task.subject.earlier)
         remove_snapshot(folder.own_tree)
         remove_tree(folder.layers)
     elif attempt.environment.folders:
@@ -139,4 +141,9 @@ def _logged_denials(path: str) -> Iterator[Denial]:
         if entry.get("behavior") == "deny":
             with suppress(MalformedRecord):
                 request = PermissionRequest.from_json(entry.get("request"))
-                yield Denial(request.tool, clip_all(request.raw, 300), clip(str(entry.get("message")), 400))
+                yield Denial(
+                    request.tool,
+                    clip_all(request.raw, 300),
+                    clip(str(entry.get("message")), 400),
+                    by=str(entry.get("by")),
+                )

@@ -23,7 +23,8 @@ from csa.tasks.admission import (
     refusing_unwritable,
 )
 from csa.tasks.choices import Choices
-from csa.tasks.delegate import do_without_sandbox, with_findings
+from csa.tasks.delegate import do_without_sandbox
+from csa.tasks.handover import with_findings
 from csa.tasks.options import AttemptPlan, plan_attempt, schema_of
 from csa.tasks.reconcile import TaskState, read, require
 from csa.tasks.trees import follow_repository
@@ -44,7 +45,7 @@ def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, att
         do_without_sandbox(task.attempt, choices, plan.provider, "it is switched off")
     program = check_machine(folder, task, plan.provider)
     _warn_of_changed_target(folder, task)
-    prompt = with_findings(root, plan.call.from_review, CONTINUE if prompt is None else prompt)
+    prompt = with_findings(root, plan.call, CONTINUE if prompt is None else prompt)
     text = first_message(folder, task, prompt, plan.provider, new_session=plan.call.new_session)
 
     def roll_back() -> None:

@@ -74,6 +74,8 @@ class Environment(Record):
     how: str = "none"
     # Relative to the top of the tree, or absolute for an environment outside it.
     folders: list[str] = []
+    # Whether a throw-away copy of the tree can be had, to run the verify command on another snapshot.
+    has_trials: bool = False
 
 
 class Held(TextEnum):
@@ -103,6 +105,9 @@ class Evidence(Record):
     without_change: str | None = None
     old_tests: str | None = None
     tests_changed: list[str] = []
+    # Those of them that `without_change` ran, and the tests and settings that `old_tests` put back.
+    new_tests: list[str] = []
+    put_back: list[str] = []
 
 
 class Progress(Record):
@@ -120,6 +125,8 @@ class Progress(Record):
     has_worker: bool = True
     # Whether it catches up with the user's tree before the worker starts.
     catches_up: bool = False
+    # The paths with a by-product's name that the worker wrote by that name, which makes them work.
+    written: list[str] = []
     started_at: float = 0.0
     launcher: Process | None = None
     worker: Process | None = None
@@ -196,6 +203,8 @@ class Subject(Record):
     of: str | None = None
     # Of the diff that was reviewed.
     digest: str = ""
+    # The findings of the reviews before it in its chain, each with its `id` and whether it is `dismissed`.
+    earlier: list[dict[str, object]] = []
 
 
 class Task(Record):
@@ -224,6 +233,8 @@ class Task(Record):
     setup_done: str | None = None
     # The branch that the user's tree was on when the task began or last caught up. Empty for none, None if not known.
     source_branch: str | None = None
+    # The files in which catching up left conflict markers.
+    conflicts: list[str] = []
 
     @property
     def attempt(self) -> Attempt:
@@ -267,6 +278,10 @@ class Verification(Record):
     hint: str | None = None
     # A digest of the worktree's work when the command ended.
     work: str | None = None
+    # Why csa stopped it: `idle`, or `limit` for a time limit of its own.
+    stopped: str | None = None
+    # The parts of the command that failed, or were cut short, without failing it.
+    overlooked: list[Note] = []
 
 
 class Answer(Record):
