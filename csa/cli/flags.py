@@ -1,6 +1,6 @@
 """Flags that several verbs share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 
 from csa.cli.output import notices
 from csa.store.layout import Location
@@ -9,6 +9,15 @@ from csa.tasks.paths import find_location
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.recovery import roll_back_apply
 from csa.types.findings import SEVERITIES
+
+
+class OneTask(Action):
+    """Stores `--task` for a verb that takes one, where argparse would drop all but the last in silence."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: object, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise ArgumentError(self, "this verb takes one task; run it once for each")
+        setattr(namespace, self.dest, value)
 
 
 def non_negative(text: str) -> float:
@@ -42,9 +51,16 @@ def add_location(parser: ArgumentParser) -> None:
 
 def add_task(parser: ArgumentParser, *, required: bool) -> None:
     if required:
-        parser.add_argument("--task", required=True, metavar="ID", help="the task")
+        parser.add_argument("--task", action=OneTask, required=True, metavar="ID", help="the task")
     else:
-        parser.add_argument("--task", metavar="ID", help="the task (default: the latest)")
+        parser.add_argument("--task", action=OneTask, metavar="ID", help="the task (default: the latest)")
+    add_location(parser)
+
+
+def add_tasks(parser: ArgumentParser, what: str, *, required: bool = False) -> None:
+    parser.add_argument(
+        "--task", action="append", default=[], required=required, metavar="ID", help=f"{what}; repeatable"
+    )
     add_location(parser)
 
 

@@ -14,6 +14,8 @@ _DOING_IN_PHASE = {
     "queued": "waiting for its turn",
     "setup": "getting ready",
     "verify": "checking the tree",
+    "evidence": "finding out what the result proves",
+    "land": "bringing the work into your tree",
     "limit": "waiting for a usage limit to lift",
 }
 
@@ -38,7 +40,7 @@ def list_text(report: dict[str, Any]) -> str:
 
 
 def status_text(report: dict[str, Any], *, detailed: bool) -> str:
-    """`detailed` adds the first task's warnings, error and hint."""
+    """`detailed` adds each task's warnings, error and hint."""
     tasks = report["tasks"]
     lines = [f"{ending['task']} ended: {by_meaning(ending['to'])}" for ending in report["transitions"]]
     if lines:
@@ -48,10 +50,16 @@ def status_text(report: dict[str, Any], *, detailed: bool) -> str:
         lines.append(paint(f"{report['total'] - len(tasks)} more in `csa list`", "dim"))
     lines += _foreign_lines(report)
     if detailed:
-        notes = [("Warning", warning) for warning in tasks[0]["warnings"]]
-        notes += [("Error", tasks[0]["error"]), ("Next", tasks[0]["hint"])]
-        lines += ["\n" + wrapped(one_line(f"{label}: {text}")) for label, text in notes if text]
+        for task in tasks:
+            lines += _details(task, named=len(tasks) > 1)
     return "\n".join(lines)
+
+
+def _details(task: Description, *, named: bool) -> list[str]:
+    notes = [("Warning", warning) for warning in task["warnings"]]
+    notes += [("Error", task["error"]), ("Next", task["hint"])]
+    whose = f" ({task['task']})" if named else ""
+    return ["\n" + wrapped(one_line(f"{label}{whose}: {text}")) for label, text in notes if text]
 
 
 def doing(task: Description) -> str:

@@ -2,6 +2,7 @@
 
 from csa.tasks.clean import clean
 from csa.tasks.diff_apply import Applied
+from csa.types.notes import note
 
 
 def clean_applied(root: str, outcome: Applied) -> bool:
@@ -9,6 +10,7 @@ def clean_applied(root: str, outcome: Applied) -> bool:
     if outcome.conflicts:
         return False
     cleaning = clean(root, [outcome.task])
-    outcome.warnings += cleaning.warnings
-    outcome.warnings += [f"The task was kept: {kept.reason}." for kept in cleaning.kept]
+    outcome.warn(*cleaning.warning_notes)
+    for kept in cleaning.kept:
+        outcome.warn(note("task_kept", "The task was kept: {reason}.", reason=kept.reason))
     return bool(cleaning.removed)

@@ -17,9 +17,10 @@ from csa.tasks.diff_apply import work_of
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.listing import TaskListing, is_reported, started_at
 from csa.tasks.reconcile import TaskState, observe, require
-from csa.tasks.recovery import roll_back_apply
+from csa.tasks.recovery import recover_apply
 from csa.tasks.set_aside import DOOMED, KEPT_DAYS, SetAside, all_set_aside
 from csa.tasks.trees import follow_repository
+from csa.types.notes import Note, call, note
 from csa.types.options import PROVIDERS, Mode
 from csa.types.record import Record
 from csa.types.status import Status
@@ -27,6 +28,7 @@ from csa.types.task import Place
 from csa.worktrees.unsaved import unsaved_work
 
 DAY_SECONDS = 86_400
+LARGE_MB = 100
 _FAILURES = (GitError, OSError, ScopeCheckError, Refusal)
 
 
@@ -46,6 +48,12 @@ class Cleaning(Record):
     restored: list[str] = []
     purged: list[str] = []
     warnings: list[str] = []
+    # The warnings as data.
+    warning_notes: list[Note] = []
+
+    def warn(self, *warnings: Note) -> None:
+        self.warning_notes += warnings
+        self.warnings += [warning.text for warning in warnings]
 
 
 def clean(
@@ -108,16 +116,17 @@ def undo(root: str, task_ids: Sequence[str], *, dry_run: bool = False) -> Cleani
                 with refusing("undo_failed", f"bring back {aside.id}", hint):
                     aside.restore()
             cleaning.restored.append(aside.id)
-            cleaning.warnings += _name_namesakes(root, aside)
+            cleaning.warn(*_name_namesakes(root, aside))
     return cleaning
 
 
-def _name_namesakes(root: str, aside: SetAside) -> list[str]:
+def _name_namesakes(root: str, aside: SetAside) -> list[Note]:
     """A warning, if other removed tasks had the same id."""
     names = [other.name for other in all_set_aside(root) if other.id == aside.id and other.name != aside.name]
     if not names:
         return []
-    return [f"Other tasks named {aside.id} are set aside, and `--undo --task` takes their full names: {some(names)}."]
+    template = "Other tasks named {task} are set aside, and `--undo --task` takes their full names: {names}."
+    return [note("namesakes", template, task=aside.id, names=some(names))]
 
 
 def purge(
@@ -139,7 +148,9 @@ def purge(
 def _begin(root: str, *, dry_run: bool) -> Cleaning:
     refuse_inside_run()
     require_own_runs(root)
-    return Cleaning(dry_run=dry_run, warnings=roll_back_apply(root))
+    cleaning = Cleaning(dry_run=dry_run)
+    cleaning.warn(*recover_apply(root))
+    return cleaning
 
 
 def _select(root: str, task_ids: Sequence[str]) -> list[SetAside]:
@@ -226,16 +237,32 @@ def _remove(state: TaskState, cleaning: Cleaning) -> str | None:
     except OSError as error:
         return f"it cannot be moved: {error}"
     _settle(aside, cleaning)
+    _warn_if_large(aside, cleaning)
     return None
 
 
+def _warn_if_large(aside: SetAside, cleaning: Cleaning) -> None:
+    """An install or a build is kept like the rest, since nobody can tell that it holds no edit. The user may know."""
+    with suppress(OSError):
+        megabytes = aside.size() // 10**6
+        if megabytes >= LARGE_MB:
+            template = "{task} keeps {megabytes} MB of its own files for {days} days. {0} frees that now, for good."
+            freeing = call("clean", "--purge", "--task", aside.name)
+            cleaning.warn(
+                note("large_set_aside", template, freeing, task=aside.id, megabytes=megabytes, days=KEPT_DAYS)
+            )
+
+
 def _settle(aside: SetAside, cleaning: Cleaning) -> None:
-    with _warning(cleaning, f"{aside.id} is set aside, but the next `clean` has to finish that"):
+    with _warning(
+        cleaning, "clean_unfinished", "{task} is set aside, but the next `clean` has to finish that", task=aside.id
+    ):
         aside.settle()
 
 
 def _destroy(aside: SetAside, cleaning: Cleaning) -> None:
-    with _warning(cleaning, f"Part of {aside.id} cannot be deleted, so delete {aside.tree} as its owner"):
+    problem = "Part of {task} cannot be deleted, so delete {path} as its owner"
+    with _warning(cleaning, "not_deleted", problem, task=aside.id, path=aside.tree):
         if not cleaning.dry_run:
             aside.destroy()
         cleaning.purged.append(aside.id)
@@ -262,7 +289,7 @@ def _remove_scratch(root: str, cleaning: Cleaning) -> None:
     for path in _scratch_folders(runs_folder(root)):
         # A review that is being prepared holds the lock of its folder.
         with (
-            _warning(cleaning, f"{path} cannot be deleted"),
+            _warning(cleaning, "not_deleted", "{path} cannot be deleted", path=path),
             suppress(BlockingIOError, FileNotFoundError),
             FolderLock(path, wait=False),
         ):
@@ -283,9 +310,9 @@ def _scratch_folders(runs: str) -> Iterator[str]:
 
 
 @contextmanager
-def _warning(cleaning: Cleaning, problem: str) -> Iterator[None]:
+def _warning(cleaning: Cleaning, code: str, problem: str, **values: str) -> Iterator[None]:
     """Turns a failure of the block into a warning."""
     try:
         yield
     except _FAILURES as error:
-        cleaning.warnings.append(f"{problem}: {error}")
+        cleaning.warn(note(code, problem + ": {cause}", cause=str(error), **values))

@@ -11,10 +11,8 @@ from contextlib import suppress
 
 from csa.errors import Refusal
 from csa.git.run import GitError
-from csa.launcher.written import written_paths
-from csa.scope import overlaps
 from csa.store import index
-from csa.store.folders import is_shielded, shield_from_git_clean
+from csa.store.folders import shield_from_git_clean
 from csa.store.layout import TaskFolder, find_task, is_task_id, runs_folder
 from csa.store.records import DamagedRecord, load_task
 from csa.system.files import names_in, remove_tree, rename, touch
@@ -65,25 +63,31 @@ class SetAside:
         """Whether `settle` has run to its end."""
         return os.path.exists(f"{self.folder.path}/{_SETTLED}")
 
+    def size(self) -> int:
+        """The bytes that destroying it would free."""
+        total = 0
+        for top in (self.tree, self.folder.path):
+            for folder, _, names in os.walk(top):
+                for name in names:
+                    info = os.lstat(f"{folder}/{name}")
+                    if info.st_nlink == 1:
+                        total += info.st_size
+        return total
+
     def settle(self) -> None:
-        """Deletes what can be had again, and frees the task's branch. The steps that free space come first."""
+        """Deletes the files that git has, and frees the task's branch. The steps that free space come first."""
         notes = self.folder.path
         for name in os.listdir(notes):
             if name.startswith(TEMPORARY_PREFIX):
                 with suppress(OSError):
                     remove_tree(f"{notes}/{name}")
-        if not self._has_edited_dependencies():
-            with suppress(OSError):
-                remove_tree(self.folder.layers)
         self._take_tree()
         if self._has_worktree():
             in_git.lock_registration(self._root, self._home, self._branch)
             if is_linked(self.tree):
-                self._thin_out()
+                in_git.drop_copies(self.tree, notes)
             in_git.unregister(self._root, self._home, self._branch, notes, self.name)
-            if os.path.isfile(f"{self.tree}/.git"):
-                os.unlink(f"{self.tree}/.git")
-                shield_from_git_clean(self.tree)
+            in_git.shield(self.tree)
         shield_from_git_clean(notes)
         touch(f"{notes}/{_SETTLED}")
 
@@ -107,8 +111,7 @@ class SetAside:
         remove_tree(f"{notes}/{_SETTLED}")
         if os.path.isdir(self.tree):
             in_git.restore_copies(self._root, self.tree, notes)
-            if is_shielded(self.tree):
-                remove_tree(f"{self.tree}/.git")
+            in_git.unshield(self.tree)
             rename(self.tree, self._home)
         if has_worktree:
             in_git.register_again(self._root, self._home, self._branch, notes, self.name)
@@ -127,7 +130,7 @@ class SetAside:
         rename(self.folder.path, doomed)
         if owns_tree:
             remove_tree(self.tree)
-            remove_tree(f"{self.tree}.part")
+            remove_tree(f"{self.tree}{in_git.DRAFT}")
         if owns_tree and holds_branch:
             remove_worktree(self._root, self._home, self._branch)
         in_git.unpin(self._root, self.name)
@@ -136,17 +139,6 @@ class SetAside:
     def _has_worktree(self) -> bool:
         task = self._task()
         return os.path.isdir(self.tree) or (task is not None and task.place is Place.WORKTREE)
-
-    def _has_edited_dependencies(self) -> bool:
-        """Whether the worker may have written in a borrowed folder. The only copy of that is in the task's layers."""
-        task = self._task()
-        if task is None:
-            return True
-        written = written_paths(self.folder, task)
-        for attempt in task.attempts:
-            if any(overlaps(folder, written) for folder in attempt.environment.folders):
-                return True
-        return False
 
     def _task(self) -> Task | None:
         try:
@@ -169,13 +161,6 @@ class SetAside:
         with suppress(OSError):
             if not os.path.islink(self.tree):
                 os.chmod(self.tree, 0o700)
-
-    def _thin_out(self) -> None:
-        """Deletes the files of the worktree that can be had again."""
-        task = self._task()
-        if task and task.attempt.finished_at:
-            in_git.drop_dependencies(self.tree, written_paths(self.folder, task), task.attempt.finished_at)
-        in_git.drop_copies(self.tree, self.folder.path)
 
 
 def all_set_aside(root: str, prefix: str = ASIDE) -> list[SetAside]:

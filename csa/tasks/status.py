@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from csa.store.records import ENDING, mark_reported, reported
 from csa.system.process import is_alive
-from csa.tasks.listing import RECENT, TaskListing, finished_at
+from csa.tasks.listing import RECENT, TaskListing, finished_at, is_reported
 from csa.tasks.reconcile import TaskState, observe, require
 from csa.types.status import Status
 
@@ -16,25 +16,28 @@ MAX_TRANSITIONS = 60
 
 
 class StatusReport:
-    """One call of `status`, for all of a repository's tasks or for one."""
+    """One call of `status`, for all of a repository's tasks or for those named."""
 
-    def __init__(self, root: str, task_id: str | None) -> None:
+    def __init__(self, root: str, task_ids: str | Sequence[str] | None) -> None:
+        if isinstance(task_ids, str):
+            task_ids = [task_ids]
+        self.task_ids = list(dict.fromkeys(task_ids or ()))
         # By task id: its state, and the number of the attempt that ended.
         self.endings: dict[str, tuple[TaskState, int]] = {}
         self.waited = 0.0
         self._root = root
-        self._task_id = task_id
         self.foreign: list[TaskState] = []
         self._listing: TaskListing | None = None
         self._look()
 
     def _look(self) -> None:
-        if self._task_id is None:
+        if not self.task_ids:
             self._listing = TaskListing(self._root)
             self.open, self.total = self._listing.open, self._listing.total
             self.foreign = self._listing.foreign
         else:
-            self.open, self.total = [require(self._root, self._task_id)], 1
+            self.open = [require(self._root, task_id) for task_id in self.task_ids]
+            self.total = len(self.open)
         self.active = [state for state in self.open if state.active]
 
     def notable(self) -> Iterator[TaskState]:
@@ -102,7 +105,7 @@ class StatusReport:
 
         One that cannot be marked as told must not, or it would end every wait.
         """
-        untold: Iterator[TaskState] = (state for state in self.open if state.task is not None and not state.active)
+        untold: Iterator[TaskState] = filter(self._is_news, self.open)
         if self._listing is not None:
             untold = chain(untold, self._listing.unreported())
         found = list(islice(untold, MAX_TRANSITIONS))
@@ -110,6 +113,12 @@ class StatusReport:
             if len(self.endings) < MAX_TRANSITIONS:
                 self._add(state, state.readable().attempt.number)
         return any(state.final and os.access(state.folder.path, os.W_OK) for state in found)
+
+    def _is_news(self, state: TaskState) -> bool:
+        """Among several tasks, an ending that has been told must not end each wait for the others."""
+        if state.task is None or state.active:
+            return False
+        return len(self.task_ids) < 2 or not is_reported(state)
 
     def _collect_ended(self, watched: list[TaskState]) -> bool:
         """Adds the endings of the attempts that were running before. Returns whether there was one."""

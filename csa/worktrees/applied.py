@@ -54,3 +54,8 @@ class AppliedChanges:
 
     def save(self, path: str) -> None:
         self._contents.save(path, AppliedManifest(self.files))
+
+
+def applied_paths(folder: str) -> set[str]:
+    """The files that have been applied from the task in `folder`."""
+    return set(AppliedChanges.load(folder).files)

@@ -9,72 +9,39 @@ import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from csa.changes.blobs import object_format_of
-from csa.changes.byproducts import VENV_MARKER
 from csa.changes.file_state import EXECUTABLE, FILE, LINK, git_mode
 from csa.git.private_dir import RAW_ATTRIBUTES, private_environment, temporary_git_dir
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import GitError, common_dir, git, join_paths, split_paths
-from csa.scope import overlaps
+from csa.store.folders import is_shielded, shield_from_git_clean
 from csa.system.files import (
     CHUNK,
-    all_parents,
     is_folder,
-    read_regular,
     remove_tree,
     touch,
     write_atomically,
     write_file,
 )
-from csa.worktrees.lifecycle import delete_branch, free_registration, link_worktree, origin_commit, own_registrations
+from csa.worktrees.lifecycle import delete_branch, free_registration, origin_commit, own_registrations
 from csa.worktrees.merge import look_at
 
 # The note that files were dropped has the commit in its name, so that it is usually empty and fits on a full disk.
 # It lists the commit's files that were missing already.
 _DROPPED = "dropped-"
 _REGISTRATION = "registration"
-_IN_VIRTUAL_ENVIRONMENT = ("bin", "include", "lib", "lib64", "share", VENV_MARKER)
-_CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
-
-
-def drop_dependencies(tree: str, written: Collection[str], finished_at: float) -> None:
-    """Deletes the ignored folders that a tool can make again, unless the worker or the user has written in them."""
-    listing = ask(tree, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    for entry in listing.split("\0"):
-        if not entry.endswith("/"):
-            continue
-        for path in _installed_in(tree, entry.removesuffix("/")):
-            with suppress(OSError):
-                if not overlaps(path, written) and not _has_changed_since(f"{tree}/{path}", finished_at):
-                    remove_tree(f"{tree}/{path}")
-
-
-def _installed_in(tree: str, folder: str) -> list[str]:
-    """What a package manager or a build tool put in a folder that shows itself to be theirs."""
-    path = f"{tree}/{folder}"
-    if os.path.isfile(f"{path}/{VENV_MARKER}"):
-        return [f"{folder}/{name}" for name in _IN_VIRTUAL_ENVIRONMENT]
-    if read_regular(f"{path}/CACHEDIR.TAG", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE:
-        return [folder]
-    if os.path.basename(folder) == "node_modules" and os.path.isfile(f"{path}/../package.json"):
-        with suppress(PermissionError):
-            return [f"{folder}/{name}" for name in os.listdir(path) if is_folder(f"{path}/{name}")]
-    return []
-
-
-def _has_changed_since(path: str, moment: float) -> bool:
-    for folder, _, names in os.walk(path):
-        for name in names:
-            if os.lstat(f"{folder}/{name}").st_ctime > moment:
-                return True
-    return os.lstat(path).st_ctime > moment
+# Added to the name of a worktree, for a folder in which its files are prepared.
+DRAFT = ".part"
 
 
 def drop_copies(tree: str, notes: str) -> None:
-    """Deletes the files that the worktree's last commit has byte for byte."""
+    """Deletes the files that the worktree's last commit has byte for byte.
+
+    Their folders stay, since the view marks on a folder that it hides the user's.
+    """
     commit = _dropped_commit(notes) or resolve_commit(tree, "HEAD")
     if commit is None:
         return
@@ -94,9 +61,6 @@ def drop_copies(tree: str, notes: str) -> None:
     for path in copies:
         with suppress(PermissionError):
             os.unlink(f"{tree}/{path}")
-    for folder in sorted(all_parents(copies), reverse=True):
-        with suppress(OSError):
-            os.rmdir(f"{tree}/{folder}")
 
 
 def restore_copies(root: str, tree: str, notes: str) -> None:
@@ -111,7 +75,7 @@ def restore_copies(root: str, tree: str, notes: str) -> None:
     with temporary_git_dir(object_format_of(commit), borrow=common_dir(root)) as git_dir:
         write_file(f"{git_dir}/info/attributes", RAW_ATTRIBUTES)
         # They are checked out elsewhere first, so that a full disk leaves no half of a file to pass for a whole one.
-        draft = f"{tree}.part"
+        draft = f"{tree}{DRAFT}"
         remove_tree(draft)
         os.mkdir(draft, 0o700)
         env = private_environment(git_dir, draft)
@@ -204,16 +168,41 @@ def is_branch_taken(root: str, branch: str, name: str) -> bool:
 def register_again(root: str, home: str, branch: str, notes: str, name: str) -> None:
     """Undoes `unregister` and `lock_registration`, but for the pins."""
     if commit := resolve_commit(root, f"refs/csa/{name}/branch"):
+        remove_tree(f"{common_dir(root)}/refs/heads/{branch}.lock")
         git(root, "update-ref", f"refs/heads/{branch}", commit)
     saved = f"{notes}/{_REGISTRATION}"
+    back_link = os.fsencode(f"{os.path.realpath(home)}/.git\n")
     if os.path.isdir(saved):
-        entry = free_registration(root, home)
-        write_file(f"{saved}/gitdir", os.fsencode(f"{os.path.realpath(home)}/.git\n"))
-        _move_folder(saved, entry)
+        # A move to another file system may have been cut short, and goes on where it was.
+        entries = own_registrations(root, home, branch) or [free_registration(root, home)]
+        write_file(f"{saved}/gitdir", back_link)
+        _move_folder(saved, entries[0])
     for entry in own_registrations(root, home, branch):
         remove_tree(f"{entry}/locked")
         if is_folder(home) and not is_folder(f"{home}/.git"):
-            link_worktree(home, entry)
+            write_atomically(f"{entry}/gitdir", back_link, durable=False)
+            # Written in place: a draft that a crash left in the worktree would pass for the task's work.
+            remove_tree(f"{home}/.git")
+            write_file(f"{home}/.git", os.fsencode(f"gitdir: {entry}\n"))
+
+
+def shield(tree: str) -> None:
+    """Replaces the link to git with what keeps `git clean` away. That comes in one step, to be known again."""
+    if is_folder(tree) and not is_folder(f"{tree}/.git"):
+        remove_tree(f"{tree}/.git")
+        draft = f"{tree}{DRAFT}"
+        remove_tree(draft)
+        shield_from_git_clean(draft)
+        os.rename(f"{draft}/.git", f"{tree}/.git")
+        os.rmdir(draft)
+
+
+def unshield(tree: str) -> None:
+    draft = f"{tree}{DRAFT}"
+    remove_tree(draft)
+    if is_shielded(tree):
+        os.rename(f"{tree}/.git", draft)
+        remove_tree(draft)
 
 
 def unpin(root: str, name: str) -> None:

@@ -1,20 +1,23 @@
 """What `clean` sets aside, and what it destroys."""
 
 import errno
+import itertools
 import os
 import shutil
+import stat
 import time
 from pathlib import Path
 
 import pytest
 
+from csa.cli.main import main
 from csa.store.locks import FolderLock
 from csa.system.temporary import temporary_folder
-from csa.tasks.clean import clean, purge, undo
+from csa.tasks.clean import LARGE_MB, clean, purge, undo
 from csa.tasks.reconcile import require
 from csa.tasks.trees import check_one_writer
-from csa.types.task import Environment
 from tests.support.attempts import Task, contents, refusal, sh
+from tests.support.kills import killed_at
 from tests.support.repos import commit, git, write
 
 MESS = (
@@ -69,23 +72,57 @@ def test_a_removal_that_is_cut_short_can_be_finished_or_undone(repo, monkeypatch
     assert everything(task) == before
 
 
-def test_only_dependencies_that_nobody_edited_are_destroyed(repo):
+def test_dependencies_come_back_whoever_patched_them_and_however(repo):
     commit(repo, {".gitignore": "node_modules\nenv\ntarget\n", "package.json": "{}"})
     task = Task(repo).create()
-    remade = {"node_modules/a/i.js": "", "env/pyvenv.cfg": "", "env/lib/a.py": "", "target/a": ""}
-    kept = {"node_modules/workers/i.js": "", "node_modules/notes": "", "env/notes": "", "docs/node_modules/a/i.js": ""}
-    write(task.tree, {**remade, **kept, "target/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"})
-    task.note_call(command="cd node_modules && echo > workers/i.js")
+    write(task.tree, dict.fromkeys(["node_modules/a/i.js", "env/pyvenv.cfg", "env/lib/a.py", "target/a"], "patched"))
+    write(task.tree, {"target/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"})
+    layer = Path(task.folder, "layers/node_modules/0/upper")
+    write(layer, {"pkg/i.js": "patched"})
     task.finish()
-    finished_at = time.time()
-    while (
-        not (task.tree / "node_modules/users/i.js").exists()
-        or (task.tree / "node_modules/users/i.js").stat().st_ctime <= finished_at
-    ):
-        write(task.tree, {"node_modules/users/i.js": ""})
+    before = contents(task.tree)
     task.discard()
     task.undo()
-    assert contents(task.tree).keys() - contents(repo).keys() == {*kept, "node_modules/users/i.js"}
+    assert (contents(task.tree), (layer / "pkg/i.js").read_text()) == (before, "patched")
+
+
+def test_what_the_view_marked_as_removed_stays_so(repo):
+    task = Task(repo).create()
+    try:
+        os.mknod(task.tree / "a.log", stat.S_IFCHR)
+        os.setxattr(task.tree / "docs", "user.overlay.opaque", b"y")
+    except OSError:
+        pytest.skip("this file system cannot hold a view's marks")
+    task.discard()
+    task.undo()
+    assert (task.tree / "a.log").is_char_device() and os.getxattr(task.tree / "docs", "user.overlay.opaque") == b"y"
+
+
+def test_a_large_install_is_named_with_the_way_to_free_it(repo):
+    task = Task(repo).create()
+    sh(task.tree, f"mkdir build; truncate -s {LARGE_MB}M build/install")
+    (warning,) = clean(str(repo)).warning_notes
+    assert main([warning.calls[0].verb, *warning.calls[0].arguments, "--cwd", str(repo)]) == 0
+    assert set_aside(repo) == []
+
+
+@pytest.mark.parametrize(("killed", "then"), [("undo", "undo"), ("undo", "clean"), ("discard", "undo")])
+def test_a_kill_at_any_step_is_recovered_from(repo, killed, then):
+    task = Task(repo).create()
+    sh(task.tree, "echo work > src/app.py; git commit -qam work; echo more > new")
+    before = contents(task.tree), git(task.tree, "status", "--porcelain", "--branch")
+    for step in itertools.count(1):
+        if killed == "undo":
+            task.discard()
+        was_killed = killed_at(step, getattr(task, killed), within=repo)
+        if not os.path.exists(task.folder):
+            if then == "clean":
+                assert clean(str(repo)).warnings == []
+            task.undo()
+        assert (contents(task.tree), git(task.tree, "status", "--porcelain", "--branch")) == before, step
+        if not was_killed:
+            break
+    assert step > 15 and task.apply() == ["new", "src/app.py"]
 
 
 def test_seeded_files_that_the_user_has_since_reset_come_back(repo):
@@ -167,17 +204,6 @@ def test_the_temporary_folders_of_killed_commands_go_after_a_day(repo, tmp_path_
             os.utime(path, (0, time.time() - 2 * 86_400))
         clean(str(repo))
         assert set(parent.iterdir()) == {Path(in_use), parent / "csa-notes"}
-
-
-@pytest.mark.parametrize(("target", "is_kept"), [("node_modules/pkg/i.js", True), ("src/app.py", False)])
-def test_the_layer_over_borrowed_dependencies_is_kept_if_the_worker_edited_them(repo, target, is_kept):
-    task = Task(repo).create()
-    task.finish(environment=Environment("borrowed", ["node_modules"]))
-    task.note_call(changes=[{"path": str(task.tree / target)}])
-    write(Path(task.folder), {"layers/node_modules/0/upper/pkg/i.js": "patched"})
-    task.discard()
-    task.undo()
-    assert os.path.exists(f"{task.folder}/layers/node_modules/0/upper/pkg/i.js") == is_kept
 
 
 def test_what_is_only_staged_in_the_middle_of_a_conflict_comes_back(repo):

@@ -17,8 +17,7 @@ EXAMPLES = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--task", action="append", default=[], metavar="ID", help="only this task; repeatable")
-    flags.add_location(parser)
+    flags.add_tasks(parser, "only this task")
     parser.add_argument("--older-than", type=flags.non_negative, metavar="DAYS", help="only tasks that ended earlier")
     parser.add_argument("--dry-run", action="store_true", help="say what would happen")
     add = parser.add_mutually_exclusive_group().add_argument

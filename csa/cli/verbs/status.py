@@ -14,8 +14,7 @@ FINISHED_TASKS_BYTES = 11_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--task", metavar="ID", help="only this task")
-    flags.add_location(parser)
+    flags.add_tasks(parser, "only this task")
     parser.add_argument("--wait", type=flags.non_negative, metavar="SEC", help="wait for an ending or a request")
     parser.add_argument("--all", action="store_true", help="with --wait, go on until nothing is active")
     flags.add_check(parser)
@@ -42,7 +41,7 @@ def run(arguments: Namespace) -> int:
         from csa.cli.request_text import pending_text
         from csa.cli.status_text import status_text
 
-        lines = [status_text(report, detailed=arguments.task is not None), *pending_text(status.active)]
+        lines = [status_text(report, detailed=bool(arguments.task)), *pending_text(status.active)]
         show_text("\n".join(lines), arguments.max_bytes, runs_folder(root))
     code = exit_code(status.in_question(everything=arguments.all), arguments)
     status.acknowledge(waited=arguments.wait is not None)
@@ -50,13 +49,13 @@ def run(arguments: Namespace) -> int:
 
 
 def _tasks(status: StatusReport) -> list[dict[str, object]]:
-    """All active tasks, and as many others as there is room for, but at least one."""
+    """All active or named tasks, and as many others as there is room for, but at least one."""
     tasks = [describe(state) for state in status.active]
     room = FINISHED_TASKS_BYTES - json_size(tasks)
     for shown, state in enumerate(status.notable()):
         description = describe(state)
         room -= json_size(description)
-        if room < 0 and shown:
+        if room < 0 and shown and not status.task_ids:
             break
         tasks.append(description)
     return tasks
