@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from csa.changes.blobs import is_in_lfs, read_staged
-from csa.changes.byproducts import VENV_MARKER
+from csa.changes.byproducts import is_dependency_folder
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import read_state
 from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_index, private_git
@@ -24,14 +24,14 @@ _COPIED_SETTINGS = {
     "filemode": ("false",),
     "symlinks": ("false",),
 }
-# What tells an installed `node_modules` from a test's fixture of that name.
-_PACKAGE_MANAGER_FILES = (".bin", ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+# What tells installed dependencies from a test's fixture of that name, and from vendored code that is to be committed.
+_SIGNS_OF_INSTALL = ("bin/python", ".bin", ".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _NO_FILTER = ("unspecified", "unset")
 _SPELLINGS = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "false", "0": "false"}
 
 
 @contextmanager
-def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
+def private_git_of(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
     """A private git folder with the tree's HEAD, index, ignore rules and line-ending rules."""
     own, common = git_dirs(tree)
     settings = GitConfig(tree, own)
@@ -47,6 +47,9 @@ def mirror(tree: str, scratch: str | None = None) -> Iterator[PrivateGit]:
         yield private
 
 
+mirror = private_git_of
+
+
 def _copied_settings(settings: GitConfig) -> Iterator[str]:
     for name, values in _COPIED_SETTINGS.items():
         value = settings.get(f"core.{name}").lower()
@@ -55,13 +58,15 @@ def _copied_settings(settings: GitConfig) -> Iterator[str]:
             yield f"{name} = {value}\n"
 
 
-def read_status(private: PrivateGit) -> list[tuple[str, str]]:
+def read_status(private: PrivateGit, *, ignored: bool = False) -> list[tuple[str, str]]:
     """Git's two-letter state and the path of each uncommitted file.
 
     A nested repository is one path that ends in a slash. So are installed dependencies that nobody has told git to
-    ignore, such as a new `.venv`.
+    ignore, such as a new `.venv`. With `ignored`, each file or folder that an ignore rule matches is listed as `!!`.
     """
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"]
+    if ignored:
+        options.append("--ignored=matching")
     entries = []
     for entry in split_paths(private.run("status", *options)):
         state, path = entry[:2], entry[3:]
@@ -90,9 +95,7 @@ def _with_installs_as_one(private: PrivateGit, entries: list[tuple[str, str]]) -
 
 
 def _is_install(folder: str) -> bool:
-    if os.path.basename(folder) == "node_modules":
-        return any(os.path.lexists(f"{folder}/{name}") for name in _PACKAGE_MANAGER_FILES)
-    return os.path.isfile(f"{folder}/{VENV_MARKER}") and os.path.lexists(f"{folder}/bin/python")
+    return is_dependency_folder(folder) and any(os.path.lexists(f"{folder}/{name}") for name in _SIGNS_OF_INSTALL)
 
 
 def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
@@ -132,11 +135,11 @@ def list_only_staged(tree: str) -> list[str]:
     with suppress(GitError):
         if not ask(tree, "diff-index", "--cached", "--name-only", "HEAD", "--"):
             return []
-    with mirror(tree) as private:
+    with private_git_of(tree) as private:
         return [path for state, path in read_status(private) if state[0] in "AM" and state[1] != " "]
 
 
 def list_uncommitted(tree: str) -> list[str]:
     """The staged, unstaged and untracked paths."""
-    with mirror(tree) as private:
+    with private_git_of(tree) as private:
         return sorted({path.removesuffix("/") for _, path in read_status(private)})

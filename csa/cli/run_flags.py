@@ -34,7 +34,7 @@ def add_options(parser: ArgumentParser, verb: str, own_help: dict[str, str] | No
     output = parser.add_argument_group("waiting and output")
     output.add_argument("--detach", action="store_true", help="return as soon as the task is running")
     flags.add_check(output)
-    if verb in ("review", "delegate"):
+    if verb in ("review", "delegate", "resume"):
         flags.add_format(output)
     flags.add_max_bytes(output)
 
@@ -52,9 +52,9 @@ def choices_of(arguments: Namespace, verb: str) -> Choices:
 def wait_and_print(launched: Launched, arguments: Namespace, *, as_json: bool) -> int:
     """Prints the attempt's ending, or with `--detach` its start. Returns the exit code."""
     # Loaded only now, while the worker starts up.
-    from csa.cli.foreground import see_through
+    from csa.cli.foreground import wait_and_show
 
-    return see_through(launched, arguments, as_json=as_json)
+    return wait_and_show(launched, arguments, as_json=as_json)
 
 
 def _settings(entry: Option, help_text: str | None) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def _settings(entry: Option, help_text: str | None) -> dict[str, Any]:
     if entry.type in (bool, bool | None):
         return {"action": BooleanOptionalAction, "help": help_text}
     settings: dict[str, Any] = {"metavar": entry.metavar, "help": help_text}
-    if entry.is_list:
+    if entry.is_repeatable:
         settings.update(action="append", help=f"{help_text}; repeatable")
     elif entry.type is PermissionMode:
         settings["choices"] = MODE_NAMES

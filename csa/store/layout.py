@@ -36,7 +36,7 @@ ORIGIN_COMMIT = "origin.seeded"
 APPLIED = "origin.applied"
 LEFTOVERS = "leftovers.json"
 TREE_POINTER = "worktree"
-WORK_FILES = (ORIGIN, ORIGIN_COMMIT, APPLIED, LEFTOVERS, TREE_POINTER)
+WORK_FILES = (ORIGIN, ORIGIN_COMMIT, APPLIED, LEFTOVERS, TREE_POINTER, "work.bin", "lent.json", "origin.setup")
 
 # In a repository's folder under a `worktree_root`, this file names the repository.
 REPOSITORY_POINTER = ".csa-repository"

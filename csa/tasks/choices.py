@@ -1,15 +1,23 @@
 """What a caller said about the options, from any front end, checked against the table."""
 
-import math
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from csa.errors import Refusal
 from csa.permissions.modes import parse_mode
+from csa.system.text import clip
 from csa.types.options import TABLE, Option, options_of
 from csa.types.permission import PermissionMode
 from csa.types.record import MalformedRecord, Record, decode
+
+# A text goes to the worker in a command-line argument, which Linux limits to 128 KiB, and may stand there twice.
+MAX_TEXT_BYTES = 60_000
+MAX_NUMBER = 1e30
+MAX_PORT = 65535
+_DOMAIN = r"(\*\.)?(?=.{1,253}\Z)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*"
 
 
 class Choices(Record):
@@ -60,17 +68,21 @@ def checked_value(entry: Option, value: object, label: str, source: str) -> Any:
         return parse_rules(list(value) if isinstance(value, tuple) else value, source)
     if entry.type is PermissionMode:
         return parse_mode(value)
+    if entry.name == "verify":
+        return _checked_commands(entry, value, label)
     if entry.is_list:
         # A lone string is a sequence too, and its letters would each be allowed.
         if isinstance(value, str | os.PathLike | Mapping) or not hasattr(value, "__iter__"):
-            raise Refusal("bad_option", f"{label} is a single value.", f"Pass a list, as in [{value!r}].")
-        return [_checked_text(entry, item, label) for item in value]
+            raise Refusal("bad_option", f"{label} is a single value.", f"Pass a list, as in [{_shown(value)}].")
+        check_item = {"allow_port": _checked_port, "allow_domain": _checked_domain}.get(entry.name, _checked_text)
+        return [check_item(entry, item, label) for item in value]
     if entry.choices and value not in entry.choices:
-        raise Refusal("bad_option", f"{label} is {value!r}.", f"Choose from {', '.join(entry.choices)}.")
+        raise Refusal("bad_option", f"{label} is {_shown(value)}.", f"Choose from {', '.join(entry.choices)}.")
     if entry.type in (int, int | None, float):
         kinds = (int, float) if entry.type is float else (int,)
-        if not isinstance(value, kinds) or isinstance(value, bool) or not 0 < value < math.inf:
-            raise Refusal("bad_option", f"{label} is {value!r}.", "Give it a positive, finite number.")
+        if not isinstance(value, kinds) or isinstance(value, bool) or not 0 < value < MAX_NUMBER:
+            hint = f"Give it a positive, finite number, below {MAX_NUMBER:g}."
+            raise Refusal("bad_option", f"{label} is {_shown(value)}.", hint)
     if entry.type == str | None:
         return _checked_text(entry, value, label)
     try:
@@ -82,6 +94,48 @@ def checked_value(entry: Option, value: object, label: str, source: str) -> Any:
 def _checked_text(entry: Option, value: object, label: str) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     # A scope has refusals of its own.
-    if isinstance(text, str) and (entry.name == "scopes" or (text.strip() and "\0" not in text)):
-        return text
-    raise Refusal("bad_option", f"{label} is empty or is not text.", "Give it a value, or leave it out.")
+    if not isinstance(text, str) or (entry.name != "scopes" and (not text.strip() or "\0" in text)):
+        raise Refusal("bad_option", f"{label} is empty or is not text.", "Give it a value, or leave it out.")
+    _check_size(text, label)
+    return text
+
+
+def _check_size(text: str, label: str) -> None:
+    if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+        message = f"{label} is longer than the limit of {MAX_TEXT_BYTES:,} bytes."
+        raise Refusal("bad_option", message, "Shorten it. A long command can go in a script.")
+
+
+def _checked_commands(entry: Option, value: object, label: str) -> tuple[str, ...]:
+    """A tuple, because a list would be added to those of the configs."""
+    if not isinstance(value, list | tuple):
+        value = [value]
+    commands = tuple(dict.fromkeys(_checked_text(entry, item, label) for item in value))
+    _check_size(" && ".join(commands), label)
+    return commands
+
+
+def _checked_port(_: Option, value: object, label: str) -> int:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,5}", value):
+        value = int(value)
+    if type(value) is not int or not 0 < value <= MAX_PORT:
+        raise Refusal("bad_option", f"{label} has {_shown(value)}.", f"Give a port's number, from 1 to {MAX_PORT}.")
+    return value
+
+
+def _checked_domain(entry: Option, value: object, label: str) -> str:
+    """The name as a client would send it."""
+    name = _checked_text(entry, value, label).strip().lower().removesuffix(".")
+    with suppress(UnicodeError):
+        name = name.encode("idna").decode()
+    if not re.fullmatch(_DOMAIN, name):
+        hint = "Give a host's name alone, with no scheme, port or path: pypi.org, or *.example.com for its subdomains."
+        raise Refusal("bad_option", f"{label} has {_shown(value)}.", hint)
+    return name
+
+
+def _shown(value: object) -> str:
+    # Python will not print a whole number of thousands of digits.
+    if isinstance(value, int) and abs(value) >= MAX_NUMBER:
+        return "a number that is too large"
+    return clip(repr(value), 100)

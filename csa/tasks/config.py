@@ -9,6 +9,7 @@ from csa.permissions.modes import is_no_looser
 from csa.tasks.choices import checked_value
 from csa.tasks.inputs import read_object
 from csa.tasks.paths import linux_path
+from csa.types.notes import Note, note
 from csa.types.options import TABLE, FromConfig, Option
 from csa.types.permission import PermissionMode, PolicyResult
 
@@ -18,6 +19,11 @@ TRUSTED_PROJECTS = Option([])
 TRUSTED_PROJECTS.name, TRUSTED_PROJECTS.type = "trusted_projects", list[str]
 KEYS = {entry.name: entry for entry in TABLE.values() if entry.config is not FromConfig.NEVER}
 KEYS[TRUSTED_PROJECTS.name] = TRUSTED_PROJECTS
+PROJECT_CONFIG = ".csa/config.json"
+# Under this key, which no file can have, `standing_config` gives the `verify` of a repository that is not trusted.
+UNTRUSTED_VERIFY = "untrusted verify"
+# Setting one of these can only make a task stricter.
+_GUARDS = ("sandbox", "prove", "protect")
 
 
 def user_config_path() -> str:
@@ -60,14 +66,17 @@ def merged(first: Config, second: Config) -> Config:
     return config
 
 
-def standing_config(root: str, defaults: Config, warnings: list[str]) -> Config:
+def standing_config(root: str, defaults: Config, warnings: list[Note]) -> Config:
     """The repository's file over the user's. `defaults` are what holds where neither says anything."""
-    user = _read_if_present(user_config_path())
-    path = f"{root}/.csa/config.json"
-    project = _read_if_present(path)
-    if root in (os.path.realpath(linux_path(trusted)) for trusted in user.get("trusted_projects", ())):
+    user = read_if_present(user_config_path())
+    path = f"{root}/{PROJECT_CONFIG}"
+    project = read_if_present(path)
+    if is_trusted(root, user):
         return merged(project, user)
     tightening = {}
+    # It may not take the place of the user's own check.
+    if "verify" in project and "verify" not in user:
+        tightening[UNTRUSTED_VERIFY] = project.pop("verify")
     ignored = []
     for key, value in project.items():
         otherwise = user.get(key, defaults.get(key, KEYS[key].default))
@@ -78,22 +87,28 @@ def standing_config(root: str, defaults: Config, warnings: list[str]) -> Config:
         if value not in (tightening.get(key), otherwise, []):
             ignored.append(key)
     if ignored:
-        warnings.append(
-            f"{path} can only tighten, so what it loosens in {', '.join(ignored)} was ignored. "
-            f'To trust it, add "trusted_projects": [{json.dumps(root)}] to {user_config_path()}.'
+        template = (
+            "{path} can only tighten, so what it loosens in {keys} was ignored. "
+            'To trust it, add "trusted_projects": [{root}] to {own}.'
         )
+        values = {"path": path, "keys": ", ".join(ignored), "root": json.dumps(root), "own": user_config_path()}
+        warnings.append(note("config_not_trusted", template, **values))
     return merged(tightening, user)
+
+
+def is_trusted(root: str, user: Config) -> bool:
+    return root in (os.path.realpath(linux_path(trusted)) for trusted in user.get(TRUSTED_PROJECTS.name, ()))
 
 
 def _is_no_looser(key: str, value: Any, otherwise: Any) -> bool:
     if isinstance(value, PermissionMode):
         return is_no_looser(value, otherwise)
-    if key == "sandbox":
+    if key in _GUARDS:
         return bool(value)
     return otherwise is None or value <= otherwise
 
 
-def _read_if_present(path: str) -> Config:
+def read_if_present(path: str) -> Config:
     if not os.path.lexists(path):
         return {}
     # A cloned link to a terminal or a pipe would never finish being read.

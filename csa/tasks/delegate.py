@@ -4,12 +4,14 @@ from csa.providers import load_provider
 from csa.providers.base import Provider
 from csa.store.layout import Location
 from csa.system.text import first_line
+from csa.tasks import handover
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import chosen_provider
 from csa.tasks.start import admit, fresh_id, plan_task
 from csa.types.findings import OUTCOME
+from csa.types.notes import note
 from csa.types.options import Mode
 from csa.types.permission import PermissionMode
 from csa.types.task import Attempt
@@ -30,10 +32,8 @@ def delegate(location: Location, task_id: str | None, choices: Choices, prompt: 
         do_without_sandbox(task.attempt, choices, provider, obstacle or "it is switched off")
     if new.call.from_review is not None:
         task.title = first_line(prompt or f"Fix the findings of {new.call.from_review}")
-        from csa.tasks.review import warn_of_missing_work
-
-        warn_of_missing_work(location, task, new.call.from_review)
-    return admit(location, new, with_findings(location.root, new.call.from_review, prompt), attached=attached)
+        handover.warn_of_missing_work(location, task, new.call.from_review)
+    return admit(location, new, handover.with_findings(location.root, new.call, prompt), attached=attached)
 
 
 def with_findings(root: str, review_id: str | None, prompt: str) -> str:
@@ -48,20 +48,21 @@ def with_findings(root: str, review_id: str | None, prompt: str) -> str:
 def do_without_sandbox(attempt: Attempt, choices: Choices, provider: Provider, why: str) -> None:
     """Only the sandbox makes it safe to run any command, so without one the worker gets narrow grants instead."""
     if "permission_mode" in choices.said:
-        attempt.warnings.append(f"There is no sandbox ({why}), so the commands that run have your full rights.")
+        _warn_of_no_sandbox(attempt, why, ", so the commands that run have your full rights")
         return
     if attempt.permission_mode is PermissionMode.FULL_AUTO:
         attempt.permission_mode = PermissionMode.DONT_ASK
     if provider.capabilities.permission_callback == "none":
-        attempt.warnings.append(f"There is no sandbox ({why}).")
+        _warn_of_no_sandbox(attempt, why, "")
         return
     attempt.allow_runners = choices.said.get("allow_runners", True)
-    if attempt.verify is not None and attempt.verify not in attempt.allow_bash:
-        attempt.allow_bash.append(attempt.verify)
-    attempt.warnings.append(
-        f"There is no sandbox ({why}), so the worker may run only the verify command, the well-known test, lint and "
-        "build runners, and what you grant."
-    )
+    attempt.allow_bash = list(dict.fromkeys([*attempt.allow_bash, *attempt.verify_commands]))
+    granted = "the verify command, the well-known test, lint and build runners, and what you grant"
+    _warn_of_no_sandbox(attempt, why, f", so the worker may run only {granted}")
+
+
+def _warn_of_no_sandbox(attempt: Attempt, why: str, consequence: str) -> None:
+    attempt.warn(note("no_sandbox", "There is no sandbox ({why})" + consequence + ".", why=why))
 
 
 def _sandbox_obstacle(provider: Provider) -> str | None:

@@ -6,29 +6,32 @@ and so does a flag, except that a repeatable flag adds to its list.
 """
 
 import os
-from collections.abc import Mapping
+import re
+import shlex
+from collections.abc import Mapping, Sequence
 
 from csa.errors import CapabilityUnsupportedError, Refusal
-from csa.git.queries import submodule_containing
 from csa.providers import load_provider
 from csa.providers.base import Provider
-from csa.scope import contains, is_internal
 from csa.store.layout import Location
 from csa.tasks.choices import Choices
-from csa.tasks.config import Config, merged, read_config, standing_config
+from csa.tasks.config import PROJECT_CONFIG, UNTRUSTED_VERIFY, Config, merged, read_config, standing_config
 from csa.tasks.inputs import checked_schema, read_object
 from csa.tasks.paths import linux_path
+from csa.tasks.scopes import check_protected, resolve_protected, resolve_scope
+from csa.types.notes import Note, note
 from csa.types.options import TABLE, CallOptions, Caps, Mode, Options
 from csa.types.permission import PermissionMode
 from csa.types.record import Record
-from csa.types.task import Attempt, Task
+from csa.types.task import Attempt, Place, Task
 
 MODES_THAT_ASK = (PermissionMode.ASK, PermissionMode.ACCEPT_EDITS, PermissionMode.AUTO)
 # Naming a handler outranks a config or an earlier attempt that has one of these.
 MODES_THAT_BYPASS_A_HANDLER = (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO)
 # A config's value for these is meant for one provider, or for a task that writes.
 FOR_ONE_PROVIDER = ("model", "effort")
-FOR_WRITERS = ("verify", "rounds", "reviewer")
+FOR_WRITERS = ("verify", "rounds", "reviewer", "protect", "prove")
+OPENINGS = ("allow_write", "allow_network", "allow_port", "allow_domain")
 
 
 class AttemptPlan(Record):
@@ -41,7 +44,7 @@ class AttemptPlan(Record):
 
 def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> AttemptPlan:
     """Settles every option. Paths are relative to `where`, and `earlier` is the task that is being resumed."""
-    warnings: list[str] = []
+    warnings: list[Note] = []
     said = dict(choices.said)
     policy = _policy_of(choices)
     has_handler = choices.has_handler or "on_permission" in said
@@ -74,14 +77,24 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Att
             # What a resume adds goes after what was there.
             values[name] = values[name] + value
     attempt = _new_attempt(values, earlier)
-    attempt.config_rules, attempt.warnings = config_rules, warnings
+    attempt.config_rules = config_rules
+    for warning in warnings:
+        attempt.warn(warning)
+    if attempt.mode is Mode.WRITE and "verify" not in (*values, *choices.cleared):
+        _take_untrusted_verify(attempt, earlier, standing)
+    borrowed_before = earlier is not None and earlier.attempt.setup_borrows
+    attempt.setup_borrows = attempt.setup is not None and said.get("borrowing", borrowed_before)
     if attempt.wake:
         from csa.providers.codex.wake import calling_thread
 
         attempt.thread = choices.thread or calling_thread() or attempt.thread
     call = call_options(values)
     provider = load_provider(call.provider)
+    attempt.catches_up = call.update
+    _check_update(attempt, earlier)
     _check_reach(attempt, said)
+    check_protected(attempt, said.get("protect", []), where.tree)
+    _settle_evidence(attempt, said)
     _check_capabilities(attempt, said, provider)
     return AttemptPlan(attempt, call, provider)
 
@@ -120,6 +133,12 @@ def _carried_over(earlier: Task, standing: Config) -> Config:
     last = earlier.attempt
     values = {field.name: getattr(last, field.name) for field in Options.fields}
     values.update(vars(last.caps), provider=earlier.provider)
+    del values["verify"]
+    if not (last.verify_is_untrusted or last.verify_was_withheld):
+        values["verify"] = tuple(last.verify_commands)
+    elif "verify" in standing:
+        # The repository has been trusted since.
+        values["verify"] = standing["verify"]
     # A config can still confine a task that has begun.
     values["sandbox"] = last.sandbox or standing.get("sandbox", False)
     reread = {key: value for key, value in standing.items() if key in TABLE and TABLE[key].reread}
@@ -146,6 +165,10 @@ def _resolve_paths(said: Config, values: Config, where: Location, choices: Choic
             said["scopes"] = [resolve_scope(text, where.tree, where.cwd) for text in said["scopes"]]
         elif "scopes" in choices.defaults and "scopes" in values:
             values["scopes"] = [resolve_scope(text, where.tree, where.cwd) for text in values["scopes"]]
+    # A config serves every folder of the repository, so its paths start at the top.
+    for source, start in ((said, where.cwd), (values, where.tree)):
+        if "protect" in source:
+            source["protect"] = resolve_protected(source["protect"], where.tree, start)
     for source in (said, values):
         if "allow_write" in source:
             paths = (os.path.join(where.cwd, linux_path(path)) for path in source["allow_write"])
@@ -158,24 +181,88 @@ def _new_attempt(values: Config, earlier: Task | None) -> Attempt:
         for field in fields:
             if field.name in values:
                 setattr(record, field.name, values[field.name])
+    _set_verify(attempt, values.get("verify", ()))
     attempt.allow_bash = [prefix.strip() for prefix in attempt.allow_bash]
     for field in Options.fields:
-        if field.type == list[str]:
+        if field.type in (list[str], list[int]):
             setattr(attempt, field.name, list(dict.fromkeys(getattr(attempt, field.name))))
     return attempt
 
 
+def _set_verify(attempt: Attempt, commands: Sequence[str]) -> None:
+    attempt.verify, attempt.verify_each = None, []
+    if len(commands) == 1:
+        attempt.verify = commands[0]
+    elif commands:
+        attempt.verify, attempt.verify_each = " && ".join(map(_set_apart, commands)), list(commands)
+
+
+def _set_apart(command: str) -> str:
+    """The command in a form in which its `cd`, `exit` or comment cannot affect the one that follows."""
+    if re.search(r"[#\n()\\]|<<", command):
+        return f"bash -c {shlex.quote(command)}"
+    return f"({command})"
+
+
+def _take_untrusted_verify(attempt: Attempt, earlier: Task | None, standing: Config) -> None:
+    """A command that came with a clone runs only where it can reach nothing but the task's tree."""
+    commands = standing.get(UNTRUSTED_VERIFY, ())
+    if earlier is not None and earlier.attempt.verify_is_untrusted:
+        commands = earlier.attempt.verify_commands
+    if not commands:
+        return
+    if attempt.sandbox and not attempt.has_opening:
+        _set_verify(attempt, commands)
+        attempt.verify_is_untrusted = True
+        return
+    attempt.verify_was_withheld = True
+    template = (
+        "The verify command of {path} is not run: the repository is not among your trusted_projects, and {why}. "
+        "If you have read it and want it run, pass {flags}."
+    )
+    why = "the sandbox has an opening" if attempt.sandbox else "there is no sandbox"
+    flags = shlex.join(word for command in commands for word in ("--verify", command))
+    attempt.warn(note("verify_withheld", template, path=PROJECT_CONFIG, why=why, flags=flags))
+
+
+def _settle_evidence(attempt: Attempt, said: Config) -> None:
+    if said.get("prove") and "gathers_evidence" not in said and attempt.gathers_evidence is False:
+        attempt.gathers_evidence = None
+    if attempt.verify is None:
+        for name in ("prove", "gathers_evidence"):
+            if said.get(name):
+                message = f"{TABLE[name].flag} runs the verify command, and this task has none."
+                raise Refusal("bad_option", message, "Add --verify CMD.")
+        if attempt.prove:
+            attempt.prove = False
+            attempt.warn(note("prove_not_in_force", "There is no verify command, so `prove` is not in force."))
+    if attempt.prove and attempt.gathers_evidence is False:
+        hint = "Leave --no-evidence out, or pass --no-prove."
+        raise Refusal("bad_option", "--prove needs the evidence that --no-evidence turns off.", hint)
+
+
+def _check_update(attempt: Attempt, earlier: Task | None) -> None:
+    if attempt.catches_up and earlier is not None and earlier.place is not Place.WORKTREE:
+        hint = "Leave it out. A task in your own tree sees your files as they are, and a review has --again."
+        raise Refusal("bad_option", "--update is for a worktree, and this task has none.", hint)
+
+
 def _check_reach(attempt: Attempt, said: Config) -> None:
     if attempt.mode is Mode.REVIEW:
-        if said.get("scopes"):
-            raise Refusal("bad_scope", "A review changes nothing, so it takes no --scope.", "Add `--mode write`.")
+        for name in ("scopes", "protect"):
+            if said.get(name):
+                message = f"A review changes nothing, so it takes no {TABLE[name].flag}."
+                raise Refusal("bad_scope", message, "Add `--mode write`.")
         attempt.scopes = []
     elif not attempt.scopes:
         hint = "Name what the worker may change, as in `--scope src`; `--scope .` is everything."
         raise Refusal("bad_scope", "Write mode needs at least one --scope.", hint)
-    if not attempt.sandbox and (said.get("allow_write") or said.get("allow_network")):
-        hint = "Add --sandbox, or leave these flags out: without it, commands are not confined."
-        raise Refusal("bad_option", "--allow-write and --allow-network only widen --sandbox.", hint)
+    for name in OPENINGS:
+        if said.get(name) and not attempt.sandbox:
+            hint = "Add --sandbox, or leave that flag out: without it, commands are not confined."
+            raise Refusal("bad_option", f"{TABLE[name].flag} only widens --sandbox.", hint)
+    if said.get("allow_domain") and attempt.allow_network:
+        attempt.warn(note("every_domain", "--allow-network opens every host, so --allow-domain limits nothing."))
 
 
 def _check_capabilities(attempt: Attempt, said: Config, provider: Provider) -> None:
@@ -194,30 +281,8 @@ def _check_capabilities(attempt: Attempt, said: Config, provider: Provider) -> N
         hint = f"Leave it out (`--no-{missing[0][2:].split()[0]}` overrides a config), or choose another --provider."
         raise CapabilityUnsupportedError(f"The provider {provider.name} cannot honour {missing[0]}.", hint)
     if provider.caveat:
-        attempt.warnings.append(provider.caveat)
+        attempt.warn(note("provider_caveat", "{caveat}", caveat=provider.caveat))
 
 
 def _can(provider: Provider, capability: str) -> bool:
     return getattr(provider.capabilities, capability) not in (False, "none")
-
-
-def resolve_scope(text: str, tree: str, workdir: str) -> str:
-    if not text.strip():
-        raise Refusal("bad_scope", "A scope is empty.", "Name a file or folder, or pass `--scope .` for all.")
-    path = os.path.join(workdir, linux_path(text))
-    if not os.path.lexists(path):
-        path = os.path.join(workdir, linux_path(text).replace("\\", "/"))
-    if "*" in text and not os.path.lexists(path):
-        hint = "Name the folder or each file, as in `--scope src`."
-        raise Refusal("bad_scope", f"Scopes are literal paths, and nothing is named {text}.", hint)
-    # Edits are judged where they really land, so a link stands for its target.
-    real = os.path.realpath(path)
-    if not contains(tree, real):
-        raise Refusal("bad_scope", f"The scope {text} is outside {tree}.", "Name a path inside the repository.")
-    scope = os.path.relpath(real, tree)
-    if is_internal(scope):
-        raise Refusal("bad_scope", f"The scope {text} belongs to git or to csa.", "Name a path of the project's own.")
-    if submodule := submodule_containing(tree, scope):
-        message = f"The scope {text} is inside the submodule {submodule}."
-        raise Refusal("bad_scope", message, "Pass the submodule as --cwd instead.")
-    return scope

@@ -42,7 +42,8 @@ def is_on_windows_drive(path: str) -> bool:
     return path.startswith("/mnt/") and path[5:6].isalpha() and path[6:7] in ("", "/")
 
 
-def find_location(cwd: str, *, allow_windows_fs: bool = False) -> Location:
+def find_folder(cwd: str, *, allow_windows_fs: bool = False) -> str:
+    """The real path of a caller's `--cwd`."""
     try:
         real = os.path.realpath(linux_path(cwd))
     except FileNotFoundError:
@@ -52,7 +53,11 @@ def find_location(cwd: str, *, allow_windows_fs: bool = False) -> Location:
         raise Refusal("windows_fs", message, "Clone the repository into the Linux home, or pass --allow-windows-fs.")
     if not os.path.isdir(real):
         raise Refusal("bad_cwd", f"{real} is not a folder.", "Pass --cwd with the absolute path of a repository.")
-    location = locate(real)
+    return real
+
+
+def find_location(cwd: str, *, allow_windows_fs: bool = False) -> Location:
+    location = locate(find_folder(cwd, allow_windows_fs=allow_windows_fs))
     runs = runs_folder(location.root)
     # Otherwise the tasks in it would seem not to exist.
     if os.path.isdir(runs) and not os.access(runs, os.R_OK | os.X_OK):

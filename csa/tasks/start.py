@@ -21,7 +21,7 @@ from csa.tasks.admission import (
 from csa.tasks.choices import Choices
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import plan_attempt, schema_of
-from csa.tasks.trees import discard_tree, point_to_home, worktree_home
+from csa.tasks.trees import checked_out_branch, discard_tree, point_to_home, worktree_home
 from csa.types.findings import PRESET
 from csa.types.options import CallOptions, Mode
 from csa.types.record import Record
@@ -61,6 +61,7 @@ def plan_task(location: Location, task_id: str, choices: Choices) -> NewTask:
         source=os.path.relpath(location.tree, location.root),
         subdir=os.path.relpath(location.cwd, location.tree),
         include_dirty=plan.call.include_dirty and place is Place.WORKTREE,
+        source_branch=checked_out_branch(location.tree),
         tree_ready=place is not Place.WORKTREE,
         schema=schema_of(plan.call, PRESET if plan.attempt.mode is Mode.REVIEW else None),
     )

@@ -10,7 +10,7 @@ from csa.launcher.descendants import sweep
 from csa.scope import contains, overlaps
 from csa.store.layout import REPOSITORY_POINTER, TaskFolder, runs_folder
 from csa.store.locks import FolderLock
-from csa.system.files import write_atomically
+from csa.system.files import read_regular, write_atomically
 from csa.system.process import HELPER_VARIABLE
 from csa.system.text import count, some
 from csa.tasks.paths import linux_path
@@ -58,6 +58,20 @@ def overlap_warnings(task: Task, active: list[TaskState]) -> list[str]:
         if shared:
             warnings.append(f"The active task {other.folder.id} may also change {some(shared)}; `apply` may conflict.")
     return warnings[:3]
+
+
+def checked_out_branch(tree: str) -> str:
+    """`current_branch`, read from the file where that is possible, which saves each task a run of git."""
+    from csa.git.queries import current_branch
+    from csa.git.run import git_dirs
+
+    head = os.fsdecode(read_regular(f"{git_dirs(tree)[0]}/HEAD")).strip()
+    if head.isalnum():
+        return ""
+    # A repository that keeps its refs in a table has a placeholder here.
+    if head.startswith("ref: ") and not head.endswith("/.invalid"):
+        return head.removeprefix("ref: ")
+    return current_branch(tree)
 
 
 def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:

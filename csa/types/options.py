@@ -83,6 +83,11 @@ class Option(Field):
     def is_list(self) -> bool:
         return isinstance(self.default, list)
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether it takes several values. Those of `verify` replace a config's or the last attempt's."""
+        return self.is_list or self.name == "verify"
+
 
 # Typed loosely, so that a field can be annotated with the type of its value.
 option: "Any" = Option
@@ -192,11 +197,15 @@ class Options(Record):
     rules: list[Rule] = option([], config=_TIGHTENING)
     config_rules: list[Rule] = []
 
-    borrowing: bool = option(True, "lend the task's tree your dependencies", flag="--borrow", group=_DEPENDENCIES)
+    borrowing: bool = option(True, "lend the task's tree your ignored files", flag="--borrow", group=_DEPENDENCIES)
     # Globs for more folders to borrow.
     borrow: list[str] = option([], config=_TRUSTED, reread=True)
     setup: str | None = option(
-        None, "instead of borrowing, run CMD once in the new tree", metavar="CMD", group=_DEPENDENCIES, config=_TRUSTED
+        None,
+        "run CMD once in the new tree, which then borrows only with --borrow",
+        metavar="CMD",
+        group=_DEPENDENCIES,
+        config=_TRUSTED,
     )
     # Whether --borrow was said beside --setup, which then runs in the view.
     setup_borrows: bool = False
@@ -213,6 +222,11 @@ class Options(Record):
         if self.verify is None:
             return []
         return self.verify_each or [self.verify]
+
+    @property
+    def has_opening(self) -> bool:
+        """Whether sandboxed commands may reach anything beyond the task's tree."""
+        return bool(self.allow_network or self.allow_write or self.allow_port or self.allow_domain)
 
     @property
     def notifies(self) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from csa.changes.baseline import ScopeCheckError, take_baseline
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import OTHER, git_mode
-from csa.changes.uncommitted import list_uncommitted, mirror
+from csa.changes.uncommitted import list_uncommitted, private_git_of
 from csa.errors import Refusal
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import (
@@ -53,7 +53,7 @@ def check_worktree_possible(root: str, path: str, branch: str) -> str:
         base = resolve_commit(root, "HEAD")
         if base is None:
             message = "A worktree starts from a commit, and this repository has none yet."
-            raise Refusal("no_commits", message, "Make a first commit, or run without --worktree.")
+            raise Refusal("no_commits", message, "Make a first commit, or run with --no-worktree.")
         _check_branch_free(root, branch)
         if os.path.lexists(path):
             hint = "Choose another task id, or move that folder away once you have what you need from it."
@@ -95,7 +95,7 @@ def populate_worktree(
     root: str, path: str, folder: str, *, include_dirty: bool, env: Mapping[str, str], timeout_s: float = TIMEOUT_S
 ) -> None:
     """Checks the files out and records them as the task's origin. After a refusal, call `remove_worktree`."""
-    hint = "Fix that cause, often a checkout filter such as Git LFS, or run without --worktree."
+    hint = "Fix that cause, often a checkout filter such as Git LFS, or run with --no-worktree."
     with refusing(_FAILED, "check out the worktree", hint, ScopeCheckError):
         if not is_worktree(path):
             raise GitError(f"{path} is no longer a worktree")
@@ -268,7 +268,7 @@ def _copy_included(root: str, worktree: str) -> None:
     if not os.path.isfile(f"{root}/{INCLUDE_FILE}"):
         return
     options = ("-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
-    with mirror(root) as private:
+    with private_git_of(root) as private:
         named = split_paths(private.run("ls-files", *options, "--", f":(exclude){RUNS_FOLDER}"))
         files = [path for path in named if not is_internal(path) and not path.endswith("/")]
         ignored = private.ignored_among(files)
