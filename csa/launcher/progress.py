@@ -27,6 +27,8 @@ class Tracker:
             wants_verify=task.attempt.verify is not None,
             wants_review=task.attempt.reviewer is not None,
             delegated=task.delegated,
+            wants_checks=len(task.attempt.verify_commands),
+            has_worker=task.attempt.has_worker,
         )
         # The last reviewer's structured output, whether or not the work has changed since.
         self.last_review: object = None
@@ -108,7 +110,8 @@ class Tracker:
         """Nothing that was known of the last round may count for the next."""
         facts = self.facts
         facts.ready = facts.dismissed = False
-        facts.report = facts.exit_code = facts.verification = facts.review = None
+        facts.report = facts.exit_code = None
+        facts.forget_checks()
         facts.stderr = ""
         self.open_calls.clear()
         self._spent_at_start = self._task.attempt.cost_usd or self._spent_before

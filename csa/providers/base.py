@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
 from csa.errors import CapabilityUnsupportedError
-from csa.scope import contains, rebase
+from csa.scope import RUNS_FOLDER, contains, rebase
 from csa.system.jsonlines import JsonLines, Oversized
 from csa.system.text import clip
 from csa.types.events import Fault, Misread, Restarted, WorkerEvent
@@ -73,7 +73,7 @@ class Brief(Record):
 
     def on_disk(self, path: str) -> str:
         """Where a path of the worker's is outside the view."""
-        if self.files is None or contains(self.files, path):
+        if self.files is None or contains(self.files, path) or contains(f"{self.source}/{RUNS_FOLDER}", path):
             return path
         return rebase(path, self.source, self.files)
 
@@ -107,6 +107,17 @@ class Launch(Record):
 
     argv: list[str]
     environment: dict[str, str]
+    # If it is not the brief's working directory.
+    cwd: str | None = None
+
+
+def launch_at_own_path(brief: Brief, argv: list[str], environment: dict[str, str]) -> Launch:
+    """For an agent that ties a session to the folder that it began in. Its commands have to change to `workdir`.
+
+    Outside the view, a session that began at the user's path would go on in the user's real tree.
+    """
+    cwd = brief.at_own_path().workdir
+    return Launch(argv, {**environment, "PWD": cwd}, cwd)
 
 
 class Login(Record):

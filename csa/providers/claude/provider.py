@@ -1,12 +1,11 @@
 """What Claude Code can do, and how its login and sessions are found."""
 
-import glob
 import json
 import os
 
 from csa.errors import CapabilityUnsupportedError
 from csa.providers.base import Brief, Capabilities, Dialogue, Login, Provider
-from csa.providers.claude import config_folder
+from csa.providers.claude import sessions
 from csa.providers.claude.browser import browser_server
 from csa.providers.claude.dialogue import OLDEST_VERSION, ClaudeDialogue
 from csa.providers.claude.settings_files import MANAGED_MCP, read_rules
@@ -61,12 +60,10 @@ class Claude(Provider):
         return read_rules(brief)
 
     def has_session(self, session_id: str) -> bool:
-        # The file appears a moment before the conversation in it does.
-        for path in glob.glob(f"{glob.escape(config_folder())}/projects/*/{glob.escape(session_id)}.jsonl"):
-            with open(path, "rb") as transcript:
-                if any(b'"type":"user"' in line and line.endswith(b"\n") for line in transcript):
-                    return True
-        return False
+        return sessions.has_session(session_id)
+
+    def session_binds(self, brief: Brief) -> list[tuple[str, str]]:
+        return sessions.session_binds(brief)
 
 
 PROVIDER = Claude()

@@ -6,7 +6,7 @@ of the reply is undecided, and then go out as one.
 
 from collections.abc import Iterator
 
-from csa.providers.base import UNSEEN_WORK_SECONDS, Message
+from csa.providers.base import UNSEEN_WORK_SECONDS, Brief, Message
 from csa.providers.calls import ToolCall
 from csa.providers.failures import without_consent
 from csa.providers.opencode.session import OUTSIDE, to_request
@@ -33,9 +33,9 @@ class OpencodeCall(Record):
 
 
 class Approvals:
-    def __init__(self, outbox: list[Message], workdir: str) -> None:
+    def __init__(self, outbox: list[Message], brief: Brief) -> None:
         self._outbox = outbox
-        self._workdir = workdir
+        self._brief = brief
         self._calls: dict[str, OpencodeCall] = {}
         self._finished: set[str] = set()
 
@@ -48,13 +48,13 @@ class Approvals:
             # Nothing more is heard until the call's whole input has arrived.
             yield events.Quiet(UNSEEN_WORK_SECONDS)
         elif call.tool is None:
-            call.tool = ToolCall(call_id, str(part["tool"]), state["input"], self._workdir)
-            yield events.ToolStarted(call_id, to_request(call.tool, {}).title)
+            call.tool = ToolCall(call_id, str(part["tool"]), state["input"], self._brief.at_own_path().workdir)
+            yield events.ToolStarted(call_id, to_request(call.tool, {}, self._brief).title)
             yield from self._put(call)
         if state["status"] in ("completed", "error") and call.tool is not None:
             self._finished.add(part["id"])
             del self._calls[call_id]
-            yield from _outcome(call, call.asked or to_request(call.tool, {}), state)
+            yield from _outcome(call, call.asked or to_request(call.tool, {}, self._brief), state)
             self._await_lull()
 
     def asked(self, question: Message) -> Iterator[WorkerEvent]:
@@ -104,7 +104,7 @@ class Approvals:
         """Puts a call to the gate once both its input and a question are here. One call can ask twice."""
         if call.tool is None or call.question is None:
             return
-        request = to_request(call.tool, call.question.get("metadata") or {})
+        request = to_request(call.tool, call.question.get("metadata") or {}, self._brief)
         if call.allowed and request == call.asked:
             self.allow(request.id)
         else:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
-from csa.providers.base import Brief, Confined, Dialogue, Launch, Message
+from csa.providers.base import Brief, Confined, Dialogue, Launch, Message, launch_at_own_path
 from csa.providers.failures import api_reason, lasting_reason, unhonoured, with_reset
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
@@ -34,7 +34,7 @@ class OpencodeDialogue(Dialogue):
 
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
-        self._approvals = Approvals(self.outbox, brief.workdir)
+        self._approvals = Approvals(self.outbox, brief)
         self._output_checker = OutputChecker(brief.schema)
         self._prompt_settings: Message = {}
         self._models: Message = {}
@@ -58,7 +58,8 @@ class OpencodeDialogue(Dialogue):
         self._prompt_settings = prompt_settings(self.brief)
         bridge = python_main("csa.providers.opencode.bridge")
         words = runner_for(confined)
-        return Launch([*bridge, program, exports(self.brief.shell_variables), *words], environment)
+        argv = [*bridge, program, exports(self.brief.shell_variables), *words]
+        return launch_at_own_path(self.brief, argv, environment)
 
     def say(self, text: str) -> None:
         self._unseen.append(text)

@@ -8,6 +8,7 @@ from csa.providers.calls import ToolCall
 from csa.providers.instructions import instructions
 from csa.providers.project import ancestry, project_notes
 from csa.providers.structured_output import ask_for_json
+from csa.scope import rebase
 from csa.types.options import Mode
 from csa.types.permission import FileChange, PermissionRequest
 
@@ -38,7 +39,7 @@ def prompt_settings(brief: Brief) -> Message:
     return settings
 
 
-def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
+def to_request(call: ToolCall, metadata: Message, brief: Brief) -> PermissionRequest:
     """A call as a request. `metadata` is that of opencode's question, if it has asked one."""
 
     def path(key: str) -> str:
@@ -49,13 +50,14 @@ def to_request(call: ToolCall, metadata: Message) -> PermissionRequest:
 
     match call.tool:
         case "bash":
-            return call.as_command(call.text("command")).copy(cwd=os.path.normpath(path("workdir")))
+            cwd = rebase(os.path.normpath(path("workdir")), brief.on_disk(brief.tree), brief.tree)
+            return call.as_command(call.text("command")).copy(cwd=cwd)
         case "read":
             file = path("filePath")
-            return call.as_read(file).copy(paths=[file, *_linked_notes(file, call.cwd)])
+            return call.as_read(file).copy(paths=[file, *_linked_notes(brief.on_disk(file), call.cwd)])
         case "grep":
             # Given a file, it searches the whole folder that the file is in, so here the disk has to be asked.
-            folder = path("path")
+            folder = brief.on_disk(path("path"))
             if not os.path.isdir(folder):
                 folder = os.path.dirname(os.path.realpath(folder))
             return call.as_search(folder)

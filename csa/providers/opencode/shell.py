@@ -15,6 +15,7 @@ SCRIPT = """#!{bash} -p
 for permit in {permits}/*.permit; do
     {{ IFS= read -rd '' folder && IFS= read -rd '' command; }} 2>/dev/null <"$permit" || continue
     if [[ $command == "$2" && $folder -ef . ]] && command -p rm -- "$permit" 2>/dev/null; then
+        cd -- "$folder" || exit
         unset "${{!OPENCODE_@}}" {restored}
         {exports}
         exec {runner} {prelude}"$2"

@@ -3,7 +3,7 @@
 import json
 import os
 
-from csa.providers.base import Brief, Launch
+from csa.providers.base import Brief, Launch, launch_at_own_path
 from csa.providers.pi import agent_folder
 from csa.providers.pi.tools import offered
 from csa.providers.project import first_file, instructions_file, project_notes
@@ -37,7 +37,7 @@ def command(program: str, brief: Brief, environment: dict[str, str]) -> Launch:
     for flag, value in values.items():
         if value is not None:
             flags += [flag, value]
-    return Launch([program, *FIXED, *flags], {**environment, "CSA_PI_SCHEMA": _schema_file(brief)})
+    return launch_at_own_path(brief, [program, *FIXED, *flags], {**environment, "CSA_PI_SCHEMA": _schema_file(brief)})
 
 
 def _schema_file(brief: Brief) -> str:

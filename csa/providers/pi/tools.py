@@ -53,7 +53,7 @@ def input_to_run(request: PermissionRequest, brief: Brief, confined: Confined | 
         # pi's own shell, and what runs in it first, are the user's to choose.
         words = runner_for(confined)
         script = exports(brief.shell_variables) + (request.command or "")
-        return {**given, "command": shlex.join(["exec", *words, script])}
+        return {**given, "command": f"cd {shlex.quote(brief.workdir)} && exec {shlex.join([*words, script])}"}
     paths = request.paths or [change.path for change in request.changes or ()]
     if not paths:
         return given
