@@ -217,5 +217,6 @@ def _held(task: Task, held: Held) -> Note:
         return note(code, template, _on(task, "resume", "--verify", "CMD"), _on(task, "apply"))
     if held is Held.GIT_BUSY:
         return note(code, "Finish or abort what git has under way, then take the work with {0}.", _on(task, "apply"))
+    branch = (task.source_branch or "").removeprefix("refs/heads/")
     template = "Switch back to {branch} and take the work with {0}. {1} lands it on the branch that you are on."
-    return note(code, template, _on(task, "apply"), update, branch=task.source_branch or "the commit that you were on")
+    return note(code, template, _on(task, "apply"), update, branch=branch or "the commit that you were on")

@@ -65,6 +65,3 @@ def _wait(launched: Launched) -> TaskState:
         for state in follow(launched.folder, launched.number, also=terminal.listening_on):
             terminal.update(state)
     return state
-
-
-see_through = wait_and_show

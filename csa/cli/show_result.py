@@ -7,7 +7,7 @@ from csa.cli.output import show_json, show_text
 from csa.store.layout import RESULT
 from csa.store.records import ENDING, mark_reported
 from csa.system.text import one_line
-from csa.tasks.describe import describe_result, hints_of
+from csa.tasks.describe import describe_result, next_steps
 from csa.tasks.reconcile import TaskState
 from csa.types.notes import text_of
 
@@ -56,8 +56,7 @@ def _for_people(state: TaskState, result: "Result", *, short: bool) -> str:
 
 def _next_step(state: TaskState, result: "Result") -> str | None:
     if not state.active:
-        # This is that result.
-        return text_of([hint for hint in hints_of(state) if hint.code != "read_result"])
+        return text_of(next_steps(state))
     if result.get("pending"):
         return None
     return f"`csa result --task {state.folder.id} --wait 540` waits for it."

@@ -56,7 +56,7 @@ def require_consent(call: McpCall, tool: str) -> None:
     if call.lead.is_read_only and tool in WRITING_TOOLS and call.arguments.get("behavior") != DENY:
         code = "read_only_session"
         why = "This session is read-only."
-        hint = "Ask the user to allow it, or to let the session write. review, wait, diff and cancel work as it is."
+        hint = "Ask the user to allow it, or to let the session write. review, wait, list, diff and cancel still work."
     elif tool == "review" and call.lead.is_sandboxed and not call.lead.is_read_only and not call.is_in_own_repository():
         # A lead can make a repository whose git config names commands. Codex keeps it from changing its own.
         code = "other_repository"

@@ -7,7 +7,8 @@ from typing import Any
 
 from csa.errors import Refusal
 from csa.mcp.connection import Connection
-from csa.mcp.lead import Lead
+from csa.mcp.lead import lead_from
+from csa.mcp.progress import ProgressReporter
 from csa.store.layout import Location
 from csa.tasks.paths import find_location, linux_path
 from csa.tasks.recovery import roll_back_apply, staging_folder
@@ -16,11 +17,13 @@ from csa.tasks.recovery import roll_back_apply, staging_folder
 class McpCall:
     """`can_ask` says whether the client can put a form before the person."""
 
-    def __init__(self, connection: Connection, arguments: dict[str, Any], lead: Lead, *, can_ask: bool) -> None:
+    def __init__(self, connection: Connection, arguments: dict[str, Any], meta: object, *, can_ask: bool) -> None:
         self.connection = connection
         # A null is an argument that was left out.
         self.arguments = {name: value for name, value in arguments.items() if value is not None}
-        self.lead = lead
+        self.lead = lead_from(meta)
+        token = meta.get("progressToken") if isinstance(meta, dict) else None
+        self.progress = ProgressReporter(connection, token if type(token) in (int, str) else None)
         self.can_ask = can_ask
         # Set when the call should wait no longer: it was cancelled, or the server is ending.
         self.stopped = threading.Event()

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import queue
 import re
 import select
 import threading
@@ -14,11 +15,15 @@ from typing import Any
 from csa.system.files import CHUNK
 
 MAX_MESSAGE_BYTES = 8 << 20
+# A client that leaves this much unread, or at the end takes nothing for this long, has stopped reading.
+MAX_UNREAD_BYTES = 64 << 20
+LAST_WRITE_SECONDS = 5
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+UNSUPPORTED_VERSION = -32022
 # The id of a message that is too long to decode, if it comes before any nested value.
 _LEADING_ID = re.compile(rb'\s*\{[^{\[]{0,200}?"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[\w.:-]{0,200}")\s*,')
 
@@ -29,13 +34,14 @@ RequestId = int | str
 class RpcError(Exception):
     """A request that is answered with a JSON-RPC error."""
 
-    def __init__(self, code: int, message: str) -> None:
+    def __init__(self, code: int, message: str, data: Message | None = None) -> None:
         super().__init__(message)
         self.code = code
+        self.data = data
 
 
 class Connection:
-    """The link to the client. One thread reads `messages`, and any thread may send."""
+    """The link to the client. One thread reads `messages`, and any thread may send, which never blocks."""
 
     def __init__(self) -> None:
         # The protocol moves to private descriptors, so that no stray print or child process can touch it.
@@ -45,13 +51,20 @@ class Connection:
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
-        self._writing = threading.Lock()
+        # None marks the end.
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queueing = threading.Lock()
+        self._bytes_queued = self._bytes_written = 0
+        self._writer = threading.Thread(target=self._write_outbox, daemon=True)
+        self._writer.start()
         self._numbers = itertools.count(1)
         self._unanswered: dict[RequestId, Future[Message]] = {}
 
     def messages(self) -> Iterator[Message]:
         """The client's requests and notifications, until its input ends. Bad ones are answered here."""
         while line := self._input.readline(MAX_MESSAGE_BYTES + 1):
+            if self._bytes_queued - self._bytes_written > MAX_UNREAD_BYTES:
+                return
             if len(line) > MAX_MESSAGE_BYTES:
                 self._refuse_oversized(line)
             elif line.strip() and (message := self._decode(line)):
@@ -60,8 +73,22 @@ class Connection:
     def reply(self, request_id: RequestId, result: Message) -> None:
         self._send({"id": request_id, "result": result})
 
-    def fail(self, request_id: RequestId | None, code: int, text: str) -> None:
-        self._send({"id": request_id, "error": {"code": code, "message": text}})
+    def fail(self, request_id: RequestId | None, code: int, text: str, data: Message | None = None) -> None:
+        error: Message = {"code": code, "message": text}
+        if data is not None:
+            error["data"] = data
+        self._send({"id": request_id, "error": error})
+
+    def notify(self, method: str, params: Message) -> None:
+        self._send({"method": method, "params": params})
+
+    def close(self) -> None:
+        """Returns when all has been written, or the client has stopped reading."""
+        self._outbox.put(None)
+        written = None
+        while self._writer.is_alive() and written != self._bytes_written:
+            written = self._bytes_written
+            self._writer.join(LAST_WRITE_SECONDS)
 
     def ask(self, method: str, params: Message) -> tuple[str, Future[Message]]:
         """Sends a request. Returns its id, and its result to come, which is empty if the client answers an error."""
@@ -74,7 +101,7 @@ class Connection:
     def withdraw(self, request_id: str) -> None:
         """Takes back a request of `ask`, unless it has been answered."""
         if self._unanswered.pop(request_id, None) is not None:
-            self._send({"method": "notifications/cancelled", "params": {"requestId": request_id}})
+            self.notify("notifications/cancelled", {"requestId": request_id})
 
     def _decode(self, line: bytes) -> Message | None:
         """None for a line that needs nothing more: an answer to `ask`, or one that has been refused."""
@@ -119,14 +146,27 @@ class Connection:
     def _send(self, message: Message) -> None:
         text = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False, separators=(",", ":"))
         # A lone surrogate, as from a file name that is not UTF-8, would make a strict client drop the message.
-        rest = memoryview(text.encode(errors="replace") + b"\n")
+        line = text.encode(errors="replace") + b"\n"
+        with self._queueing:
+            self._bytes_queued += len(line)
+            self._outbox.put(line)
+
+    def _write_outbox(self) -> None:
         # A client that has gone is noticed when its input ends.
-        with self._writing, suppress(BrokenPipeError, ConnectionResetError):
-            while rest:
-                try:
-                    rest = rest[os.write(self._output, rest) :]
-                except BlockingIOError:
-                    select.select([], [self._output], [])
+        with suppress(OSError):
+            for line in iter(self._outbox.get, None):
+                self._write(memoryview(line))
+
+    def _write(self, rest: memoryview) -> None:
+        while rest:
+            try:
+                # In small pieces, so that `close` can tell a slow client from one that is stuck.
+                written = os.write(self._output, rest[: select.PIPE_BUF])
+            except BlockingIOError:
+                select.select([], [self._output], [])
+                continue
+            self._bytes_written += written
+            rest = rest[written:]
 
 
 def _not_json(name: str) -> object:

@@ -3,13 +3,13 @@
 import math
 import os
 import threading
-import time
+from itertools import islice
 
 from csa.errors import Refusal
-from csa.mcp.approval import RequestRelay
 from csa.mcp.call import McpCall
-from csa.mcp.short_record import MAX_RECORD_BYTES, Data, fitted, short_record
-from csa.store.layout import TaskFolder
+from csa.mcp.short_record import MAX_RECORD_BYTES, MAX_RESULT_BYTES, Data, fitted, listed_record, short_record
+from csa.mcp.waiting import Waiting
+from csa.mcp.wording import reworded
 from csa.store.records import ENDING, mark_reported
 from csa.tasks import clean as cleaning
 from csa.tasks import control, diff_apply, notify
@@ -17,7 +17,7 @@ from csa.tasks.admission import Launched
 from csa.tasks.apply_clean import clean_applied
 from csa.tasks.choices import Choices, choices_from
 from csa.tasks.delegate import delegate as start_delegation
-from csa.tasks.listing import TaskListing
+from csa.tasks.listing import TaskListing, is_reported, started_at
 from csa.tasks.paths import linux_path
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.resume import resume as start_attempt
@@ -26,8 +26,11 @@ from csa.types.permission import PermissionResponse
 
 DIFF_PAGE_BYTES = 24_000
 MAX_DIFF_PAGE_BYTES = 1 << 20
+# As many as leave each a whole record in one result.
+MAX_TASKS_REPORTED = 15
+TASKS_LISTED, MAX_TASKS_LISTED = 10, 200
 # The arguments of the tools that start a worker which are not in the table of options.
-NOT_OPTIONS = ("cwd", "allow_windows_fs", "task", "message", "detach")
+NOT_OPTIONS = ("cwd", "allow_windows_fs", "task", "message", "detach", "max_bytes")
 
 
 def review(call: McpCall) -> Data:
@@ -46,9 +49,44 @@ def resume(call: McpCall) -> Data:
 
 
 def wait(call: McpCall) -> Data:
-    state = _task_of(call)
-    seconds = call.arguments.get("wait", math.inf)
-    return _report(call, _await_ending(call, state.folder, state.number, seconds))
+    arguments = call.arguments
+    waiting = Waiting(call, arguments.get("wait", math.inf))
+    if "tasks" not in arguments and not arguments.get("all"):
+        state = _task_of(call)
+        return _report(call, waiting.for_one(state.folder, state.number), arguments.get("max_bytes"))
+    states = waiting.for_several(_several_tasks(call), until_all=arguments.get("all", False))
+    result: Data = {}
+    if len(states) > MAX_TASKS_REPORTED:
+        result.update(tasks_total=len(states), hint="Call `wait` again for the rest.")
+        states = sorted(states, key=_urgency)[:MAX_TASKS_REPORTED]
+    share = min(arguments.get("max_bytes") or MAX_RESULT_BYTES, MAX_RESULT_BYTES) // (len(states) or 1)
+    return {"tasks": [_report(call, state, max(share - 10, 1)) for state in states], **result}
+
+
+def _several_tasks(call: McpCall) -> list[TaskState]:
+    """Those that are named, or else all that are running or have ended unseen."""
+    root = call.location.root
+    if names := _task_ids(call):
+        return [require(root, name) for name in names]
+    listing = TaskListing(root)
+    return sorted([*listing.active, *islice(listing.unreported(), MAX_TASKS_LISTED)], key=started_at)
+
+
+def _urgency(state: TaskState) -> int:
+    """Requests come first, and then the endings that are news."""
+    if state.active and state.task is not None and state.task.attempt.pending:
+        return 0
+    return 1 if state.final and not is_reported(state) else 2
+
+
+def list_tasks(call: McpCall) -> Data:
+    listing = TaskListing(call.location.root)
+    limit = min(call.arguments.get("limit") or TASKS_LISTED, MAX_TASKS_LISTED)
+    states, total = listing.active[::-1], len(listing.active)
+    if not call.arguments.get("active"):
+        states, total = [*listing.open[::-1], *islice(listing.finished(), limit)], listing.total
+    result = {"tasks": list(map(listed_record, states[:limit])), "total": total}
+    return fitted(result, call.arguments.get("max_bytes") or MAX_RESULT_BYTES, {"truncated": True})
 
 
 def diff(call: McpCall) -> Data:
@@ -139,6 +177,13 @@ def _task_of(call: McpCall) -> TaskState:
     return TaskListing(call.location.root).latest()
 
 
+def _task_ids(call: McpCall) -> list[str]:
+    names = list(call.arguments.get("tasks", []))
+    if "task" in call.arguments:
+        names.insert(0, call.arguments["task"])
+    return list(dict.fromkeys(names))
+
+
 def _choices(call: McpCall, verb: str) -> Choices:
     options = {name: value for name, value in call.arguments.items() if name not in NOT_OPTIONS}
     for name in ("policy", "schema"):
@@ -158,29 +203,21 @@ def _attend(call: McpCall, launched: Launched) -> Data:
     seconds = math.inf
     if call.arguments.get("detach"):
         seconds = 0
-    return _report(call, _await_ending(call, launched.folder, launched.number, seconds))
+    state = Waiting(call, seconds).for_one(launched.folder, launched.number)
+    return _report(call, state, call.arguments.get("max_bytes"))
 
 
-def _await_ending(call: McpCall, folder: TaskFolder, number: int | None, seconds: float) -> TaskState:
-    """Returns sooner after `seconds`, if the call is stopped, or for a request that the person does not answer."""
-    deadline = time.monotonic() + seconds
-    with RequestRelay(call) as relay:
-        for state in control.follow(folder, number):
-            if call.stopped.is_set() or time.monotonic() >= deadline:
-                break
-            if not relay.update(state):
-                break
-    return state
-
-
-def _report(call: McpCall, state: TaskState) -> Data:
-    record = short_record(state, call.warnings)
+def _report(call: McpCall, state: TaskState, max_bytes: int | None) -> Data:
+    record = short_record(state, call.warnings, max_bytes)
     if state.final and not call.is_cancelled:
         mark_reported(state.attempt_folder, ENDING)
     return record
 
 
 def _short(call: McpCall, outcome: Data) -> Data:
-    if call.warnings:
-        outcome["warnings"] = [*call.warnings, *outcome.get("warnings", [])]
+    outcome.pop("warning_notes", None)
+    if warnings := [*call.warnings, *outcome.get("warnings", [])]:
+        outcome["warnings"] = list(map(reworded, warnings))
+    for kept in outcome.get("kept", []):
+        kept["reason"] = reworded(kept["reason"])
     return fitted(outcome, MAX_RECORD_BYTES, {"truncated": True})

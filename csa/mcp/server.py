@@ -16,19 +16,23 @@ from csa.mcp.connection import (
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
+    UNSUPPORTED_VERSION,
     Connection,
     Message,
     RequestId,
     RpcError,
 )
-from csa.mcp.lead import SANDBOX_STATE, lead_from
+from csa.mcp.lead import SANDBOX_STATE
 from csa.mcp.short_record import MAX_RECORD_BYTES, fitted
 from csa.mcp.tools import INSTRUCTIONS, TOOLS, Tool
+from csa.mcp.wording import reworded
 from csa.system.text import clip
 from csa.tasks import notify
 
 # Oldest first.
 PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+# From 2026-07-28 there is no handshake, and each request names its revision under this key of its `_meta`.
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
@@ -60,6 +64,7 @@ class McpServer:
                 call.stopped.set()
             for thread in self._threads:
                 thread.join()
+            self._connection.close()
 
     def _handle(self, message: Message) -> None:
         method, params = message["method"], message.get("params")
@@ -72,7 +77,7 @@ class McpServer:
         try:
             self._answer(message["id"], method, params)
         except RpcError as error:
-            self._connection.fail(message["id"], error.code, str(error))
+            self._connection.fail(message["id"], error.code, str(error), error.data)
         except Exception as error:
             traceback.print_exc()
             self._connection.fail(message["id"], INTERNAL_ERROR, f"{type(error).__name__}: {error}")
@@ -85,8 +90,10 @@ class McpServer:
         elif method == "ping":
             self._connection.reply(request_id, {})
         elif method == "tools/list":
+            _check_revision(params)
             self._connection.reply(request_id, {"tools": [tool.describe() for tool in TOOLS.values()]})
         elif method == "tools/call":
+            _check_revision(params)
             self._begin_call(request_id, params)
         else:
             raise RpcError(METHOD_NOT_FOUND, f"There is no method {clip(method, 60)}.")
@@ -116,7 +123,7 @@ class McpServer:
             raise RpcError(INVALID_PARAMS, "arguments is not an object.")
         if request_id in self._calls:
             raise RpcError(INVALID_REQUEST, "A call with this id is still under way.")
-        call = McpCall(self._connection, arguments, lead_from(params.get("_meta")), can_ask=self._can_ask)
+        call = McpCall(self._connection, arguments, params.get("_meta"), can_ask=self._can_ask)
         self._calls[request_id] = call
         thread = threading.Thread(target=self._run_call, args=(request_id, TOOLS[name], call))
         thread.start()
@@ -132,11 +139,13 @@ class McpServer:
         is_error = False
         try:
             tool.check(call.arguments)
-            require_consent(call, tool.name)
-            call.settle_apply(may_write=tool.name in WRITING_TOOLS)
-            data = tool.run(call)
+            with call.progress:
+                require_consent(call, tool.name)
+                call.settle_apply(may_write=tool.name in WRITING_TOOLS)
+                data = tool.run(call)
         except Exception as error:
-            data = fitted(self._as_refusal(error).to_json(), MAX_RECORD_BYTES, {})
+            refusal = self._as_refusal(error)
+            data = fitted({**refusal.to_json(), "hint": reworded(refusal.hint)}, MAX_RECORD_BYTES, {})
             is_error = True
         del self._calls[request_id]
         if not call.is_cancelled:
@@ -151,3 +160,16 @@ class McpServer:
         traceback.print_exception(error)
         hint = f"This is a bug in csa {__version__}. Please report it, with what the server wrote to stderr."
         return Refusal("internal", f"{type(error).__name__}: {error}", hint)
+
+
+def _check_revision(params: Message) -> None:
+    """A client of a later revision could not read the answer, so nothing is done for it.
+
+    Its `server/discover` is an unknown method, which is what has it fall back to the handshake.
+    """
+    meta = params.get("_meta")
+    if not isinstance(meta, dict) or VERSION_KEY not in meta or meta[VERSION_KEY] in PROTOCOL_VERSIONS:
+        return
+    requested = clip(str(meta[VERSION_KEY]), 40)
+    message = f"csa does not speak revision {requested} of MCP. Begin with `initialize`, in {PROTOCOL_VERSIONS[-1]}."
+    raise RpcError(UNSUPPORTED_VERSION, message, {"supported": PROTOCOL_VERSIONS, "requested": requested})

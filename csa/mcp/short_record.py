@@ -3,29 +3,35 @@
 import json
 from typing import Any
 
+from csa.mcp.wording import reworded, worded
 from csa.system.text import clip
-from csa.tasks.describe import describe_pending, describe_result
+from csa.tasks.describe import describe, describe_pending, describe_result, next_steps, warnings_of
 from csa.tasks.reconcile import TaskState
 from csa.types.findings import findings_of, verdict_of
 
 MAX_RECORD_BYTES = 1500
 # Codex cuts the middle out of a tool's output at about 48,000 characters.
-MAX_ANSWER_BYTES = 30_000
+MAX_RESULT_BYTES = 31_500
 # For each list of paths, so that they cannot crowd out the hint.
 MAX_PATHS_BYTES = 300
+MAX_TITLE = 50
 # Shown only where they say something.
-_IF_SET = ("reason", "error", "hint", "warnings", "denials", "resets_at", "queued", "phase", "cost_usd")
+_IF_SET = ("reason", "error", "hint", "warnings", "refused", "denials", "resets_at", "queued", "phase", "cost_usd")
 # Cut, these would mislead or be of no use.
-_NEVER_CUT = ("task", "status", "reason", "id", "full_output")
+_NEVER_CUT = ("task", "status", "reason", "id", "full_output", "hint")
+MAX_NEVER_CUT_BYTES = 700
 
 Data = dict[str, Any]
 
 
-def short_record(state: TaskState, warnings: list[str]) -> Data:
-    """`warnings` are the call's own. The worker's answer comes last, and has a limit of its own."""
+def short_record(state: TaskState, warnings: list[str], max_bytes: int | None = None) -> Data:
+    """`warnings` are the call's own. The worker's answer comes last, with whatever room `max_bytes` leaves."""
     full = describe_result(state)
-    full["warnings"] = [*warnings, *full["warnings"]]
-    full["hint"] = _hint(state, full["hint"])
+    in_tools = {warning.text: worded(warning) for warning in warnings_of(state)}
+    full["warnings"] = [in_tools.get(text) or reworded(text) for text in (*warnings, *full["warnings"])]
+    full["hint"] = _hint(state)
+    if state.task is not None:
+        full["refused"] = list(map(worded, state.task.attempt.refused))
     record = {"task": full["task"], "status": full["status"]}
     for name in _IF_SET:
         if full.get(name):
@@ -42,21 +48,34 @@ def short_record(state: TaskState, warnings: list[str]) -> Data:
     elif full["result"]:
         answer["result"] = full["result"]
     marks = {"truncated": True, "full_output": state.attempt_folder}
-    short_answer = fitted(answer, MAX_ANSWER_BYTES, marks)
+    room = min(max_bytes or MAX_RESULT_BYTES, MAX_RESULT_BYTES)
+    record_room = min(room, MAX_RECORD_BYTES)
+    short_answer = fitted(answer, room - min(_size(record), record_room), marks)
     if "truncated" in short_answer:
         record.update(marks)
-    return {**fitted(record, MAX_RECORD_BYTES, marks), **short_answer}
+    return {**fitted(record, record_room, marks), **short_answer}
 
 
-def _hint(state: TaskState, hint: str | None) -> str | None:
+def listed_record(state: TaskState) -> Data:
+    """Enough to tell a task from the others, and whether it needs anything."""
+    full = describe(state)
+    record = {"task": full["task"], "status": full["status"], "title": clip(full["title"] or "", MAX_TITLE)}
+    for name in ("reason", "phase"):
+        if full.get(name):
+            record[name] = full[name]
+    if full.get("pending"):
+        record["pending"] = len(full["pending"])
+    if full["has_changes"] and full["branch"]:
+        record["applied"] = full["applied"]
+    return record
+
+
+def _hint(state: TaskState) -> str:
     if describe_pending(state):
         return "Put each pending request to the user, give the answer to `respond`, then call `wait`."
     if state.active:
         return "Call `wait` for its ending."
-    # This is that result.
-    if hint and hint.startswith("Read `csa result"):
-        return None
-    return hint
+    return " ".join(map(worded, next_steps(state)))
 
 
 def _short_request(request: Data) -> Data:
@@ -78,10 +97,15 @@ def _work(full: Data) -> Data:
     if verify := full["verify"]:
         # The end of a failure's output is in `error`.
         work["verify"] = {"ok": verify["ok"], "stale": verify["stale"]}
+    if evidence := full["evidence"]:
+        found = {**evidence, "tests_changed": _first_paths(evidence["tests_changed"])}
+        work["evidence"] = {name: value for name, value in found.items() if value}
+    if full["landing"]:
+        work["landing"] = full["landing"]
     if verdict := verdict_of(full["review"]):
         findings = []
         for finding in findings_of(full["review"]):
-            findings.append({key: finding.get(key) for key in ("severity", "title")})
+            findings.append({key: finding.get(key) for key in ("id", "severity", "title")})
         work["review"] = {"verdict": verdict, "findings": findings}
     return work
 
@@ -103,7 +127,7 @@ def fitted(data: Data, max_bytes: int, marks: Data) -> Data:
         if _size(shorter) <= max_bytes:
             return shorter
         characters = characters * 4 // 5
-    # Only an object with a great many keys gets here.
+    # Only an object with a great many keys, or very little room, gets here.
     return {**{key: data[key] for key in _NEVER_CUT if key in data}, **marks}
 
 
@@ -116,7 +140,7 @@ def _cut(value: Any, characters: int) -> Any:
         return value
     shorter = {}
     for key, item in value.items():
-        if key in _NEVER_CUT and _size(item) < 400:
+        if key in _NEVER_CUT and _size(item) < MAX_NEVER_CUT_BYTES:
             shorter[key] = item
         elif key == "error" and isinstance(item, str) and len(item) > characters:
             # It begins with what failed, and ends with the last lines of that command's output.

@@ -38,6 +38,10 @@ def mcp_check() -> Check:
         return warning(NAME, f"The MCP server is csa {version}, and this is {__version__}.", FIX)
     if not server.has_timeout:
         return warning(NAME, "The MCP server has no tool_timeout_sec, so Codex gives up on a call after 300 s.", FIX)
+    if not server.is_waited_for:
+        return warning(NAME, "Codex goes on without csa's tools whenever the server takes over a second to start.", FIX)
+    if not server.is_called_in_parallel:
+        return warning(NAME, "Codex calls csa's tools one at a time, so it cannot run tasks side by side.", FIX)
     given = _environment(server)
     if lost := [name for name in variables_to_forward() if name in os.environ and name not in given]:
         return warning(NAME, f"The MCP server works, but Codex would not pass it {some(lost)}.", FIX)

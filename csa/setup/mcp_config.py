@@ -5,15 +5,17 @@ another server. So an update changes single values, and never replaces the block
 """
 
 import os
+import re
 import stat
 import sys
 import textwrap
+from itertools import takewhile
 from pathlib import Path
 
 from csa.errors import Refusal
 from csa.setup.mcp_variables import variables_to_forward
 from csa.setup.skill import codex_home, script_path
-from csa.setup.toml_text import Statement, inline_table, statements, strings_in, written
+from csa.setup.toml_text import Statement, end_of_line, inline_table, statements, strings_in, written
 from csa.system.files import Replacing, write_all
 from csa.types.record import Record
 
@@ -24,6 +26,13 @@ END = "# <<< csa"
 TOOL_TIMEOUT_SECONDS = 86_400
 # Otherwise Codex hides the tools' descriptions, and calls them from a cell that yields after 30 s.
 OMIT_TOOLS_FROM = ["deferred", "code_mode"]
+# Codex waits one second for its servers, and then goes on without their tools. `required` would have it wait too, but
+# then it would not start while csa is broken.
+GRACE_KEY = "mcp_optional_startup_grace_ms"
+STARTUP_SECONDS = 30
+GRACE_LINE = f"{GRACE_KEY} = {STARTUP_SECONDS * 1000}  # written by `csa install --mcp`"
+# Those of the entry's keys that the user may tune.
+_TUNABLE = ("tool_timeout_sec", "startup_timeout_sec", "supports_parallel_tool_calls", "omit_tools_from")
 MAX_CONFIG_BYTES = 1 << 20
 
 
@@ -36,6 +45,8 @@ class ConfiguredServer(Record):
     variables: dict[str, str]
     is_enabled: bool
     has_timeout: bool
+    is_waited_for: bool
+    is_called_in_parallel: bool
 
 
 def config_path() -> Path:
@@ -65,6 +76,7 @@ def with_server(config: str, argv: list[str], variables: list[str]) -> str:
     if "\r\n" in config:
         newline = "\r\n"
     values = _values(argv, variables)
+    config = _with_grace(config, newline)
     found = _statements(config)
     _check_room(found)
     if not any(statement.path == TABLE for statement in found):
@@ -73,7 +85,7 @@ def with_server(config: str, argv: list[str], variables: list[str]) -> str:
     if BEGIN not in config and _argv(entry)[1:] != argv[1:]:
         raise _taken()
     # What the user has tuned stays. The names of variables are only added to.
-    for key in ("tool_timeout_sec", "omit_tools_from"):
+    for key in _TUNABLE:
         if key in entry:
             del values[key]
     if "env_vars" in entry:
@@ -89,7 +101,8 @@ def windows_table(skill_folder: Path, distro: str) -> str:
 
 
 def configured_server() -> ConfiguredServer | None:
-    entry = _entry(_statements(_read_config()))
+    found = _statements(_read_config())
+    entry = _entry(found)
     if not entry:
         return None
     variables = inline_table(entry.get("env", ""))
@@ -103,6 +116,8 @@ def configured_server() -> ConfiguredServer | None:
         variables=variables,
         is_enabled=entry.get("enabled") != "false",
         has_timeout="tool_timeout_sec" in entry,
+        is_waited_for=_has_grace(found) or entry.get("required") == "true",
+        is_called_in_parallel="supports_parallel_tool_calls" in entry,
     )
 
 
@@ -111,6 +126,8 @@ def _values(argv: list[str], variables: list[str]) -> dict[str, str]:
         "command": written(argv[0]),
         "args": written(argv[1:]),
         "tool_timeout_sec": written(TOOL_TIMEOUT_SECONDS),
+        "startup_timeout_sec": written(STARTUP_SECONDS),
+        "supports_parallel_tool_calls": written(True),
         "omit_tools_from": written(OMIT_TOOLS_FROM),
     }
     if variables:
@@ -135,9 +152,31 @@ def _with_names(array: str, names: list[str]) -> str:
     return f"[\n{lines}{array[1:]}"
 
 
+def _has_grace(found: list[Statement]) -> bool:
+    return any(statement.path == [GRACE_KEY] for statement in found)
+
+
+def _with_grace(config: str, newline: str) -> str:
+    """The key is Codex's own and not the server's, so it has to stand before the first table."""
+    found = _statements(config)
+    if _has_grace(found):
+        return config
+    top_level = list(takewhile(lambda statement: statement.value is not None, found))
+    if top_level:
+        return _with_line(config, top_level[-1], GRACE_LINE, newline)
+    # A byte order mark, and an editor's `#:schema` line, count only at the very start.
+    preamble = re.match(r"\ufeff?(#:.*\n)?", config)
+    assert preamble is not None
+    return preamble[0] + GRACE_LINE + newline + config[preamble.end() :]
+
+
+def _with_line(config: str, after: Statement, line: str, newline: str) -> str:
+    """Puts a line below a statement, which keeps its comment."""
+    end = end_of_line(config, after.end)
+    return config[:end] + newline + line + config[end:]
+
+
 def _appended(config: str, block: str, newline: str) -> str:
-    if not config:
-        return block
     if not config.endswith("\n"):
         config += newline
     return config + newline + block
@@ -152,7 +191,7 @@ def _with_value(config: str, key: str, value: str, newline: str) -> str:
             start = statement.end - len(statement.value)
             return config[:start] + value + config[statement.end :]
     header = next(statement for statement in found if statement.path == TABLE)
-    return f"{config[: header.end]}{newline}{key} = {value}{config[header.end :]}"
+    return _with_line(config, header, f"{key} = {value}", newline)
 
 
 def _entry(found: list[Statement]) -> dict[str, str]:

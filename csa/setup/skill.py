@@ -18,6 +18,8 @@ NAME = "claude-subagents"
 MANIFEST = "installed.json"
 # SKILL.md spells its own folder so, and `install` writes the real one in its place.
 FOLDER_PLACEHOLDER = f"/home/you/.codex/skills/{NAME}"
+# Likewise for the WSL distro, which `install` knows if it runs in one.
+DISTRO_PLACEHOLDER = "Ubuntu"
 # Contents by relative path.
 Files = dict[str, bytes]
 
@@ -43,11 +45,13 @@ def skill_files(folder: Path) -> Files:
         package["_skill/SKILL.md"] = (checkout / "SKILL.md").read_bytes()
         for name, content in _read_files(checkout / "skill").items():
             package[f"_skill/{name}"] = content
+    distro = os.environ.get("WSL_DISTRO_NAME") or DISTRO_PLACEHOLDER
     files = {}
     for name, content in package.items():
         files[f"lib/csa/{name}"] = content
         if name.startswith("_skill/"):
-            files[name.removeprefix("_skill/")] = content.replace(FOLDER_PLACEHOLDER.encode(), bytes(folder))
+            text = content.replace(DISTRO_PLACEHOLDER.encode(), os.fsencode(distro))
+            files[name.removeprefix("_skill/")] = text.replace(FOLDER_PLACEHOLDER.encode(), bytes(folder))
     # Codex would take a second SKILL.md below the folder for a second skill of the same name.
     files["lib/csa/_skill/SKILL.md.in"] = files.pop("lib/csa/_skill/SKILL.md")
     return files

@@ -21,6 +21,7 @@ _KEY = rf"[ \t]*(?:{_NAME})(?:[ \t]*\.[ \t]*(?:{_NAME}))*[ \t]*"
 _HEADER = re.compile(rf"\[\[?({_KEY})\]\]?")
 _ASSIGNMENT = re.compile(rf"({_KEY})=[ \t]*")
 _GAP = re.compile(r"(?:[ \t\n\ufeff]|\r\n|#[^\r\n]*)*")
+_REST_OF_LINE = re.compile(r"[^\r\n]*")
 # A string, a comment, a space or line end, a bracket, or a run of what numbers, dates and inline keys are made of.
 _VALUE_PIECE = re.compile(rf"{_STRING}|#[^\r\n]*|[ \t]|\r?\n|[\[\]{{}}]|[A-Za-z0-9_+\-.:,=]+")
 
@@ -68,6 +69,12 @@ def inline_table(value: str) -> dict[str, str]:
 def written(value: str | int | list[str]) -> str:
     """A value in TOML, which writes these as JSON does."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def end_of_line(text: str, position: int) -> int:
+    rest = _REST_OF_LINE.match(text, position)
+    assert rest is not None
+    return rest.end()
 
 
 def _after_gap(text: str, position: int) -> int:

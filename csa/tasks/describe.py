@@ -102,6 +102,12 @@ def hints_of(state: TaskState) -> list[Note]:
     return attempt.hint_notes
 
 
+def next_steps(state: TaskState) -> list[Note]:
+    """The hints for a front end that is showing the result, and in it what the sandbox refused."""
+    shown = state.task.attempt.refused if state.task else []
+    return [hint for hint in hints_of(state) if hint.code != "read_result" and hint not in shown]
+
+
 def warnings_of(state: TaskState) -> list[Note]:
     """The latest attempt's warnings that are still true."""
     if state.task is None:

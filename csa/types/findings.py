@@ -41,7 +41,10 @@ OUTCOME = _object(
             "enum": ["done", "partial", "blocked"],
             "description": "done only if all that was asked for is in place.",
         },
-        "summary": {"type": "string", "description": "What you changed and why, in a few sentences."},
+        "summary": {
+            "type": "string",
+            "description": "What the whole task changed and why, in a few sentences: not only the latest round.",
+        },
         "left": {**_TEXTS, "description": "What is still to do, or what stood in the way."},
     }
 )

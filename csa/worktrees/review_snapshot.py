@@ -11,7 +11,7 @@ from csa.changes.file_state import LINK, MAX_COPY_BYTES, OTHER, git_mode
 from csa.changes.index_copy import PrivateGit
 from csa.changes.patch import left_out
 from csa.changes.snapshot import Snapshot
-from csa.changes.uncommitted import mirror, read_status
+from csa.changes.uncommitted import private_git_of, read_status
 from csa.errors import Refusal
 from csa.git.private_dir import RAW_ATTRIBUTES, create_git_dir
 from csa.git.queries import ask, current_branch, resolve_commit
@@ -159,7 +159,7 @@ def capture_target(
     with refusing("review_failed", "collect the changes to review", hint):
         span = choose_span(root, base=base, commit=commit, include_dirty=include_dirty)
         os.makedirs(scratch, 0o700, exist_ok=True)
-        with mirror(root, scratch) as private:
+        with private_git_of(root, scratch) as private:
             if span.dirty:
                 tree, not_copied = _store_files(private)
             else:

@@ -15,7 +15,7 @@ from tests.support.tools import TOOLS as INSTALLED
 from tests.support.tools import unavailable
 from tests.support.world import CSA, DEADLINE_SECONDS, wait_for
 
-NAMES = ["review", "delegate", "resume", "wait", "diff", "apply", "respond", "send", "cancel", "clean"]
+NAMES = ["review", "delegate", "resume", "wait", "list", "diff", "apply", "respond", "send", "cancel", "clean"]
 DONE = "result(structured_output={'outcome': 'done', 'summary': 'Made.', 'left': []})"
 OFFICIAL_CLIENT = """\
 import asyncio, json, os, sys
@@ -41,9 +41,9 @@ def test_the_list_of_tools_is_short_and_honest(world):
     client = McpClient(world)
     listing = client.request("tools/list")
     tools = {tool["name"]: tool for tool in listing["tools"]}
-    assert list(tools) == NAMES and len(json.dumps(listing)) < 8000
+    assert list(tools) == NAMES and len(json.dumps(listing)) < 9000
     hints = {name: tool["annotations"] for name, tool in tools.items()}
-    assert [name for name in NAMES if hints[name]["readOnlyHint"]] == ["wait", "diff"]
+    assert [name for name in NAMES if hints[name]["readOnlyHint"]] == ["wait", "list", "diff"]
     assert [name for name in NAMES if hints[name].get("destructiveHint") is False] == ["review"]
     assert all(hints[name]["openWorldHint"] for name in ("review", "delegate", "resume", "respond", "send"))
     arguments = tools["delegate"]["inputSchema"]["properties"]

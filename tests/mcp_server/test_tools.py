@@ -34,7 +34,7 @@ def test_a_review_is_handed_over_steered_resumed_and_taken(world):
     world.model.play(review("request-changes", FINDING))
     reviewed = client.call("review", message="Look at totals.")
     assert reviewed["structured_output"]["findings"][0]["title"] == "Bad" and "Look at totals." in world.heard()
-    assert set(reviewed) == {"task", "status", "cost_usd", "structured_output"}
+    assert set(reviewed) == {"task", "status", "hint", "cost_usd", "structured_output"}
 
     hold = Hold(bash("echo half >> src/app.py"))
     world.model.play(hold, outcome())
@@ -71,7 +71,7 @@ def test_review_takes_nothing_that_runs_a_command_or_widens_rights(stub):
     client = McpClient(stub)
     write(stub.repo, {"src/app.py": "changed\n"})
     harmless = {"base", "commit", "of", "again", "include_dirty", "provider", "model", "effort", "wake"}
-    harmless |= {"max_turns", "budget_usd", "timeout_min", "idle_min"}
+    harmless |= {"max_turns", "budget_usd", "timeout_min", "idle_min", "dismiss", "max_bytes"}
     assert {*TOOLS["review"].listed, *TOOLS["review"].unlisted} == {*harmless, "task", "message", "detach"}
     others = {entry.keyword for entry in options_of("delegate") + options_of("review")} - harmless
     assert {"policy", "setup", "on_finish", "on_permission", "allow_bash", "permission_mode", "verify"} < others
@@ -134,7 +134,7 @@ def test_the_record_stays_short_and_a_big_diff_comes_in_pages(stub):
     )
     assert size_beside_answer(run) <= 1500 and 20_000 < size(run) < 32_000
     assert (run["reason"], run["changed_total"], run["truncated"]) == ("verify_failed", 301, True)
-    assert run["error"].endswith("100000") and run["hint"] == stub.csa("result")["hint"]
+    assert run["error"].endswith("100000") and run["hint"].startswith('`resume {"task": "t"}` shows')
     assert os.path.exists(f"{run['full_output']}/result.json")
     pages = [client.call("diff")]
     while pages[-1]["truncated"]:
@@ -151,10 +151,10 @@ def test_the_record_follows_a_resume_and_an_apply(stub):
     client.call("delegate", task="t", message=running("echo new > src/new"))
     resumed = client.call("resume", task="t", message=running("true"))
     assert (resumed["changed"], resumed["attempt"], resumed["has_changes"]) == ([], 2, True)
-    assert "csa apply" in resumed["hint"]
+    assert '`apply {"task": "t"}`' in resumed["hint"]
     client.call("apply", task="t")
     for hint in (client.call("wait")["hint"], stub.csa("result")["hint"]):
-        assert "csa clean" in hint and "csa apply" not in hint
+        assert "clean" in hint and "apply" not in hint
 
 
 def test_work_that_is_applied_after_a_conflict_no_longer_warns_of_it(stub):

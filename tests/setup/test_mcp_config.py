@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -30,6 +31,7 @@ CONFIGS = {
     "windows": PLAIN.replace("\n", "\r\n"),
     "mixed endings": PLAIN.replace("\n", "\r\n", 2),
     "byte order mark": "\ufeff" + PLAIN,
+    "a schema line": "#:schema ./config.json\n[tui]\nx = 1\n",
     "dotted servers": 'mcp_servers.other.command = "other"\n',
     "a parent table": '[mcp_servers]\nother = { command = "other", args = ["#"] }\n',
     "only an approval": '[mcp_servers.csa.tools.review]\napproval_mode = "approve"\n',
@@ -43,17 +45,36 @@ def parsed(text):
     return tomllib.loads(text.removeprefix("\ufeff"))
 
 
+def without_grace(text):
+    """Less the one line that does not go at the end."""
+    line = re.escape(mcp_config.GRACE_LINE)
+    return re.sub(rf"\r?\n{line}|{line}\r?\n", "", text, count=1)
+
+
 @pytest.mark.parametrize("case", CONFIGS)
 def test_the_entry_is_added_once_and_nothing_else_changes(case):
     before = CONFIGS[case]
     after = mcp_config.with_server(before, ARGV, ["A", "B"])
-    assert after.startswith(before) and mcp_config.with_server(after, ARGV, ["B", "A"]) == after
+    assert without_grace(after).startswith(before) and mcp_config.with_server(after, ARGV, ["B", "A"]) == after
     entry = parsed(after)["mcp_servers"]["csa"]
     assert [entry["command"], *entry["args"]] == ARGV and entry["env_vars"] == ["A", "B"]
-    assert entry["tool_timeout_sec"] > 3600 and "approv" not in after.removeprefix(before)
+    assert entry["tool_timeout_sec"] > 3600 and "approv" not in without_grace(after).removeprefix(before)
+    assert parsed(after)[mcp_config.GRACE_KEY] >= 10_000 and entry["supports_parallel_tool_calls"] is True
     moved = mcp_config.with_server(after, ["python3", "/new.py", "mcp"], ["C"])
-    assert moved.startswith(before) and parsed(moved)["mcp_servers"]["csa"]["env_vars"] == ["C", "A", "B"]
+    assert without_grace(moved).startswith(before)
+    assert parsed(moved)["mcp_servers"]["csa"]["env_vars"] == ["C", "A", "B"]
     assert case != "windows" or moved.count("\n") == moved.count("\r\n")
+
+
+def test_an_entry_of_an_earlier_release_gains_the_new_keys_and_the_user_s_values_stay():
+    entry = f"[mcp_servers.csa]  # mine\ncommand = {written(ARGV[0])}\nargs = {written(ARGV[1:])}\n"
+    released = f"{PLAIN}\n{mcp_config.BEGIN}\n{entry}tool_timeout_sec = 600\nomit_tools_from = []\n{mcp_config.END}\n"
+    updated = mcp_config.with_server(released, ARGV, [])
+    added = [line for line in updated.splitlines() if line not in released.splitlines()]
+    assert [line for line in updated.splitlines() if line not in added] == released.splitlines()
+    assert len(added) == 3 and parsed(updated)["mcp_servers"]["csa"]["supports_parallel_tool_calls"]
+    tuned = updated.replace("30000", "2500").replace("calls = true", "calls = false")
+    assert parsed(tuned)[mcp_config.GRACE_KEY] == 2500 and mcp_config.with_server(tuned, ARGV, []) == tuned
 
 
 def test_an_update_keeps_what_was_put_between_the_marks():
@@ -127,6 +148,9 @@ def test_in_wsl_install_also_prints_the_form_for_windows(world):
     told = world.text("install")
     assert "untested" in told and r"%UserProfile%\.codex\skills\claude-subagents" in told
     assert r"\\wsl.localhost\Ubuntu-22.04" + str(world.home).replace("/", "\\") in told
+    skill = world.home / ".codex/skills/claude-subagents"
+    pages = (skill / "SKILL.md").read_text() + (skill / "references/recipes.md").read_text()
+    assert set(re.findall(r"wsl\.exe -d ([\w.-]+)", pages)) == {"Ubuntu-22.04"} and mcp_config.GRACE_KEY in told
     entry = parsed(world.csa("install")["windows"]["mcp_entry"])["mcp_servers"]["csa"]
     here = parsed((world.home / ".codex/config.toml").read_text())["mcp_servers"]["csa"]
     assert [entry["command"], *entry["args"]] == ["wsl.exe", "-d", "Ubuntu-22.04", "-e", here["command"], *here["args"]]
@@ -142,7 +166,7 @@ def test_doctor_starts_the_configured_server_and_calls_it(in_process):
     assert mcp_check().warning and "install --mcp" in mcp_check().fix
     in_process.csa("install", "--mcp")
     good = path.read_text()
-    assert check_with(good) == (True, False, "The configured MCP server starts, lists 10 tools and answers a call.")
+    assert check_with(good) == (True, False, "The configured MCP server starts, lists 11 tools and answers a call.")
     for broken, named in [
         (good.replace("csa.py", "gone.py"), "gone.py"),
         (good.replace("python3", "gone3"), "gone3"),
@@ -155,6 +179,8 @@ def test_doctor_starts_the_configured_server_and_calls_it(in_process):
     for weak, named in [
         (good + "enabled = false\n", "switched off"),
         (good.replace("tool_timeout_sec", "# "), "300 s"),
+        (good.replace(mcp_config.GRACE_KEY, "# "), "over a second"),
+        (good.replace("supports_parallel", "# "), "one at a time"),
         (good.replace('"ANTHROPIC_API_KEY",', ""), "ANTHROPIC_API_KEY"),
     ]:
         ok, warning, detail = check_with(weak)

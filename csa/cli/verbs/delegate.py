@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "csa delegate -m TEXT [--verify CMD] [--reviewer NAME] [--apply] [FLAG ...]"
     parser.description = DESCRIPTION
     flags.add_prompt(parser, required=False, what="what to change; optional with --from")
-    parser.add_argument("--task", metavar="ID", help="an id of your own choosing")
+    parser.add_argument("--task", action=flags.OneTask, metavar="ID", help="an id of your own choosing")
     flags.add_location(parser)
     run_flags.add_options(parser, "delegate", OWN_HELP)
 

@@ -78,6 +78,7 @@ def _for_windows(folder: Path) -> dict[str, object] | None:
         "tested": False,
         "config": "%UserProfile%\\.codex\\config.toml",
         "mcp_entry": mcp_config.windows_table(folder, distro),
+        "mcp_first_line": mcp_config.GRACE_LINE,
         "skill_from": windows_path(str(folder), distro),
         "skill_to": f"%UserProfile%\\.codex\\skills\\{skill.NAME}",
     }
@@ -88,8 +89,8 @@ def _paragraphs(report: dict[str, Any]) -> list[str]:
     if report["mcp"]:
         paragraphs.append(
             f"The MCP server `csa` is in {report['mcp']['config']}. Restart Codex to load it.\n"
-            "Codex asks you before each tool but wait and diff. If your tests need variables of their own, add their\n"
-            "names to `env_vars` there. `csa doctor` tries the server."
+            "Codex asks you before each tool but wait, list and diff. If your tests need variables of their own, add\n"
+            "their names to `env_vars` there. `csa doctor` tries the server."
         )
     else:
         paragraphs.append("`csa install --mcp` also gives Codex csa's verbs as tools, so that a task takes one call.")
@@ -103,6 +104,8 @@ def _paragraphs(report: dict[str, Any]) -> list[str]:
         paragraphs += [
             f"For a Codex that runs on Windows (untested), add this to {windows['config']}:",
             textwrap.indent(windows["mcp_entry"], "  "),
+            "put this line at the top of that file:",
+            f"  {windows['mcp_first_line']}",
             f"and copy {windows['skill_from']}\nto {windows['skill_to']}",
         ]
     for warning in report["warnings"]:

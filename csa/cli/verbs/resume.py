@@ -26,5 +26,6 @@ def run(arguments: Namespace) -> int:
         prompt = flags.prompt_of(arguments)
     launched = resume(root, arguments.task, choices, prompt, attached=not arguments.detach)
     # A person who was shown a delegation's summary gets one again. Programs always get JSON.
-    for_people = os.isatty(1) and not arguments.json and launched.task.delegated
-    return run_flags.wait_and_print(launched, arguments, as_json=not for_people)
+    for_people = os.isatty(1) and launched.task.delegated
+    as_json = arguments.json or not (for_people or arguments.format)
+    return run_flags.wait_and_print(launched, arguments, as_json=as_json)

@@ -13,7 +13,7 @@ EXAMPLES = (
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "csa review [--base REF | --commit REV | --of TASK | --again REVIEW] [FLAG ...]"
     flags.add_prompt(parser, required=False, what="what to look at hardest")
-    parser.add_argument("--task", metavar="ID", help="an id of your own choosing")
+    parser.add_argument("--task", action=flags.OneTask, metavar="ID", help="an id of your own choosing")
     flags.add_location(parser)
     run_flags.add_options(parser, "review")
 
