@@ -1,4 +1,4 @@
-"""Which paths a run may change. The gate and the scope check both ask here.
+"""Which paths a run may change. The gate, the sandbox and the scope check all ask here.
 
 Paths and scopes are relative to the top of the run's tree, with `/` between names; the scope `.` is the whole tree.
 """
@@ -8,6 +8,8 @@ from collections.abc import Iterable
 RUNS_FOLDER = ".agent-runs"
 PROTECTED_FOLDERS = (".claude", ".codex", ".csa")
 PROTECTED_FILES = (".mcp.json",)
+# A rule such as `build/` is for folders only, so a folder is judged by a file of this name inside it.
+ANY_NAME = "csa-any-file"
 
 
 def contains(folder: str, path: str) -> bool:
@@ -61,9 +63,9 @@ def protector(path: str, *, ignored: bool) -> str | None:
     return None
 
 
-def permits(scopes: Iterable[str], path: str, *, ignored: bool) -> bool:
-    """Whether a run with these scopes may change `path`. A review has no scopes."""
-    if is_internal(path):
+def permits(scopes: Iterable[str], path: str, *, ignored: bool, protect: Iterable[str] = ()) -> bool:
+    """Whether a run with these scopes may change `path`. A review has no scopes, and no scope opens `protect`."""
+    if is_internal(path) or covers(protect, path):
         return False
     guard = protector(path, ignored=ignored)
     return any(contains(scope, path) and (guard is None or contains(guard, scope)) for scope in scopes)

@@ -30,6 +30,17 @@ def with_forbidden_files(context: Context, brief: Brief, provider: Provider) -> 
 
 def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:
     """Tells whether a path, named from the top of the brief's tree, is forbidden."""
+    access = _reader(brief, provider)
+    return lambda path: bool(access.objections_to_reading(f"{access.context.tree}/{path}"))
+
+
+def may_forbid(brief: Brief, provider: Provider) -> bool:
+    """Whether any path in the brief's tree could be forbidden."""
+    access = _reader(brief, provider)
+    return access.may_forbid_below(access.context.tree)
+
+
+def _reader(brief: Brief, provider: Provider) -> "Access":
     tree, options = os.path.realpath(brief.tree), brief.options
     context = Context(
         tree=tree,
@@ -43,8 +54,7 @@ def forbidden_test(brief: Brief, provider: Provider) -> Callable[[str], bool]:
         tools={},
         credentials=all_agents(os.path.realpath(os.path.expanduser("~"))).logins,
     )
-    access = _access(with_forbidden_files(context, brief, provider))
-    return lambda path: bool(access.objections_to_reading(f"{tree}/{path}"))
+    return _access(with_forbidden_files(context, brief, provider))
 
 
 def forbidden_in_git(context: Context, top: str, on_disk: str) -> Mapping[str, frozenset[str]] | None:

@@ -8,6 +8,7 @@ import os
 
 from csa.launcher.descendants import sweep
 from csa.store import locks
+from csa.store.folders import shield_from_git_clean
 from csa.store.layout import TaskFolder, runs_folder
 from csa.system.files import is_same_file, make_private_folder, remove_tree
 
@@ -15,10 +16,13 @@ from csa.system.files import is_same_file, make_private_folder, remove_tree
 class Ticket:
     """One launcher's place in the queue."""
 
-    def __init__(self, folder: TaskFolder, nonce: str) -> None:
+    def __init__(self, folder: TaskFolder, nonce: str, name: str = "queue") -> None:
+        """`name` is the queue's folder, in the runs folder."""
         self._task_folder = folder
+        self._queue_name = name
         make_private_folder(self.queue)
         with locks.FolderLock(self.queue):
+            shield_from_git_clean(self.queue)
             number = max(map(_number, self._names()), default=0) + 1
             self._name = f"{number}-{nonce}"
             self._lock = locks.hold(f"{self.queue}/{self._name}")
@@ -26,7 +30,7 @@ class Ticket:
     @property
     def queue(self) -> str:
         """Worked out anew each time, since the repository may move."""
-        return f"{runs_folder(self._task_folder.root)}/queue"
+        return f"{runs_folder(self._task_folder.root)}/{self._queue_name}"
 
     def count_ahead(self) -> int:
         """How many live launchers took their tickets before this one."""
