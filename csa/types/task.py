@@ -146,10 +146,14 @@ class Progress(Record):
     pending: list[Pending] = []
     num_turns: int | None = None
     cost_usd: float | None = None
+    # What the worker cost in this attempt alone. `cost_usd` is its session's so far. None in earlier releases.
+    own_cost_usd: float | None = None
     # What this attempt's reviewers cost. `cost_usd` is the worker's session alone.
     review_cost_usd: float = 0.0
     # Tokens over the whole session, as `input_tokens`, `output_tokens` and whatever else the provider counts.
     usage: dict[str, int] | None = None
+    # The tokens of the task's earlier sessions, which `usage` includes.
+    earlier_usage: dict[str, int] = {}
     # The kind of credential, never its value.
     paid_by: str | None = None
     model_resolved: str | None = None
