@@ -1,6 +1,5 @@
 """The gate: one decision for each tool call, and a record of it."""
 
-import shlex
 import time
 from collections.abc import Callable, Mapping
 
@@ -15,7 +14,8 @@ from csa.store.layout import PERMISSIONS_LOG
 from csa.system.files import json_bytes
 from csa.system.text import clip, clip_all
 from csa.types.events import ProviderDecided, Requested
-from csa.types.permission import Kind, PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
+from csa.types.notes import Call, as_command
+from csa.types.permission import BY_RULE, Kind, PermissionMode, PermissionRequest, PermissionResponse, PolicyResult
 from csa.types.record import Record
 from csa.types.task import Denial, Pending, Place
 
@@ -82,7 +82,7 @@ class Gate:
         why = call.judgement.why
         if call.judgement.result is PolicyResult.ALLOW:
             why = event.message
-        self._count_denial(call, why, call.judgement.flags)
+        self._count_denial(call, "provider", why, call.judgement.flags)
 
     def answer(self, request_id: str, response: PermissionResponse, by: str) -> dict[str, object]:
         """Settles a pending request. A refusal leaves it pending."""
@@ -183,7 +183,7 @@ class Gate:
 
     def _deny(self, call: GatedCall, by: str, message: str, rewritten: dict[str, object] | None = None) -> None:
         self._dialogue.deny(call.native_id, f"{message} {self._advice(call, by)}".rstrip())
-        self._count_denial(call, message, self._flags(call))
+        self._count_denial(call, by, message, self._flags(call))
         self._resolve(call, "deny", by, message, rewritten)
 
     def _advice(self, call: GatedCall, by: str) -> str:
@@ -205,20 +205,21 @@ class Gate:
             return (*judgement.flags, "--permission-mode", PermissionMode.DONT_ASK.value)
         return judgement.flags
 
-    def _count_denial(self, call: GatedCall, why: str, flags: tuple[str, ...]) -> None:
+    def _count_denial(self, call: GatedCall, by: str, why: str, flags: tuple[str, ...]) -> None:
         self._task.attempt.denials += 1
         if len(self.denials) >= MAX_DENIALS_KEPT:
             return
         # A snapshot is thrown away, so `resume` will not let it be written.
         is_refused = self._task.place is Place.SNAPSHOT and "--scope" in flags
-        if is_refused or sum(map(len, flags)) > MAX_TEXT_SHOWN:
+        is_somebodys = by not in BY_RULE
+        if is_refused or is_somebodys or sum(map(len, flags)) > MAX_TEXT_SHOWN:
             flags = ()
         hint = clip(why, 400).rstrip(".") + "."
         if flags:
-            hint += f" To allow it: `csa resume --task {self._task.task} {shlex.join(flags)} -m Continue.`"
-        elif _needs_full_auto(call):
+            hint += f" To allow it: {as_command(Call('resume', ['--task', self._task.task, *flags]))}."
+        elif not is_somebodys and _needs_full_auto(call):
             hint += " No prefix suits it. `--permission-mode full-auto` runs such commands; add `--sandbox`."
-        self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, list(flags)))
+        self.denials.append(Denial(call.request.tool, clip_all(call.request.raw, 300), hint, list(flags), by))
 
     def _resolve(
         self,

@@ -4,14 +4,19 @@ import os
 from collections.abc import Callable, Sequence
 
 from csa.changes.baseline import Baseline
+from csa.changes.violations import free_among
 from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import with_forbidden_files
 from csa.launcher.real_disk import RealDisk
-from csa.permissions.context import Context
+from csa.permissions.context import Context, Sandbox
 from csa.permissions.judgement import Judgement
+from csa.permissions.rules import useless_allowances
 from csa.providers.base import Brief, Provider
 from csa.providers.installation import all_agents
+from csa.sandbox.landlock import SIGNAL_ABI
+from csa.types.options import Options
 from csa.types.permission import PermissionRequest
+from csa.types.task import Confinement
 
 
 class GateContext:
@@ -42,8 +47,13 @@ class GateContext:
             credentials=all_agents(home_folder()).logins,
             scratch=brief.scratch,
             stand_ins=stand_ins,
+            protect=options.protect,
+            free_among=lambda paths: free_among(baseline, paths, options),
+            sandbox=_sandbox(options, context.task.attempt.confinement),
         )
         self._context = with_forbidden_files(self._context, brief, provider)
+        for warning in useless_allowances(self._context.rules):
+            context.warn(warning)
         self.let_read(f"{brief.attempt_folder}/browser")
         self.let_read(f"{brief.task_folder}/review")
 
@@ -63,10 +73,18 @@ class GateContext:
             self._context = self._context._replace(alias=moved(context.alias))
 
     def judge(self, request: PermissionRequest) -> Judgement:
+        # Loading the policy takes a while, so the launcher does it once the worker is starting.
         from csa.permissions.policy import judge
 
         self._run_files.follow_move()
         return judge(request, self._context, self._disk)
+
+
+def _sandbox(options: Options, confinement: Confinement | None) -> Sandbox | None:
+    if not options.sandbox:
+        return None
+    keeps_signals = confinement is not None and confinement.landlock_abi >= SIGNAL_ABI
+    return Sandbox([*options.allow_write, f"{home_folder()}/.cache"], keeps_signals)
 
 
 def home_folder() -> str:

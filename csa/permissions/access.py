@@ -19,6 +19,7 @@ from csa.types.options import Mode
 from csa.types.permission import Kind, PolicyResult, Rule
 
 MAX_ENTRIES = 50_000
+TMP = "/tmp"
 _ENVIRONMENT = re.compile(r"/proc/.+/environ")
 _HOLDS_ENVIRONMENT = re.compile(r"/|/proc(/(self|thread-self|\d+)(/task(/\d+)?)?)?")
 _NARROWER = "Search a narrower folder, or leave it out: grep --exclude=NAME or --exclude-dir=NAME, or rg -g '!NAME'."
@@ -39,7 +40,10 @@ class Access:
     """
 
     def __init__(self, context: Context, disk: Disk, *, providers_tool: bool = False) -> None:
-        """With `providers_tool`, the request is a file tool's, whose searches the provider holds to its own rules."""
+        """With `providers_tool`, the request is a file tool's, whose searches the provider holds to its own rules.
+
+        The sandbox does not confine such a tool.
+        """
         self.context = context
         self.disk = AliasedDisk(disk, context)
         self._plain_disk = disk
@@ -53,7 +57,9 @@ class Access:
                     self._rules += [(rule, copy) for copy in glob.copies(old, new)]
         self._rules += self._in_worktrees(self._rules)
         self._kept_by_provider = []
+        self.sandbox = context.sandbox
         if providers_tool:
+            self.sandbox = None
             self._kept_by_provider = provider_rules + self._in_worktrees(provider_rules)
 
     def read(
@@ -108,11 +114,28 @@ class Access:
     def is_scratch(self, real: str) -> bool:
         return self.context.scratch is not None and scope.contains(self.context.scratch, real)
 
-    def change(self, path: str, real: str | None) -> list[Finding]:
+    def is_private_tmp(self, real: str) -> bool:
+        """Whether the path is in the sandbox's own /tmp. That shows the real one where it holds the run's folders."""
+        if self.sandbox is None or not scope.contains(TMP, real):
+            return False
+        context = self.context
+        shown = [context.tree, context.source, context.alias, context.home, *context.read_roots, *self.sandbox.writable]
+        top = "/".join(real.split("/")[:3])
+        return not any(scope.contains(top, folder) for folder in filter(None, shown))
+
+    def is_temporary(self, real: str) -> bool:
+        """Whether a tool may be told to put its cache or its output there."""
+        context = self.context
+        if real == "/dev/null" or self.is_scratch(real) or scope.contains(f"{context.home}/.cache", real):
+            return True
+        users_own = filter(None, (context.tree, context.source, context.home))
+        return scope.covers((TMP, "/var/tmp"), real) and not scope.covers(users_own, real)
+
+    def change(self, path: str, real: str | None, *, makes_folder: bool = False) -> list[Finding]:
         """The findings on a change. `real` is what would change when the worker names `path`."""
         if real is None:
             return [unresolvable(path)]
-        default = self.wrong_tree(path) or self._default_change(real)
+        default = self.wrong_tree(path) or self._default_change(real, makes_folder)
         return combine(default, self._matched(Kind.FILE_EDIT, path, real))
 
     def locate(self, path: str) -> str | None:
@@ -196,7 +219,7 @@ class Access:
             return credential_block(path)
         if scope.contains(self.context.workdir, real):
             return allowed("read inside the working directory")
-        if scope.covers(self.context.read_roots, real) or self.is_scratch(real):
+        if scope.covers(self.context.read_roots, real) or self.is_scratch(real) or self.is_private_tmp(real):
             return allowed("read of the run's own files")
         return self.stale_copy(path) or unapproved(f"{quoted(real)} is outside the working directory.", read=real)
 
@@ -220,26 +243,45 @@ class Access:
                 yield finding._replace(advice=_NARROWER)
                 break
 
-    def _default_change(self, real: str) -> Finding:
+    def _default_change(self, real: str, makes_folder: bool) -> Finding:
+        context = self.context
         if self.is_scratch(real):
             return allowed("edit in the scratch folder")
-        if not scope.contains(self.context.tree, real):
-            instead = ""
-            if self.context.scratch and scope.covers(("/tmp", "/var/tmp"), real):
-                instead = advice.scratch_folder(self.context.scratch)
-            return blocked("edit outside the tree", f"{quoted(real)} is outside the run's tree.", advice=instead)
+        if not scope.contains(context.tree, real):
+            return self._change_outside(real)
         if self.is_credential(real):
             return credential_block(real)
-        path = relative(real, self.context.tree)
+        path = relative(real, context.tree)
         if scope.is_internal(path):
             return blocked("edit of git's or csa's files", f"{self.show(real)} belongs to git or to csa.")
-        if self.context.mode is Mode.REVIEW:
-            return blocked("edit in review mode", f"A review may not change {self.show(real)} or any other file.", path)
-        if scope.permits(self.context.scopes, path, ignored=scope.is_env_file(path) and self._is_ignored(path)):
+        finding = self._change_by_scopes(path, self.show(real))
+        # Anywhere else the change would reach the user's own ignored files.
+        if finding.result is PolicyResult.BLOCK and (context.writes_own_tree or self.sandbox):
+            if makes_folder or self.disk.entry(real) is EntryKind.FOLDER:
+                path = posixpath.normpath(f"{path}/{scope.ANY_NAME}")
+            return finding._replace(unless_free=path)
+        return finding
+
+    def _change_by_scopes(self, path: str, shown: str) -> Finding:
+        context = self.context
+        if scope.covers(context.protect, path):
+            return blocked("edit under --protect", f"{shown} may not change: the caller has protected it.")
+        if context.mode is Mode.REVIEW:
+            return blocked("edit in review mode", f"A review may not change {shown} or any other file.", path)
+        if scope.permits(context.scopes, path, ignored=scope.is_env_file(path) and self._is_ignored(path)):
             return allowed("edit inside the scopes")
-        if scope.covers(self.context.scopes, path):
-            return blocked("edit of a protected file", f"{self.show(real)} is protected and no scope names it.", path)
-        return blocked("edit outside the scopes", f"{self.show(real)} is outside the scopes.", path)
+        if scope.covers(context.scopes, path):
+            return blocked("edit of a protected file", f"{shown} is protected and no scope names it.", path)
+        return blocked("edit outside the scopes", f"{shown} is outside the scopes.", path)
+
+    def _change_outside(self, real: str) -> Finding:
+        is_opened = self.sandbox is not None and scope.covers(self.sandbox.writable, real)
+        if (is_opened or self.is_private_tmp(real)) and not self.is_credential(real):
+            return allowed("edit that the sandbox allows")
+        instead = ""
+        if self.context.scratch and scope.covers((TMP, "/var/tmp"), real):
+            instead = advice.scratch_folder(self.context.scratch)
+        return blocked("edit outside the tree", f"{quoted(real)} is outside the run's tree.", advice=instead)
 
     def _matched(self, kind: Kind, path: str, real: str) -> list[Finding]:
         """The findings of the user's rules on a path."""

@@ -18,13 +18,14 @@ EDITS = (
     "and make, move and remove them with mkdir, cp, mv, rm and chmod +x."
 )
 RUNNERS = "The well-known test, lint and build runners run too, with their everyday options."
+OWN_GIT = "git stash, restore, add, mv, rm and commit run too, with their everyday options."
 PLAINER_RUNNER = "That runner runs with fewer options, and with paths inside the working directory."
 LEAVE_CHANGES = "Leave your changes as they are: the caller takes them."
 PLAIN_MOVES = "Use plain mv or rm instead: nothing may be staged."
 
 # What does the work of a command that does not run, by that command's first words.
 _INSTEAD = {
-    "awk": "Use cut, grep or sed -n instead.",
+    "awk": "Use an awk that only selects and prints, or cut, grep or sed -n.",
     "xargs": "Name the files or use a wildcard instead, or search with grep -r or rg.",
     "find": "Use find only to list files, and grep -r or rg to search them.",
     "git mv": PLAIN_MOVES,
@@ -32,7 +33,6 @@ _INSTEAD = {
     "sed": "Give sed a simpler script, with a delimiter that its pattern does not hold.",
     **dict.fromkeys(("source", "."), "Leave that out: the project's virtual environment is already active."),
     **dict.fromkeys(("set", "export"), "Leave that part out."),
-    "command -v": "Use which instead.",
     **dict.fromkeys(("git add", "git commit", "git reset", "git stash", "git switch"), LEAVE_CHANGES),
     **dict.fromkeys(("git checkout", "git restore"), "git show HEAD:FILE prints a file as it was."),
 }

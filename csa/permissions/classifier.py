@@ -7,6 +7,7 @@ A command is read as launchers (`uv run`), then a runner (`pytest`) or a script 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 # Whether a path, as the command would take it, is inside the working directory.
 IsInside = Callable[[str], bool]
@@ -15,7 +16,8 @@ IsInside = Callable[[str], bool]
 _PYTHON_RUNNERS = {
     "pytest": "-l -W -Werror --nf --capture --dist --import-mode --cov-branch --cov-fail-under --cov-report --sw"
     " --no-cov --disable-warnings --exitfirst --last-failed --showlocals --strict-markers --doctest-modules"
-    " --log-cli-level",
+    " --log-cli-level --asyncio-mode --cache-clear --disable-pytest-warnings --failed-first --fixtures --full-trace"
+    " --markers --new-first --no-summary --numprocesses --randomly-seed --reruns --runxfail --setup-show --stepwise",
     "unittest": "-b -f -p",
     "mypy": "-p --ignore-missing-imports --no-error-summary --pretty --python-version --show-error-codes"
     " --no-incremental",
@@ -41,6 +43,10 @@ _NODE_RUNNERS = {
     "eslint": "--ext",
     "tsc": "-b -p --build --pretty --project --skipLibCheck",
     "prettier": "-l --list-different",
+    "playwright test": "-g --list --project --reporter --retries --workers",
+    **dict.fromkeys(("biome check", "biome ci", "biome lint", "biome format"), "--max-diagnostics --reporter"),
+    **dict.fromkeys(("markdownlint", "markdownlint-cli2", "oxlint", "stylelint"), ""),
+    **dict.fromkeys(("svelte-check", "vue-tsc", "tsgo"), "-p --project"),
 }
 _GO = "-p -bench -benchmem -failfast -json -list -parallel -shuffle -skip -tags -trimpath"
 _CARGO = (
@@ -52,14 +58,16 @@ _OTHER_RUNNERS = {
     **dict.fromkeys(("cargo test", "cargo check", "cargo build", "cargo clippy", "cargo nextest run"), _CARGO),
     **dict.fromkeys(("node --test", "bun test", "deno test", "deno lint", "deno check", "golangci-lint run"), ""),
     **dict.fromkeys(("dotnet test", "dotnet build", "swift test", "swift build", "mix test", "cargo fmt"), ""),
-    **dict.fromkeys(("rspec", "rubocop", "phpunit", "shellcheck"), ""),
+    **dict.fromkeys(("rspec", "rubocop", "phpunit", "shellcheck", "staticcheck"), ""),
+    **dict.fromkeys(("mix compile", "mix credo", "mix dialyzer"), "--force --warnings-as-errors"),
+    "mix format": "--check-formatted",
     "ctest": "-R --output-on-failure --test-dir",
     "gofmt": "-d -e -l",
 }
 _RUNNERS = {**_PYTHON_RUNNERS, **_NODE_RUNNERS, **_OTHER_RUNNERS}
 # These rewrite files unless they are told only to look.
-_FORMATTERS = ("ruff format", "black", "isort", "prettier", "cargo fmt")
-_LOOKING = ("--check", "--check-only", "--diff", "-l", "--list-different")
+_FORMATTERS = ("ruff format", "black", "isort", "prettier", "cargo fmt", "mix format")
+_LOOKING = ("--check", "--check-formatted", "--check-only", "--diff", "-l", "--list-different")
 # Other options can name a program to run or a place to write, or switch on fixing.
 _OPTION = re.compile(
     r"-[qvxs]+|-[kmntj]\d*|-r[a-zA-Z]|-r[fEsxXpP]+|-(run|count|race|short|cover|timeout)|--"
@@ -100,7 +108,37 @@ _TASKS = ("all", "compile", "verify")
 _TASK_OPTION = re.compile(r"-[sqk]|-j\d*|--quiet|--offline")
 _MAKE_FLAG = re.compile(r"-[sqk]|-j\d+|--quiet")
 _TOX_ARGUMENTS = re.compile(r"( (-[qvp]+|run|-e ?(py[\d.]*|tests?|lint|type|typing|mypy)))*")
+# With `+n` a shell would run the file after all.
+_FILES_ONLY = re.compile(r"( [^-+ ]\S*)+")
 _CMAKE_ARGUMENTS = re.compile(r"( (-j ?\d*|--parallel( \d+)?|--config \w+))*")
+
+
+# The variables that say where a tool keeps its cache. It would run the code in one of the second kind.
+_CACHES = ("GOCACHE", "GOTMPDIR", "GOLANGCI_LINT_CACHE", "MYPY_CACHE_DIR", "RUFF_CACHE_DIR", "TMPDIR")
+_CACHES_OF_CODE = (
+    *("CARGO_TARGET_DIR", "GOMODCACHE", "MISE_CACHE_DIR", "npm_config_cache", "PYTHONPYCACHEPREFIX", "UV_CACHE_DIR"),
+    "XDG_CACHE_HOME",
+)
+
+
+class MovedCache(NamedTuple):
+    folder: str
+    holds_code: bool
+
+
+def moved_cache(word: str) -> MovedCache | None:
+    """What a variable in front of a command does, if it only moves a cache."""
+    name, _, folder = word.partition("=")
+    if name in (*_CACHES, *_CACHES_OF_CODE) and folder and "~" not in folder:
+        return MovedCache(folder, name in _CACHES_OF_CODE)
+    return None
+
+
+def without_output(words: list[str], is_temporary: IsInside) -> list[str]:
+    """A Go build without its `-o PATH`, if that is a temporary one."""
+    if words[:3] == ["go", "build", "-o"] and words[3:] and is_temporary(words[3]):
+        return [*words[:2], *words[4:]]
+    return words
 
 
 def is_safe(words: Sequence[str], is_inside: IsInside) -> bool:
@@ -192,7 +230,7 @@ def _script_arguments(command: list[str], is_inside: IsInside) -> list[str] | No
     if rest[:1] in (["run"], ["exec"]):
         verb, rest = rest[0], _without_options(rest[1:], _MANAGER_FLAG, selectors, is_inside)
     if verb == "exec" or not rest or not _is_script(rest[0]):
-        if manager in ("pnpm", "yarn"):
+        if manager in ("pnpm", "yarn") or (manager == "bun" and verb != "exec"):
             return _runner_arguments(rest, _NODE_RUNNERS, is_inside)
         return None
     if _are_plain(_without_options(rest[1:], _MANAGER_FLAG, selectors, is_inside), _JS_TEST, is_inside):
@@ -228,6 +266,8 @@ def _runner_arguments(command: list[str], runners: dict[str, str], is_inside: Is
         return _if_written_as(command[1:], _TOX_ARGUMENTS)
     if command[:2] == ["cmake", "--build"] and runners is _RUNNERS and command[2:] and is_inside(command[2]):
         return _if_written_as(command[3:], _CMAKE_ARGUMENTS)
+    if command[:2] in (["bash", "-n"], ["sh", "-n"]) and runners is _RUNNERS and all(map(is_inside, command[2:])):
+        return _if_written_as(command[2:], _FILES_ONLY)
     runner = _name_among(command, runners)
     if runner is None:
         return None

@@ -37,6 +37,15 @@ class Disk(Protocol):
         """Whether git ignores this tree-relative path. Slow."""
 
 
+class Sandbox(NamedTuple):
+    """What the sandbox lets a shell command do. It does not confine the agent's own file tools."""
+
+    # Folders outside the tree that a command may write.
+    writable: Sequence[str] = ()
+    # Whether a signal can reach only the processes that the commands started.
+    keeps_signals: bool = False
+
+
 class Context(NamedTuple):
     """What a run has been given. Paths are real and absolute unless stated."""
 
@@ -68,6 +77,21 @@ class Context(NamedTuple):
     # The forbidden paths that the repository at a folder has ever held, each with the ids of the objects that lead
     # to it. None if git cannot tell. Slow the first time.
     forbidden_in_git: Callable[[str], Mapping[str, frozenset[str]] | None] = lambda top: None
+    # Paths that may not change, though a scope holds them. Relative to `tree`.
+    protect: Sequence[str] = ()
+    # Picks the paths, relative to `tree`, whose changes the scope check passes over, such as ignored files. Slow.
+    free_among: Callable[[set[str]], set[str]] = lambda paths: set()
+    sandbox: Sandbox | None = None
+
+    @property
+    def writes_own_tree(self) -> bool:
+        """Whether the task is a writer whose files are not the user's."""
+        return self.mode is Mode.WRITE and (self.alias is not None or self.source not in (None, self.tree))
+
+    @property
+    def has_own_git(self) -> bool:
+        """Whether git works on a private copy of the repository."""
+        return self.sandbox is not None and self.writes_own_tree
 
     def counterpart(self, path: str, other: str | None) -> str:
         """The path in `tree` for one in the tree `other`. Either tree may lie in the other's runs folder."""

@@ -30,6 +30,8 @@ class Finding(NamedTuple):
     # The scope or the --allow-bash prefix that would have allowed it.
     scope: str | None = None
     prefix: str | None = None
+    # A path from the top of the tree. The finding falls if the scope check would pass over a change to it.
+    unless_free: str | None = None
     # Tells the worker what would work instead.
     advice: str = ""
 

@@ -88,6 +88,8 @@ def _advice(request: PermissionRequest, context: Context, obstacles: list[Findin
         return "Use your other tools. If they will not do, say what was missing."
     tips = dict.fromkeys(finding.advice for finding in obstacles if finding.advice)
     runs = advice.what_runs(context.mode, context.allow_bash, context.rules, allow_runners=context.allow_runners)
+    if context.has_own_git:
+        runs.append(advice.OWN_GIT)
     return " ".join([*tips, *runs, advice.CARRY_ON])
 
 
@@ -97,11 +99,23 @@ def _assess(request: PermissionRequest, context: Context, disk: Disk) -> _Assess
         return _assess_tool(request, context)
     access = Access(context, disk, providers_tool=request.kind is not Kind.SHELL)
     assessment = assess(request, posixpath.join(context.workdir, request.cwd or context.workdir), access)
+    _lift_free(assessment.findings, context)
     if not assessment.findings:
         assessment.findings.append(blocked("malformed request", "The call names no command or path."))
     if context.tools.get(request.tool, PolicyResult.ALLOW) is not PolicyResult.ALLOW:
         assessment.findings.insert(0, _tool_default(request.tool, context))
     return assessment
+
+
+def _lift_free(findings: list[Finding], context: Context) -> None:
+    """Allows the changes that the scope check passes over. Git is asked once, for all of them."""
+    doubtful = {finding.unless_free for finding in findings if finding.unless_free}
+    if not doubtful:
+        return
+    free = context.free_among(doubtful)
+    for place, finding in enumerate(findings):
+        if finding.unless_free in free:
+            findings[place] = allowed("edit of an ignored file or by-product")
 
 
 def _assess_command(request: PermissionRequest, cwd: str, access: Access) -> _Assessment:

@@ -8,7 +8,7 @@ from csa.scope import RUNS_FOLDER, contains, rebase
 from csa.system.jsonlines import JsonLines, Oversized
 from csa.system.text import clip
 from csa.types.events import Fault, Misread, Restarted, WorkerEvent
-from csa.types.options import Options
+from csa.types.options import Mode, Options
 from csa.types.permission import PermissionRequest, PolicyResult, Rule
 from csa.types.record import Record
 from csa.types.status import Reason
@@ -70,6 +70,12 @@ class Brief(Record):
     scratch: str | None = None
     # Further sentences for the worker's instructions.
     notices: list[str] = []
+
+    @property
+    def has_own_git(self) -> bool:
+        """Whether the worker's git is on a private copy, as it is for a sandboxed writer in a tree of its own."""
+        has_own_tree = self.alias is not None or self.tree != self.source
+        return self.options.sandbox and self.options.mode is Mode.WRITE and has_own_tree
 
     def on_disk(self, path: str) -> str:
         """Where a path of the worker's is outside the view."""

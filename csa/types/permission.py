@@ -3,6 +3,9 @@
 from csa.errors import Refusal
 from csa.types.record import MalformedRecord, Record, TextEnum
 
+# The values of a decision's `by` that are nobody's own decision. Any other is a person's or their handler's.
+BY_RULE = ("policy", "mode", "provider", "stop", "cancel", "timeout")
+
 
 class PermissionMode(TextEnum):
     """How a run settles the calls that no rule decides outright. See `csa.permissions.modes`."""

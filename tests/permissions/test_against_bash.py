@@ -68,7 +68,8 @@ READERS = """cat P|cat P P|cat < P|head -n 2 P|tail -1 P|wc -l P|ls P|ls -R P|ls
 |git grep a P|git branch P|git config a.b P|git stash list -- --output=made""".replace("\n", "").split("|")
 WRITERS = """touch P|mkdir P|mkdir -p P|rm P|rm -rf P|cp P P|cp -r P P|cp -a P P P|mv P P|mv P P|echo b > P|cat P >> P
 |cd P|cd src|cd src/sub|cd missing|cat P|false""".replace("\n", "").split("|")
-UTILITIES = r"""test -f P|[ -e P ]|[ P -nt P ]|test -v 'a[$(touch made)]'|test ! -v P|printf '%s\n' P
+UTILITIES = r"""awk 1 P|awk -F: '{print $1}' P P|awk 1 -F P|awk '{print >"made"}' P|command cat P|command -v P|type P
+|test -f P|[ -e P ]|[ P -nt P ]|test -v 'a[$(touch made)]'|test ! -v P|printf '%s\n' P
 |printf P P
 |printf -v 'a[$(touch made)]' x|printf '%d' 'a[$(touch made)]'|jq -R . P|jq -R --arg P P . P|jq -n env.TOKEN
 |jq -n '$ENV.TOKEN'|jq -n '"\(env.TOKEN)"'|jq -n 'import "../outside/a" as $a; $a'|jq -n --rawfile a P '$a'

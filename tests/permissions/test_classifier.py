@@ -33,6 +33,13 @@ import pytest
         "npm test -- --watchAll=false",
         "cargo test --package web -- --test-threads=1",
         "python -m unittest tests.test_a.Parser.test_b test_a.py",
+        "GOCACHE=/tmp/go-cache go test ./...",
+        "env GOCACHE=.cache/go CI=1 GOMODCACHE=/var/tmp/mod timeout 60 go vet ./...",
+        "go build -o /dev/null ./src",
+        "mix compile --warnings-as-errors && mix format --check-formatted",
+        "npx markdownlint docs && bunx playwright test --project=chromium && pnpm biome check .",
+        "bun tsc --noEmit",
+        "bash -n src/a.sh",
     ],
 )
 def test_known_runners_are_safe(gate, command):
@@ -91,6 +98,15 @@ def test_known_runners_are_safe(gate, command):
         "pytest --cov --cov-report=xml:README.md",
         "pytest --cov --cov-report lcov:.git/config",
         "npx jest --watchAll",
+        "GOCACHE=/etc go test",
+        "GOCACHEPROG=./deploy go test",
+        "GOCACHE=/tmp/x ./deploy",
+        "go build -o README.md ./src",
+        "mix format",
+        "npx biome check --write .",
+        "npx playwright test --update-snapshots",
+        "bash -n +n src/a.sh",
+        "bash -n -c ./deploy",
     ],
 )
 def test_anything_else_is_left_to_a_person(gate, command):
@@ -102,3 +118,13 @@ def test_anything_else_is_left_to_a_person(gate, command):
 def test_a_rule_that_asks_is_not_answered_by_the_classifier(gate):
     assert not gate.given([("ask", "shell", "pytest")]).shell("pytest").safe
     assert gate.given([("ask", "shell", "pytest")], allow_runners=True).shell("uv run pytest").result == "ask"
+
+
+def test_a_reviewer_cannot_have_a_runner_load_code_from_its_scratch_folder(gate):
+    gate = gate.given(allow_runners=True, scratch="/tmp/csa-scratch")
+    assert gate.shell("GOCACHE=/tmp/csa-scratch/go go test").result == "allow"
+    assert gate.shell("PYTHONPYCACHEPREFIX=/tmp/csa-scratch pytest").result == "ask"
+
+
+def test_a_grant_covers_the_command_with_its_cache_moved(gate):
+    assert gate.given(allow_bash=["go generate"]).shell("GOCACHE=/tmp/go go generate").result == "allow"

@@ -43,6 +43,9 @@ git reflog -5
 git worktree list
 git describe --tags --always
 git --version
+command -v go >/dev/null && type -a rg
+command ls src
+awk -F: -v n=2 'NR>=n && NR<=20 {print $1}' src/a.py
 rg -n "foo\(" src -g '*.py'
 rg -i --type py -C3 'a|b'
 rg -e -x --hidden -g '!*.{js,ts}'
@@ -115,6 +118,14 @@ SEVERAL_LINES = ["# look\nls\n\ngit status\n", "git log \\\n  --oneline |\n  hea
 SEVERAL_LINES += ["cat <<'EOF' | wc -l\n$(rm a) > b\n\tEOF\nEOF\nls", "cat <<-EOF\n\ta > b\n\tEOF"]
 
 NOT_UNDERSTOOD = r"""
+command ./deploy
+command -p ./deploy
+awk '{print > "made"}' src/a.py
+awk 'BEGIN {system("./deploy")}'
+awk 'BEGIN {"./deploy" | getline}'
+awk 'BEGIN {ARGV[1] = "../outside/note.txt"} 1' src/a.py
+awk -f src/a.py README.md
+awk -v ARGC=1 1
 cat $FILE
 cat "${FILE}"
 cat $(echo a)

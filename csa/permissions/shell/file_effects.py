@@ -62,6 +62,13 @@ class FileEffects:
             case Transfer():
                 yield from self._transfer(effect, cwd)
 
+    def has_usual_repository(self, cwd: str) -> bool:
+        """Whether git, run there, would use the repository at the top of the tree."""
+        try:
+            return self._repository_top(self._disk.resolve(cwd) or "/") == self._access.context.tree
+        except Unclear:
+            return False
+
     def _use_repository(self, use: UseRepository, path: str) -> Iterator[Finding]:
         yield from self._access.read(path)
         folder = self._disk.resolve(path) or "/"
@@ -88,13 +95,13 @@ class FileEffects:
             folder = posixpath.dirname(folder)
         raise Unclear("it would use a repository other than the run's own")
 
-    def _change(self, path: str, real: str | None) -> list[Finding]:
+    def _change(self, path: str, real: str | None, *, makes_folder: bool = False) -> list[Finding]:
         if real:
             self.changed.add(real)
-        return self._access.change(path, real)
+        return self._access.change(path, real, makes_folder=makes_folder)
 
-    def _write(self, path: str) -> list[Finding]:
-        return self._change(path, self._disk.resolve(path))
+    def _write(self, path: str, *, makes_folder: bool = False) -> list[Finding]:
+        return self._change(path, self._disk.resolve(path), makes_folder=makes_folder)
 
     def _make_folder(self, path: str) -> Iterator[Finding]:
         """Judges each missing folder on the way, as `mkdir -p` makes even those that a later `..` leaves again."""
@@ -111,7 +118,7 @@ class FileEffects:
                 self.changed.add(real)
                 yield allowed("edit inside the scopes")
             else:
-                yield from self._change(step, real)
+                yield from self._change(step, real, makes_folder=True)
 
     def _leads_to_a_scope(self, folder: str) -> bool:
         context = self._access.context
@@ -164,6 +171,8 @@ class FileEffects:
             real = self._disk.resolve(source) or source
             if transfer.recursive and any(scope.contains(real, path) for path in earlier):
                 raise Unclear(f"another part of the command changes {self._access.show(real)} first")
+        if self.paths_shifted and any(map(self._access.is_private_tmp, self.changed)):
+            raise Unclear("it could put a link in the sandbox's /tmp, where csa cannot see it")
         if self.paths_shifted and len(sources) > 1:
             raise Unclear("one of its sources could change where the next one goes")
 
@@ -181,15 +190,15 @@ class FileEffects:
         return [destination]
 
     def _place(self, source: str, target: str, transfer: Transfer) -> Iterator[Finding]:
-        yield from self._overwrite(target)
+        yield from self._overwrite(source, target)
         if transfer.recursive:
             self.paths_shifted |= self._disk.entry(source.rstrip("/")) is EntryKind.LINK
             for name in self._contents(self._access.locate(source) or source):
-                yield from self._overwrite(posixpath.join(target, name))
+                yield from self._overwrite(posixpath.join(source, name), posixpath.join(target, name))
 
-    def _overwrite(self, path: str) -> Iterator[Finding]:
+    def _overwrite(self, source: str, path: str) -> Iterator[Finding]:
         """Judges a write, and the replacing of a link in its way. Which happens depends on the program's options."""
-        yield from self._write(path)
+        yield from self._write(path, makes_folder=self._disk.entry(source) is EntryKind.FOLDER)
         if self._disk.entry(path.rstrip("/")) is EntryKind.LINK:
             yield from self._change(path, self._access.locate(path.rstrip("/")))
             self.paths_shifted = True

@@ -1,4 +1,4 @@
-"""Read-only git: the subcommands that only show or list, each with its harmless options."""
+"""git: the subcommands that only show or list, and those that a private copy makes harmless, with their options."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from csa.permissions.access import Reach
 from csa.permissions.judgement import Unclear
-from csa.permissions.shell.effects import Effect, Read, ShowContents, UseRepository, paths_of
+from csa.permissions.shell.effects import Effect, Read, Remove, ShowContents, Transfer, UseRepository, paths_of
 from csa.permissions.shell.options import Arguments, CommandOptions, exact, unknown_option
 from csa.permissions.shell.readers import HERE, searched
 from csa.permissions.shell.words import Word
@@ -85,6 +85,18 @@ _SUBCOMMANDS = {
     "tag": CommandOptions(_REFS, "-l -n? --list"),
     "worktree list": CommandOptions("-v --porcelain"),
 }
+# None of these options runs a program, prints a file or reads one that is not an operand.
+_STASH = CommandOptions("-k -m= -q -u --include-untracked --index --keep-index --message= --quiet --staged")
+_WRITES = {
+    "add": CommandOptions("-A -N -u -v --all --intent-to-add --update --verbose"),
+    "checkout": CommandOptions("-q --quiet"),
+    "commit": CommandOptions("-a -m= -n -q --all --allow-empty --amend --message= --no-edit --no-verify --quiet"),
+    "mv": CommandOptions("-f -k -v --force --verbose"),
+    "reset": CommandOptions("-q --hard --mixed --quiet --soft"),
+    "restore": CommandOptions("-q -s= -S -W --quiet --source= --staged --worktree"),
+    "rm": CommandOptions("-f -q -r --cached --force --ignore-unmatch --quiet"),
+    **dict.fromkeys(("stash", "stash apply", "stash drop", "stash pop", "stash push"), _STASH),
+}
 # With an operand these create or change something, unless one of these options makes them list.
 _LISTING_OPTIONS = {
     "branch": ("--list",),
@@ -105,6 +117,7 @@ _EXCLUSION = re.compile(r":(!|\^|\(exclude(,top)?\))")
 _FROM_THE_TOP = re.compile(r":/|:\([a-z,]*top[a-z,]*\)|:[0-3]:|(?!:\()[^:]*:")
 # A pathspec that selects no file.
 _NOTHING = ".git"
+_IS_PATTERN = re.compile(r"[*?:]")
 _MAGIC = re.compile(r"^:\([a-z,]*\)")
 
 
@@ -113,6 +126,7 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
     folder, words = _global_options(words)
     if [word.text for word in words] == ["--version"]:
         return
+    yield from _moves_and_removals(folder, words)
     name, arguments = _subcommand(words)
     operands = paths_of(arguments.operands)
     if name == "grep":
@@ -135,6 +149,38 @@ def describe(words: Sequence[Word]) -> Iterator[Effect]:
     if _prints_contents(name, arguments):
         shows = _shown(name, arguments, literal)
     yield UseRepository(folder, from_top, shows)
+
+
+def is_plain_write(words: Sequence[Word]) -> bool:
+    """Whether git, with these arguments, changes only its own repository and the files that it tracks."""
+    try:
+        folder, words = _global_options(words)
+        return folder == "." and _parsed_write(words) is not None
+    except Unclear:
+        return False
+
+
+def _parsed_write(words: Sequence[Word]) -> Arguments | None:
+    for length in (2, 1):
+        name = " ".join(word.text for word in words[:length])
+        if name in _WRITES and len(name.split()) == length:
+            arguments = _WRITES[name].parse(words[length:])
+            # After `stash`, a word is a subcommand.
+            if name != "stash" or not arguments.operands or arguments.separator == 0:
+                return arguments
+    return None
+
+
+def _moves_and_removals(folder: str, words: Sequence[Word]) -> Iterator[Effect]:
+    """What `git mv` and `git rm` do to files, which is what `mv` and `rm` would."""
+    if not words or words[0].text not in ("mv", "rm"):
+        return
+    arguments = _WRITES[words[0].text].parse(words[1:])
+    paths = [posixpath.join(folder, path) for path in paths_of(arguments.operands)]
+    if words[0].text == "mv" and len(paths) > 1:
+        yield Transfer(paths[:-1], paths[-1], recursive=True, moves=True)
+    elif words[0].text == "rm" and not arguments.has("--cached"):
+        yield from (Remove(path, arguments.has("-r")) for path in paths if not _IS_PATTERN.search(path))
 
 
 def _prints_contents(name: str, arguments: Arguments) -> bool:

@@ -4,16 +4,16 @@ import posixpath
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import filterfalse, takewhile
 
 from csa import scope
-from csa.permissions import advice, classifier
+from csa.permissions import advice
 from csa.permissions.access import Access
 from csa.permissions.judgement import Finding, Unclear, allowed, blocked, quoted, unapproved
 from csa.permissions.prefixes import shortest_prefix
 from csa.permissions.rules import finding_of
 from csa.permissions.shell import git, sed
+from csa.permissions.shell.approvals import Approvals
 from csa.permissions.shell.cwd_tracking import (
     UNKNOWN,
     CwdTracker,
@@ -29,10 +29,10 @@ from csa.permissions.shell.deny_rules import (
     rule_findings,
     wrong_tree_findings,
 )
-from csa.permissions.shell.effects import Describer, Effect, Read, UseRepository, Write, is_absolute, paths_of
+from csa.permissions.shell.effects import Describer, Effect, Read, UseRepository, Write, is_absolute
 from csa.permissions.shell.file_effects import FileEffects, is_harmless
 from csa.permissions.shell.readers import READERS
-from csa.permissions.shell.syntax import Part, Script, TooDeep, is_sound_text, parse, plain_words
+from csa.permissions.shell.syntax import Part, Script, TooDeep, is_sound_text, parse
 from csa.permissions.shell.utilities import UTILITIES
 from csa.permissions.shell.words import Word
 from csa.permissions.shell.wrappers import innermost, scripts_within, shell_argument, without_harmless_wrappers
@@ -46,7 +46,7 @@ _MAX_SHELLS = 2
 PROGRAMS: dict[str, Describer] = {**READERS, **UTILITIES, **WRITERS, "git": git.describe, "sed": sed.describe}
 # Every name that policy trusts to mean the usual program.
 KNOWN_PROGRAMS = frozenset((*PROGRAMS, "timeout"))
-_BUILT_IN = ("[", "echo", "exit", "false", "printf", "pwd", "test", "true")
+_BUILT_IN = ("[", "command", "echo", "exit", "false", "printf", "pwd", "test", "true", "type")
 _LOST = "csa cannot tell which folder it runs in"
 
 
@@ -114,6 +114,7 @@ class _ScriptJudge:
         self._depth = depth
         self._context = access.context
         self._file_effects = FileEffects(access)
+        self._approvals = Approvals(access, self._file_effects)
         self._seen: list[CommandOutcome] = []
         self._has_run_commands = False
 
@@ -181,7 +182,7 @@ class _ScriptJudge:
             outcome = CommandOutcome([*doubt.findings, *outcome.findings], outcome.changes_files, True)
             plain = words
         if any(finding.is_open for finding in outcome.findings):
-            if approval := self._any_approval(words, plain, cwd):
+            if approval := self._approvals.find(words, plain, cwd, is_genuine=not stand_in):
                 outcome = _approve(outcome, approval)
             else:
                 outcome = self._advise(outcome, plain, cwd)
@@ -249,39 +250,13 @@ class _ScriptJudge:
             outcome.runs_command = True
         return outcome
 
-    def _any_approval(self, words: Sequence[Word], plain: Sequence[Word], cwd: str) -> Finding | None:
-        """What approves the command, as it is written or without its harmless wrappers."""
-        return self._approval(words, cwd) or self._approval(plain, cwd) or self._runner_approval(plain, cwd)
-
-    def _approval(self, words: Sequence[Word], cwd: str) -> Finding | None:
-        if not self._is_inside(cwd, ".") or not all(word.known for word in words):
-            return None
-        texts = [word.text for word in words]
-        for prefix, approval in self._prefixes:
-            if texts[: len(prefix)] == prefix:
-                return approval
-        return None
-
-    @cached_property
-    def _prefixes(self) -> list[tuple[list[str], Finding]]:
-        approvals = [(text, allowed(f"--allow-bash {quoted(text)}")) for text in self._context.allow_bash]
-        for rule in self._context.rules:
-            if rule.kind is Kind.SHELL and rule.result is PolicyResult.ALLOW and rule.match:
-                approvals.append((rule.match, finding_of(rule, "The command")))
-        return [(words, approval) for text, approval in approvals if (words := plain_words(text, self._context.home))]
-
-    def _runner_approval(self, words: Sequence[Word], cwd: str) -> Finding | None:
-        if self._context.allow_runners and self._is_safe(words, cwd):
-            return allowed("--allow-runners")
-        return None
-
     def _advise(self, outcome: CommandOutcome, words: Sequence[Word], cwd: str) -> CommandOutcome:
         """Adds the prefix that would approve the command, the classifier's opinion of it, and what would do instead."""
         texts = [word.text for word in words]
-        safe, instead = self._is_safe(words, cwd), advice.instead_of(texts)
+        safe, instead = self._approvals.is_safe(words, cwd), advice.instead_of(texts)
         # The next attempt has another scratch folder.
         start = list(takewhile(lambda text: not self._access.is_scratch(text), shortest_prefix(texts)))
-        if self._context.allow_runners and self._is_safe(words[: len(start)], cwd):
+        if self._context.allow_runners and self._approvals.is_safe(words[: len(start)], cwd):
             instead = advice.PLAINER_RUNNER
         # A grant for `cat` would open every path, one for `env` every program, and `git commit` ends in a violation.
         is_too_wide = (texts[0] != "git" and texts[0] in PROGRAMS) or not innermost(words[: len(start)])
@@ -296,21 +271,6 @@ class _ScriptJudge:
                     finding = finding._replace(prefix=None)
             findings.append(finding)
         return replace(outcome, findings=findings)
-
-    def _is_safe(self, words: Sequence[Word], cwd: str) -> bool:
-        if self._file_effects.paths_shifted or not self._is_inside(cwd, ".") or not all(word.known for word in words):
-            return False
-        try:
-            texts = paths_of(self._file_effects.expand(word, cwd)[0] for word in words)
-        except Unclear:
-            return False
-        return classifier.is_safe(texts, lambda path: self._is_inside(cwd, path))
-
-    def _is_inside(self, cwd: str, path: str) -> bool:
-        if cwd == UNKNOWN:
-            return False
-        real = self._access.disk.resolve(posixpath.join(cwd, path))
-        return real is not None and scope.contains(self._context.workdir, real)
 
 
 def _redirected(part: Part) -> list[Effect]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from csa.permissions.judgement import Unclear, quoted
 from csa.permissions.shell.effects import Describer, Effect, Read, paths_of, reads
-from csa.permissions.shell.options import CommandOptions, exact, is_option, unknown_option
+from csa.permissions.shell.options import CommandOptions, exact, is_option, known, unknown_option
 from csa.permissions.shell.readers import HERE
 from csa.permissions.shell.words import Word
 
@@ -23,6 +23,10 @@ _JQ = CommandOptions(
 )
 # These read the environment, or a file that the command does not name.
 _JQ_REACHES_OUT = re.compile(r"(?<![\w.])(env|import|include|modulemeta)\b|\bENV\b")
+_LOOK_UP = CommandOptions("-a -p -P -t -v -V")
+_AWK_OPTION = re.compile(r"-F.+|-v([a-z]\w*|OFS|FS)=.*")
+# These run a program, open a file or read the environment. Only after `print` can `>` or `|` be a redirection.
+_AWK_DOES_MORE = re.compile(r"system|getline|extension|ENVIRON|ARG|SYMTAB|@|\\\r?\n|print.*[>|]", re.DOTALL)
 _TREE_FLAG = re.compile(r"-[adfhinpsCDF]+|--(dirsfirst|du|gitignore|noreport|prune)|--charset=[\w-]+")
 _XXD_FLAG = re.compile(r"-[abeipu]|-ps|-[cgls][0-9]+")
 
@@ -72,6 +76,26 @@ def _jq(words: Sequence[Word]) -> Iterator[Effect]:
         raise Unclear(f"{quoted(found[0])} in its filter can read more than the files that it names")
 
 
+def _look_up(words: Sequence[Word]) -> Iterator[Effect]:
+    yield from (Read(path) for path in paths_of(_LOOK_UP.parse(words).operands) if "/" in path)
+
+
+def _awk(words: Sequence[Word]) -> Iterator[Effect]:
+    """The files that an awk reads, if it only selects and prints. Options count only before its program."""
+    rest = iter(words)
+    program = exact(next(rest, Word("")))
+    while program.startswith("-"):
+        if program in ("-F", "-v"):
+            program += exact(next(rest, Word("")))
+        if not _AWK_OPTION.fullmatch(program):
+            raise unknown_option(program)
+        program = exact(next(rest, Word("")))
+    files = paths_of(map(known, rest))
+    yield from map(Read, files)
+    if _AWK_DOES_MORE.search(program) or any("=" in path for path in files):
+        raise Unclear("its program may do more than select and print")
+
+
 def _tree(words: Sequence[Word]) -> Iterator[Effect]:
     """The folders that tree lists. It takes a value even in the middle of a cluster, so `-Lo 1 x` writes to x."""
     folders = []
@@ -102,10 +126,14 @@ def _xxd(words: Sequence[Word]) -> Iterator[Effect]:
 
 UTILITIES: dict[str, Describer] = {
     "[": _test,
+    "awk": _awk,
+    # Only with `-v`. Otherwise it is a wrapper, and the command behind it is described.
+    "command": _look_up,
     "date": _date,
     "jq": _jq,
     "printf": _printf,
     "test": _test,
     "tree": _tree,
+    "type": _look_up,
     "xxd": _xxd,
 }

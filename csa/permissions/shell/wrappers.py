@@ -41,6 +41,8 @@ def without_harmless_wrappers(words: Sequence[Word]) -> Sequence[Word]:
         start += 1
     if len(words) > start + 2 and words[start].text == "timeout" and _DURATION.fullmatch(words[start + 1].text):
         start += 2
+    elif len(words) > start + 1 and words[start].text == "command" and not words[start + 1].text.startswith("-"):
+        start += 1
     return words[start:]
 
 
@@ -49,6 +51,8 @@ def innermost(words: Sequence[Word]) -> Sequence[Word]:
     start = 0
     while start < len(words):
         text = words[start].text
+        if text == "command" and [word.text for word in words[start + 1 : start + 2]] in (["-v"], ["-V"]):
+            break
         if text == "timeout":
             start += 2
         elif posixpath.basename(text) in _TRANSPARENT or _ASSIGNMENT.match(text):
