@@ -36,24 +36,44 @@ class Tracker:
         self.open_calls: dict[str, Activity] = {}
         self.turns = 0
         self._task = task
-        # The session's cost and tokens so far, which the last attempt to report them has.
+        # What the session had cost, and the task had used, when this attempt began.
         self._spent_before = 0.0
         self._tokens: dict[str, int] = {}
-        for earlier in task.attempts[:-1]:
-            if earlier.cost_usd is not None:
-                self._spent_before = earlier.cost_usd
-            if earlier.usage is not None:
-                self._tokens = earlier.usage
+        self._carry_over()
         # The session's cost when the worker's program was last started.
         self._spent_at_start = self._spent_before
         self._commands: set[str] = set()
         self._command_succeeded = False
 
+    def _carry_over(self) -> None:
+        """A provider counts by the session, so a new one starts from nothing."""
+        attempt = self._task.attempt
+        for earlier in self._task.attempts[:-1]:
+            if earlier.cost_usd is not None:
+                self._spent_before = earlier.cost_usd
+            if earlier.usage is not None:
+                self._tokens = earlier.usage
+        if len(self._task.attempts) > 1 and not attempt.earlier_usage:
+            attempt.earlier_usage = self._task.attempts[-2].earlier_usage
+        if attempt.own_cost_usd is not None:
+            # Its saved stream is being read again.
+            self._spent_before = (attempt.cost_usd or 0.0) - attempt.own_cost_usd
+        elif self._task.session_id is None:
+            attempt.earlier_usage = self._tokens
+            if self._spent_before:
+                self._spent_before = 0.0
+                self._note_cost(0.0)
+
+    def _note_cost(self, of_session: float) -> None:
+        attempt = self._task.attempt
+        attempt.cost_usd = round(of_session, 6)
+        attempt.own_cost_usd = round(max(0.0, of_session - self._spent_before), 6)
+
     @property
     def spent(self) -> float:
         """What this attempt has cost so far, its reviewers included."""
         attempt = self._task.attempt
-        return max(0.0, (attempt.cost_usd or 0.0) - self._spent_before) + attempt.review_cost_usd
+        return (attempt.own_cost_usd or 0.0) + attempt.review_cost_usd
 
     def note_exit(self, child: Child, dialogue: Dialogue) -> None:
         facts = self.facts
@@ -134,7 +154,7 @@ class Tracker:
                 self.facts.never_confined = clip(line, 400)
 
     def _count_tokens(self, tokens: events.Tokens) -> None:
-        before = {} if tokens.is_total else self._tokens
+        before = self._task.attempt.earlier_usage if tokens.is_total else self._tokens
         self._tokens = {kind: before.get(kind, 0) + getattr(tokens, kind) for kind in TOKEN_KINDS}
         self._task.attempt.usage = self._tokens
 
@@ -146,7 +166,7 @@ class Tracker:
         self.turns += usage.is_reply
         self._task.attempt.num_turns = self.turns
         if usage.cost_usd is not None:
-            self._task.attempt.cost_usd = round(self._spent_at_start + usage.cost_usd, 6)
+            self._note_cost(self._spent_at_start + usage.cost_usd)
         elif "budget_usd" not in self._task.attempt.caps_not_in_force:
             self._task.attempt.caps_not_in_force.append("budget_usd")
 
@@ -167,4 +187,4 @@ class Tracker:
             self.turns += report.num_turns
             attempt.num_turns = self.turns
         if report.cost_usd is not None:
-            attempt.cost_usd = report.cost_usd
+            self._note_cost(report.cost_usd)
