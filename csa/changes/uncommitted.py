@@ -1,6 +1,7 @@
 """What `git status` would say, found out without running a filter or any other program of the repository's."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,10 +10,11 @@ from csa.changes.blobs import is_in_lfs, read_staged
 from csa.changes.byproducts import is_dependency_folder
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import read_state
+from csa.changes.head import head_commit
 from csa.changes.index_copy import YOUNG_INDEX_NS, PrivateGit, copy_index, private_git
 from csa.changes.walk import take_signatures
 from csa.git.config import GitConfig
-from csa.git.queries import ask, resolve_commit
+from csa.git.queries import ask
 from csa.git.run import GitError, git_dirs, join_paths, split_paths
 from csa.scope import RUNS_FOLDER, contains, covers
 from csa.system.files import all_parents, write_file
@@ -42,7 +44,7 @@ def private_git_of(tree: str, scratch: str | None = None) -> Iterator[PrivateGit
         write_file(f"{private.git_dir}/info/attributes", settings.attributes(common) + b"* -filter !diff\n")
         with open(f"{private.git_dir}/config", "a") as config:
             config.write("[core]\nsafecrlf = false\n" + "".join(_copied_settings(settings)))
-        if head := resolve_commit(tree, "HEAD"):
+        if head := head_commit(tree):
             write_file(f"{private.git_dir}/HEAD", f"{head}\n".encode())
         yield private
 
@@ -127,6 +129,16 @@ def _only_filtered(private: PrivateGit, modified: list[str]) -> set[str]:
         elif path not in touched:
             unchanged.add(path)
     return unchanged
+
+
+def unwatched_paths(private: PrivateGit) -> list[str]:
+    """The tracked files that `read_status` never lists, since they are marked skip-worktree or assume-unchanged.
+
+    Those that a sparse checkout leaves out are not among them.
+    """
+    listing = os.fsdecode(private.run("ls-files", "-v", "-z"))
+    marked = re.findall("\0([a-zS]) ([^\0]+)", f"\0{listing}")
+    return [path for mark, path in marked if mark not in "sS" or os.path.lexists(f"{private.folder}/{path}")]
 
 
 def list_only_staged(tree: str) -> list[str]:

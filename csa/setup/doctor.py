@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from csa import __version__
@@ -18,7 +19,10 @@ from csa.setup.check import Check, failure, warning
 from csa.setup.guard_checks import guard_checks
 from csa.setup.mcp_check import mcp_check
 from csa.setup.settings_check import settings_check
+from csa.store.homes import state_homes, stray_trees
 from csa.system.process import in_codex_sandbox
+from csa.system.text import some
+from csa.tasks.config import read_if_present, user_config_path
 from csa.tasks.guards import CODEX_SANDBOX_FIXES
 from csa.tasks.inputs import read_text
 from csa.tasks.paths import linux_path
@@ -98,6 +102,7 @@ def _optional_parts(provider: Provider) -> Iterator[Check]:
     if provider.capabilities.browser:
         yield _browser(provider)
     yield _borrowing()
+    yield from _stray_trees()
     yield _skill()
     yield mcp_check()
     if os.environ.get("WSL_DISTRO_NAME"):
@@ -115,6 +120,21 @@ def _borrowing() -> Check:
         detail = f"A worktree cannot borrow your dependencies, because {obstacle}. Only --setup can give it any."
         return warning("environment", detail, f"Pass --setup CMD, or set `setup` in your config. Or: {NAMESPACE_FIX}")
     return Check("environment", True, "A worktree can borrow your dependencies, so --setup is optional.")
+
+
+def _stray_trees() -> Iterator[Check]:
+    folders = [state_homes()]
+    with suppress(Refusal):
+        if worktree_root := read_if_present(user_config_path()).get("worktree_root"):
+            folders.append(linux_path(worktree_root))
+    stray: dict[str, str] = {}
+    for folder in folders:
+        with suppress(OSError):
+            stray.update(stray_trees(folder))
+    if stray:
+        named = some([f"{tree} (from {root})" for tree, root in stray.items()], limit=20)
+        fix = "If the repository has moved, run `csa diff --task ID` in it. Else take what you need, and delete them."
+        yield warning("trees", f"These trees belong to a task or a repository that is gone: {named}.", fix)
 
 
 def _browser(provider: Provider) -> Check:

@@ -38,7 +38,7 @@ LEFTOVERS = "leftovers.json"
 TREE_POINTER = "worktree"
 WORK_FILES = (ORIGIN, ORIGIN_COMMIT, APPLIED, LEFTOVERS, TREE_POINTER, "work.bin", "lent.json", "origin.setup")
 
-# In a repository's folder under a `worktree_root`, this file names the repository.
+# In a folder that holds a repository's trees outside it, this file names the repository.
 REPOSITORY_POINTER = ".csa-repository"
 _ID_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-")
 
@@ -71,7 +71,7 @@ class TaskFolder:
         self.review = f"{self.path}/review"
         self.leftovers = f"{self.path}/{LEFTOVERS}"
         self.layers = f"{self.path}/layers"
-        # Names the folder that holds the task's worktree, if that lies under a `worktree_root`.
+        # Names the folder that holds the task's worktree, if that lies outside the repository.
         self.tree_pointer = f"{self.path}/{TREE_POINTER}"
         self._own_tree: str | None = None
 
@@ -79,13 +79,13 @@ class TaskFolder:
     def own_tree(self) -> str:
         """The task's worktree or snapshot, whether or not it has one."""
         if self._own_tree is None:
-            home = _read_pointer(self.tree_pointer) or f"{runs_folder(self.root)}/wt"
+            home = read_pointer(self.tree_pointer) or f"{runs_folder(self.root)}/wt"
             self._own_tree = f"{home}/{self.id}"
         return self._own_tree
 
     def other_owner(self) -> str | None:
-        """The repository that has this task too, and owns its worktree. A copy shares those under a `worktree_root`."""
-        named = _read_pointer(f"{os.path.dirname(self.own_tree)}/{REPOSITORY_POINTER}")
+        """The repository that has this task too, and owns its worktree. A copy shares those that lie outside."""
+        named = read_pointer(f"{os.path.dirname(self.own_tree)}/{REPOSITORY_POINTER}")
         if not named or not os.path.isdir(TaskFolder(named, self.provider, self.id).path):
             return None
         if os.path.samefile(named, self.root):
@@ -145,8 +145,8 @@ def locate(cwd: str) -> Location:
 
 
 def _repository_of(tree: str) -> str:
-    """The repository of which `tree` is a task's worktree under a `worktree_root`, or else `tree` itself."""
-    named = _read_pointer(f"{os.path.dirname(tree)}/{REPOSITORY_POINTER}")
+    """The repository of which `tree` is a task's worktree that lies outside it, or else `tree` itself."""
+    named = read_pointer(f"{os.path.dirname(tree)}/{REPOSITORY_POINTER}")
     if named:
         folder = find_task(named, os.path.basename(tree))
         if folder is not None and folder.own_tree == tree:
@@ -154,7 +154,7 @@ def _repository_of(tree: str) -> str:
     return tree
 
 
-def _read_pointer(file: str) -> str:
+def read_pointer(file: str) -> str:
     """The path that a file holds, or nothing. It is a plain file because a test runner would follow a link."""
     if not os.path.isfile(file):
         return ""

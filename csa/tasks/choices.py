@@ -74,7 +74,7 @@ def checked_value(entry: Option, value: object, label: str, source: str) -> Any:
         # A lone string is a sequence too, and its letters would each be allowed.
         if isinstance(value, str | os.PathLike | Mapping) or not hasattr(value, "__iter__"):
             raise Refusal("bad_option", f"{label} is a single value.", f"Pass a list, as in [{_shown(value)}].")
-        check_item = {"allow_port": _checked_port, "allow_domain": _checked_domain}.get(entry.name, _checked_text)
+        check_item = _ITEM_CHECKS.get(entry.name, _checked_text)
         return [check_item(entry, item, label) for item in value]
     if entry.choices and value not in entry.choices:
         raise Refusal("bad_option", f"{label} is {_shown(value)}.", f"Choose from {', '.join(entry.choices)}.")
@@ -131,7 +131,26 @@ def _checked_domain(entry: Option, value: object, label: str) -> str:
     if not re.fullmatch(_DOMAIN, name):
         hint = "Give a host's name alone, with no scheme, port or path: pypi.org, or *.example.com for its subdomains."
         raise Refusal("bad_option", f"{label} has {_shown(value)}.", hint)
+    if _is_this_machine(name):
+        hint = "For a server on this machine, pass its port with --allow-port."
+        raise Refusal("bad_option", f"{label} has {name}, which is a loopback or link-local address.", hint)
     return name
+
+
+def _is_this_machine(name: str) -> bool:
+    return re.fullmatch(r"(.*\.)?localhost|(0|127|169\.254)(\.[0-9]+){2,3}", name) is not None
+
+
+def _checked_variable(entry: Option, value: object, label: str) -> str:
+    name = _checked_text(entry, value, label)
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        # What follows an equals sign is likely to be a secret.
+        message = f"{label} has {_shown(name.partition('=')[0])}, which is not a variable's name alone."
+        raise Refusal("bad_option", message, "Export the variable, and pass only its name.")
+    return name
+
+
+_ITEM_CHECKS = {"allow_port": _checked_port, "allow_domain": _checked_domain, "allow_env": _checked_variable}
 
 
 def _shown(value: object) -> str:

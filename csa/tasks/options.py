@@ -31,7 +31,7 @@ MODES_THAT_BYPASS_A_HANDLER = (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO
 # A config's value for these is meant for one provider, or for a task that writes.
 FOR_ONE_PROVIDER = ("model", "effort")
 FOR_WRITERS = ("verify", "rounds", "reviewer", "protect", "prove")
-OPENINGS = ("allow_write", "allow_network", "allow_port", "allow_domain")
+OPENINGS = ("allow_write", "allow_network", "allow_port", "allow_domain", "allow_env")
 
 
 class AttemptPlan(Record):
@@ -85,9 +85,7 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Att
     borrowed_before = earlier is not None and earlier.attempt.setup_borrows
     attempt.setup_borrows = attempt.setup is not None and said.get("borrowing", borrowed_before)
     if attempt.wake:
-        from csa.providers.codex.wake import calling_thread
-
-        attempt.thread = choices.thread or calling_thread() or attempt.thread
+        _find_thread(attempt, choices, earlier)
     call = call_options(values)
     provider = load_provider(call.provider)
     attempt.catches_up = call.update
@@ -187,6 +185,14 @@ def _new_attempt(values: Config, earlier: Task | None) -> Attempt:
         if field.type in (list[str], list[int]):
             setattr(attempt, field.name, list(dict.fromkeys(getattr(attempt, field.name))))
     return attempt
+
+
+def _find_thread(attempt: Attempt, choices: Choices, earlier: Task | None) -> None:
+    from csa.providers.codex.wake import calling_thread
+
+    attempt.thread, attempt.thread_has_tools = choices.thread or calling_thread(), choices.thread is not None
+    if attempt.thread is None and earlier is not None:
+        attempt.thread, attempt.thread_has_tools = earlier.attempt.thread, earlier.attempt.thread_has_tools
 
 
 def _set_verify(attempt: Attempt, commands: Sequence[str]) -> None:

@@ -3,8 +3,10 @@
 import os
 import time
 
+from csa.changes.head import head_branch
 from csa.errors import Refusal
 from csa.launcher.job import Job
+from csa.store.homes import unlink_tree
 from csa.store.layout import Location, TaskFolder, find_task, is_task_id, runs_folder
 from csa.system.files import make_private_folder, remove_tree
 from csa.system.text import first_line
@@ -19,9 +21,11 @@ from csa.tasks.admission import (
     refusing_unwritable,
 )
 from csa.tasks.choices import Choices
+from csa.tasks.homes import choose_home, settle_in
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import plan_attempt, schema_of
-from csa.tasks.trees import checked_out_branch, discard_tree, point_to_home, worktree_home
+from csa.tasks.packagers import packager_warnings
+from csa.tasks.trees import discard_tree
 from csa.types.findings import PRESET
 from csa.types.options import CallOptions, Mode
 from csa.types.record import Record
@@ -39,6 +43,8 @@ class NewTask(Record):
     # The provider's program.
     program: str
     may_fork: bool
+    # The folder outside the repository for the task's tree.
+    home: str | None
 
 
 def fresh_id(prefix: str) -> str:
@@ -61,14 +67,17 @@ def plan_task(location: Location, task_id: str, choices: Choices) -> NewTask:
         source=os.path.relpath(location.tree, location.root),
         subdir=os.path.relpath(location.cwd, location.tree),
         include_dirty=plan.call.include_dirty and place is Place.WORKTREE,
-        source_branch=checked_out_branch(location.tree),
+        source_branch=head_branch(location.tree),
         tree_ready=place is not Place.WORKTREE,
         schema=schema_of(plan.call, PRESET if plan.attempt.mode is Mode.REVIEW else None),
     )
     fit_to_place(task, choices)
-    _check_unused(location, task)
+    home = choose_home(location.root, task, prefers_outside=choices.verb != "start")
+    _check_unused(location, task, home)
+    for warning in packager_warnings(location.root):
+        task.attempt.warn(warning)
     program = check_machine(TaskFolder(location.root, task.provider, task.task), task, plan.provider)
-    return NewTask(task, plan.call, program, choices.may_fork)
+    return NewTask(task, plan.call, program, choices.may_fork, home)
 
 
 def start(location: Location, task_id: str, choices: Choices, prompt: str, *, attached: bool) -> Launched:
@@ -89,14 +98,14 @@ def admit(
 
     with refusing_unwritable(location.root):
         with admitting(folder, task):
-            _check_unused(location, task)
+            _check_id_free(location.root, task.task)
+            unlink_tree(folder)
             remove_tree(staging.path)
             try:
                 make_private_folder(staging.path)
                 if review_folder is not None:
                     os.rename(review_folder, staging.review)
-                if home := _home_of(location, task):
-                    point_to_home(staging, home)
+                settle_in(staging, task, new.home)
                 lock, inbox = record_attempt(staging, task, prompt)
                 os.rename(staging.path, folder.path)
             finally:
@@ -122,23 +131,19 @@ def _place(choices: Choices, call: CallOptions) -> Place:
     return Place.SHARED
 
 
-def _home_of(location: Location, task: Task) -> str | None:
-    """The folder for the task's own tree, if the config puts that outside the repository."""
-    if task.place is Place.SHARED or task.attempt.worktree_root is None:
-        return None
-    return worktree_home(location.root, task.attempt.worktree_root)
-
-
-def _check_unused(location: Location, task: Task) -> None:
-    task_id = task.task
+def _check_unused(location: Location, task: Task, home: str | None) -> None:
     try:
         if task.place is Place.WORKTREE:
             from csa.worktrees.lifecycle import check_worktree_possible
 
-            home = _home_of(location, task) or f"{runs_folder(location.root)}/wt"
-            check_worktree_possible(location.tree, f"{home}/{task_id}", task.branch)
+            parent = home or f"{runs_folder(location.root)}/wt"
+            check_worktree_possible(location.tree, f"{parent}/{task.task}", task.branch)
     finally:
         # Checked last, and in place of the other refusal: a start that won a race has made the branch too.
-        if find_task(location.root, task_id):
-            hint = f"Continue it with `csa resume --task {task_id}`, or choose a new id."
-            raise Refusal("task_exists", f"The task id {task_id} is taken.", hint)
+        _check_id_free(location.root, task.task)
+
+
+def _check_id_free(root: str, task_id: str) -> None:
+    if find_task(root, task_id):
+        hint = f"Continue it with `csa resume --task {task_id}`, or choose a new id."
+        raise Refusal("task_exists", f"The task id {task_id} is taken.", hint)

@@ -2,19 +2,21 @@
 
 import os
 import time
-import zlib
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from csa.errors import Refusal
 from csa.launcher.descendants import sweep
-from csa.scope import contains, overlaps
-from csa.store.layout import REPOSITORY_POINTER, TaskFolder, runs_folder
+from csa.scope import overlaps
+from csa.store.homes import claim_home, link_tree, unlink_tree
+from csa.store.layout import TaskFolder, runs_folder
 from csa.store.locks import FolderLock
-from csa.system.files import read_regular, write_atomically
+from csa.system.files import write_atomically
 from csa.system.process import HELPER_VARIABLE
 from csa.system.text import count, some
-from csa.tasks.paths import linux_path
 from csa.tasks.reconcile import TaskState
+from csa.types.notes import Note, note
 from csa.types.options import Mode
 from csa.types.task import Place, Task
 
@@ -49,6 +51,10 @@ def check_one_writer(folder: TaskFolder, task: Task, active: list[TaskState]) ->
 
 
 def overlap_warnings(task: Task, active: list[TaskState]) -> list[str]:
+    return [warning.text for warning in overlap_notes(task, active)]
+
+
+def overlap_notes(task: Task, active: list[TaskState]) -> list[Note]:
     """A warning for each of the first few active tasks whose scopes meet this one's."""
     warnings = []
     for other in active:
@@ -56,22 +62,9 @@ def overlap_warnings(task: Task, active: list[TaskState]) -> list[str]:
             continue
         shared = [scope for scope in task.attempt.scopes if overlaps(scope, other.task.attempt.scopes)]
         if shared:
-            warnings.append(f"The active task {other.folder.id} may also change {some(shared)}; `apply` may conflict.")
+            template = "The active task {task} may also change {paths}; `apply` may conflict."
+            warnings.append(note("scopes_overlap", template, task=other.folder.id, paths=some(shared)))
     return warnings[:3]
-
-
-def checked_out_branch(tree: str) -> str:
-    """`current_branch`, read from the file where that is possible, which saves each task a run of git."""
-    from csa.git.queries import current_branch
-    from csa.git.run import git_dirs
-
-    head = os.fsdecode(read_regular(f"{git_dirs(tree)[0]}/HEAD")).strip()
-    if head.isalnum():
-        return ""
-    # A repository that keeps its refs in a table has a placeholder here.
-    if head.startswith("ref: ") and not head.endswith("/.invalid"):
-        return head.removeprefix("ref: ")
-    return current_branch(tree)
 
 
 def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
@@ -80,9 +73,7 @@ def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
     Runs with the task's lock held but not the repository's, so that nobody waits on another's checkout.
     """
     if task.place is Place.SNAPSHOT:
-        from csa.worktrees.review_snapshot import make_snapshot
-
-        make_snapshot(folder.source(task), folder.review, folder.own_tree)
+        _make_snapshot(folder, task)
     elif not task.tree_ready:
         try:
             _make_worktree(folder, task, deadline)
@@ -93,26 +84,13 @@ def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
             return False
     if task.place is not Place.SHARED:
         os.makedirs(folder.workdir(task), exist_ok=True)
+        link_tree(folder, task)
     return True
 
 
-def worktree_home(root: str, worktree_root: str) -> str:
-    """The folder under a config's `worktree_root` that holds this repository's worktrees."""
-    chosen = os.path.realpath(os.path.join(root, linux_path(worktree_root)))
-    if contains(root, chosen):
-        hint = "Name a folder outside it, such as ~/worktrees."
-        raise Refusal("bad_config", f"worktree_root is {chosen}, which is inside the repository.", hint)
-    return f"{chosen}/{os.path.basename(root).lstrip('.')}-{zlib.crc32(os.fsencode(root)):08x}"
-
-
 def point_to_home(folder: TaskFolder, home: str) -> None:
-    """Records, at both ends, that the task's worktree lies in `home`."""
-    try:
-        os.makedirs(home, 0o700, exist_ok=True)
-        write_atomically(f"{home}/{REPOSITORY_POINTER}", os.fsencode(folder.root))
-    except OSError as error:
-        hint = "Set worktree_root to a folder that you can write."
-        raise Refusal("not_writable", f"csa cannot keep worktrees in {home}: {error.strerror}.", hint) from None
+    """Records, at both ends, that the task's tree lies in `home`."""
+    claim_home(folder.root, home)
     write_atomically(folder.tree_pointer, os.fsencode(home))
 
 
@@ -126,11 +104,12 @@ def follow_repository(folder: TaskFolder) -> None:
     with suppress(GitError, OSError):
         reconnect_worktree(folder.root, folder.own_tree, f"csa/{folder.id}")
         if os.path.isfile(folder.tree_pointer) and is_worktree(folder.own_tree):
-            write_atomically(f"{os.path.dirname(folder.own_tree)}/{REPOSITORY_POINTER}", os.fsencode(folder.root))
+            claim_home(folder.root, os.path.dirname(folder.own_tree))
 
 
 def discard_tree(folder: TaskFolder, task: Task) -> None:
     """Removes the task's snapshot or worktree for good. It is for a tree that holds no work."""
+    unlink_tree(folder)
     if task.place is Place.SNAPSHOT:
         from csa.worktrees.review_snapshot import remove_snapshot
 
@@ -141,16 +120,21 @@ def discard_tree(folder: TaskFolder, task: Task) -> None:
         remove_worktree(folder.root, folder.own_tree, task.branch)
 
 
-def _warn_of_submodules(task: Task) -> None:
-    if task.attempt.setup is None:
-        task.attempt.warnings.append(
-            "The worktree's submodules are empty, and filling them in a run is a violation. "
-            "If your tests need them, pass --setup 'git submodule update --init --recursive'."
-        )
+def _make_snapshot(folder: TaskFolder, task: Task) -> None:
+    from csa.git.run import refusing
+    from csa.worktrees.included import instruction_files, list_ignored
+    from csa.worktrees.lifecycle import copy_missing
+    from csa.worktrees.review_snapshot import make_snapshot
+
+    source = folder.source(task)
+    make_snapshot(source, folder.review, folder.own_tree)
+    with refusing("snapshot_failed", "copy the project's instructions", "Run `git status`, and fix what it reports."):
+        instructions = instruction_files(source, list_ignored(source))
+        copy_missing(source, folder.own_tree, instructions, _forbidden_in_source(folder, task))
 
 
 def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
-    from csa.worktrees.lifecycle import populate_worktree, register_worktree, uncommitted_paths
+    from csa.worktrees.lifecycle import populate_worktree, register_worktree
 
     source = folder.source(task)
     # git trips over another worktree's half-written registration.
@@ -158,16 +142,32 @@ def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
         if task.attempt.number > 1:
             discard_tree(folder, task)
         register_worktree(source, folder.own_tree, task.branch)
-    marker = {HELPER_VARIABLE: task.attempt.nonce}
-    left_s = deadline - time.monotonic()
-    populate_worktree(
-        source, folder.own_tree, folder.path, include_dirty=task.include_dirty, env=marker, timeout_s=left_s
+    uncommitted = populate_worktree(
+        source,
+        folder.own_tree,
+        folder.path,
+        include_dirty=task.include_dirty,
+        env={HELPER_VARIABLE: task.attempt.nonce},
+        timeout_s=deadline - time.monotonic(),
+        is_forbidden=_forbidden_in_source(folder, task),
     )
     task.tree_ready = True
-    if os.path.isfile(f"{folder.own_tree}/.gitmodules"):
-        _warn_of_submodules(task)
-    if not task.include_dirty and (left := uncommitted_paths(source)):
-        task.attempt.warnings.append(
-            f"The worktree starts from HEAD, without your {count(len(left), 'uncommitted change')} ({some(left)}). "
-            "--include-dirty brings them along."
-        )
+    if uncommitted and not task.include_dirty:
+        template = "The worktree starts from HEAD, without your {count} ({paths}). --include-dirty brings them along."
+        changes = count(len(uncommitted), "uncommitted change")
+        task.attempt.warn(note("lacks_uncommitted", template, count=changes, paths=some(uncommitted)))
+
+
+def _forbidden_in_source(folder: TaskFolder, task: Task) -> Callable[[str], bool]:
+    """The test is loaded when it is first asked, since most trees have no file to copy."""
+
+    @cache
+    def load() -> Callable[[str], bool]:
+        from csa.launcher.forbidden import forbidden_test
+        from csa.launcher.job import brief_for
+        from csa.providers import load_provider
+
+        brief = brief_for(folder, task.copy(place=Place.SHARED), task.attempt.number)
+        return forbidden_test(brief, load_provider(task.provider))
+
+    return lambda path: load()(path)

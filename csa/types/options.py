@@ -157,6 +157,8 @@ class Options(Record):
     wake: bool = option(False, "at the end, wake the Codex thread that is calling", group=_UNATTENDED)
     # The thread to wake.
     thread: str | None = None
+    # Whether that thread called through MCP, and so has csa's tools.
+    thread_has_tools: bool = False
     wait_for_reset: bool = option(False, "at a usage limit, wait until it lifts and go on", group=_UNATTENDED)
     max_parallel: int | None = option(None, config=_TIGHTENING, reread=True)
 
@@ -193,6 +195,13 @@ class Options(Record):
     allow_domain: list[str] = option(
         [], "let sandboxed commands fetch from NAME, or *.NAME", metavar="NAME", group=_PERMISSIONS, config=_TRUSTED
     )
+    allow_env: list[str] = option(
+        [],
+        "give sandboxed commands this variable, though it looks like a credential",
+        metavar="NAME",
+        group=_PERMISSIONS,
+        config=_TRUSTED,
+    )
     # The task's own rules last across attempts; those from config files are read anew for each.
     rules: list[Rule] = option([], config=_TIGHTENING)
     config_rules: list[Rule] = []
@@ -226,7 +235,7 @@ class Options(Record):
     @property
     def has_opening(self) -> bool:
         """Whether sandboxed commands may reach anything beyond the task's tree."""
-        return bool(self.allow_network or self.allow_write or self.allow_port or self.allow_domain)
+        return bool(self.allow_network or self.allow_write or self.allow_port or self.allow_domain or self.allow_env)
 
     @property
     def notifies(self) -> bool:

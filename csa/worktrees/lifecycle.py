@@ -4,21 +4,26 @@ Throughout, the worktree is at `path` on `branch`, `root` is the tree that it co
 A *registration* is git's own folder for a worktree, `.git/worktrees/<name>`. It and the worktree name each other.
 """
 
+import filecmp
 import os
+import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
 from csa.changes.baseline import ScopeCheckError, take_baseline
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import OTHER, git_mode
-from csa.changes.uncommitted import list_uncommitted, private_git_of
+from csa.changes.head import head_commit
+from csa.changes.uncommitted import list_uncommitted, private_git_of, read_status, unwatched_paths
 from csa.errors import Refusal
 from csa.git.queries import ask, resolve_commit
 from csa.git.run import (
     TIMEOUT_S,
     GitError,
+    GitProcess,
     clean_environment,
     common_dir,
     find_git_dirs,
@@ -28,13 +33,13 @@ from csa.git.run import (
     refusing,
     split_paths,
 )
-from csa.scope import RUNS_FOLDER, contains, is_internal
+from csa.scope import contains
 from csa.store.layout import APPLIED, ORIGIN, ORIGIN_COMMIT
 from csa.system.files import is_folder, names_in, parents, read_regular, remove_tree, write_atomically, write_file
 from csa.types.record import Record
+from csa.worktrees.included import included_files, instruction_files
 from csa.worktrees.merge import look_at
 
-INCLUDE_FILE = ".worktreeinclude"
 _FAILED = "worktree_failed"
 _CHECK_GIT = "See whether `git status` and `git worktree list` work in this repository."
 # The work tree is named because an inherited core.worktree would aim git at the user's own files.
@@ -50,12 +55,13 @@ class _OriginCommit(Record):
 def check_worktree_possible(root: str, path: str, branch: str) -> str:
     """Refuses if something stands in the way of the worktree. Returns the commit that it would start from."""
     with refusing(_FAILED, "make a worktree", _CHECK_GIT):
-        base = resolve_commit(root, "HEAD")
+        base = head_commit(root)
         if base is None:
             message = "A worktree starts from a commit, and this repository has none yet."
             raise Refusal("no_commits", message, "Make a first commit, or run with --no-worktree.")
         _check_branch_free(root, branch)
-        if os.path.lexists(path):
+        # A link there is csa's own, to the tree of an earlier task.
+        if os.path.lexists(path) and not os.path.islink(path):
             hint = "Choose another task id, or move that folder away once you have what you need from it."
             raise Refusal("worktree_exists", f"{path} is left from an earlier task.", hint)
         if os.path.realpath(path) in map(_registered_path, _registrations(root)):
@@ -66,7 +72,7 @@ def check_worktree_possible(root: str, path: str, branch: str) -> str:
 
 def _check_branch_free(root: str, branch: str) -> None:
     ref = f"refs/heads/{branch}"
-    if not ask(root, "check-ref-format", "--normalize", ref, ok=(0, 1)):
+    if not re.fullmatch(r"\w+/[\w-]+", branch) and not ask(root, "check-ref-format", "--normalize", ref, ok=(0, 1)):
         raise Refusal("bad_branch", f"Git does not allow a branch named {branch}.", "Choose another task id.")
     first_name = branch.partition("/")[0]
     for other in ask(root, "for-each-ref", "--format=%(refname)", f"refs/heads/{first_name}").split():
@@ -92,27 +98,50 @@ def register_worktree(root: str, path: str, branch: str) -> str:
 
 
 def populate_worktree(
-    root: str, path: str, folder: str, *, include_dirty: bool, env: Mapping[str, str], timeout_s: float = TIMEOUT_S
-) -> None:
-    """Checks the files out and records them as the task's origin. After a refusal, call `remove_worktree`."""
+    root: str,
+    path: str,
+    folder: str,
+    *,
+    include_dirty: bool,
+    env: Mapping[str, str],
+    timeout_s: float = TIMEOUT_S,
+    is_forbidden: Callable[[str], bool] = lambda path: False,
+) -> list[str]:
+    """Checks the files out and records them as the task's origin. After a refusal, call `remove_worktree`.
+
+    Returns the user's uncommitted paths, whether or not they were included.
+    """
     hint = "Fix that cause, often a checkout filter such as Git LFS, or run with --no-worktree."
     with refusing(_FAILED, "check out the worktree", hint, ScopeCheckError):
         if not is_worktree(path):
             raise GitError(f"{path} is no longer a worktree")
         reset = (*_IN_PLACE, "reset", "--hard", "--quiet", "--no-recurse-submodules")
-        git(path, *reset, env={**clean_environment(os.environ), **env}, timeout_s=timeout_s)
+        with GitProcess(path, *reset, env={**clean_environment(os.environ), **env}) as checkout:
+            with private_git_of(root) as private:
+                entries = read_status(private, ignored=True)
+                unwatched = unwatched_paths(private)
+            checkout.finish(timeout_s=timeout_s)
         os.makedirs(folder, 0o700, exist_ok=True)
         remove_tree(f"{folder}/{APPLIED}")
+        ignored = [name for state, name in entries if state == "!!"]
+        uncommitted = sorted({name.removesuffix("/") for state, name in entries if state != "!!"})
         if include_dirty:
-            _copy_uncommitted(root, path)
-        _copy_included(root, path)
-        ContentStore().save(f"{folder}/{ORIGIN_COMMIT}", _OriginCommit(resolve_commit(path, "HEAD")))
+            _copy_uncommitted(root, path, uncommitted)
+            _track_ignored(path, [name for state, name in entries if "A" in state])
+        _copy_unwatched(root, path, unwatched, is_forbidden)
+        copy_missing(root, path, [*included_files(root, ignored), *instruction_files(root, ignored)], is_forbidden)
+        record_origin_commit(folder, head_commit(path))
         record_origin(path, folder)
+    return uncommitted
 
 
 def record_origin(path: str, folder: str) -> None:
     """Takes the worktree's files as they are now for the state that the task's work is measured from."""
     take_baseline(path, folder, name=ORIGIN, digest_bytes=sys.maxsize).close()
+
+
+def record_origin_commit(folder: str, commit: str | None) -> None:
+    ContentStore().save(f"{folder}/{ORIGIN_COMMIT}", _OriginCommit(commit))
 
 
 def origin_commit(folder: str) -> str | None:
@@ -235,7 +264,8 @@ def free_registration(root: str, path: str) -> str:
 def link_worktree(path: str, entry: str) -> None:
     """Points a worktree and its registration at each other."""
     write_atomically(f"{entry}/gitdir", os.fsencode(f"{os.path.realpath(path)}/.git\n"), durable=False)
-    write_atomically(f"{path}/.git", os.fsencode(f"gitdir: {entry}\n"), durable=False)
+    # A draft that a kill left beside it would pass for the task's work.
+    write_file(f"{path}/.git", os.fsencode(f"gitdir: {entry}\n"))
 
 
 def uncommitted_paths(tree: str) -> list[str]:
@@ -244,17 +274,16 @@ def uncommitted_paths(tree: str) -> list[str]:
         return list_uncommitted(tree)
 
 
-def _copy_uncommitted(root: str, worktree: str) -> None:
+def _copy_uncommitted(root: str, worktree: str, paths: list[str]) -> None:
     # Deletions go first, to make room where a file has become a folder or a folder a file.
-    paths = sorted(list_uncommitted(root), key=lambda path: look_at(root, path) is not None)
-    for path in paths:
+    for path in sorted(paths, key=lambda path: look_at(root, path) is not None):
         _copy(root, worktree, path)
-    if paths:
-        _track_ignored(worktree, paths)
 
 
 def _track_ignored(worktree: str, copied: list[str]) -> None:
     """Tracks the copied files that the user has added by force. As ignored files, their changes would be no work."""
+    if not copied:
+        return
     listing = git(worktree, *_IN_PLACE, "ls-files", "-z", "--others", "--ignored", "--exclude-standard")
     forced = sorted(set(split_paths(listing)).intersection(copied))
     if forced:
@@ -263,18 +292,21 @@ def _track_ignored(worktree: str, copied: list[str]) -> None:
         git(worktree, *_IN_PLACE, *settings, "add", *options, stdin=join_paths(forced))
 
 
-def _copy_included(root: str, worktree: str) -> None:
-    """Copies the ignored files that `.worktreeinclude` names."""
-    if not os.path.isfile(f"{root}/{INCLUDE_FILE}"):
-        return
-    options = ("-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}")
-    with private_git_of(root) as private:
-        named = split_paths(private.run("ls-files", *options, "--", f":(exclude){RUNS_FOLDER}"))
-        files = [path for path in named if not is_internal(path) and not path.endswith("/")]
-        ignored = private.ignored_among(files)
-    for path in sorted(ignored):
-        if not look_at(worktree, path):
+def _copy_unwatched(root: str, worktree: str, paths: list[str], is_forbidden: Callable[[str], bool]) -> None:
+    """People hide their own settings from git in this way, and their commands run with those."""
+    for path in paths:
+        with suppress(OSError):
+            if filecmp.cmp(f"{root}/{path}", f"{worktree}/{path}"):
+                continue
+        if not is_forbidden(path):
             _copy(root, worktree, path)
+
+
+def copy_missing(root: str, tree: str, paths: Iterable[str], is_forbidden: Callable[[str], bool]) -> None:
+    """Copies files that git ignores into a task's tree, where they replace nothing."""
+    for path in paths:
+        if not os.path.lexists(f"{tree}/{path}") and os.access(f"{root}/{path}", os.R_OK) and not is_forbidden(path):
+            _copy(root, tree, path)
 
 
 def _copy(root: str, worktree: str, path: str) -> None:

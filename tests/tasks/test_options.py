@@ -224,6 +224,8 @@ def test_setup_borrows_only_when_that_is_said(writer):
         ({"allow_domain": ["pypi.org"]}, "--allow-domain only widens"),
         *(({"allow_port": [port]}, "allow_port has") for port in (0, 65536, True, "http", "80:80", 10**5000)),
         *(({"allow_domain": [name]}, "allow_domain has") for name in ("*", "https://a.b", "a.b:443", "a.*.b", "a,b")),
+        *(({"allow_domain": [name]}, "loopback") for name in ("localhost", "*.localhost", "127.0.0.1", "169.254.0.1")),
+        ({"allow_env": ["KEY=secret"]}, "'KEY', which"),
         *(({name: 10**400}, "too large") for name in ("timeout_min", "budget_usd", "max_turns")),
         *(({name: "x" * 200_000}, "limit of") for name in ("verify", "setup", "model", "on_finish")),
         ({"verify": [f"check {number:0100}" for number in range(2000)]}, "limit of"),

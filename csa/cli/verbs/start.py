@@ -12,7 +12,13 @@ EXAMPLES = (
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "csa start --task ID (-m TEXT | --prompt FILE) [FLAG ...]"
-    parser.add_argument("--task", required=True, metavar="ID", help="a new id: lower-case letters, digits and dashes")
+    parser.add_argument(
+        "--task",
+        required=True,
+        action=flags.OneTask,
+        metavar="ID",
+        help="a new id: lower-case letters, digits and dashes",
+    )
     flags.add_prompt(parser)
     flags.add_location(parser)
     run_flags.add_options(parser, "start")
