@@ -1,10 +1,13 @@
 """The functions that begin or open a task. Their keyword arguments stand for the verbs' flags."""
 
 import os
-from typing import Any, Literal, overload
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, overload
 
+from csa.api.keywords import AgentOptions, DelegateOptions, Path, PermissionHandler, ReviewOptions
 from csa.api.outcomes import Result
-from csa.api.session import PermissionHandler, Session
+from csa.api.session import Session
 from csa.errors import Refusal
 from csa.providers import load_provider
 from csa.store.layout import Location
@@ -20,7 +23,10 @@ from csa.tasks.start import fresh_id, plan_task
 from csa.types.options import Mode
 from csa.types.permission import PermissionMode
 
-Path = str | os.PathLike[str]
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+elif TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def create_agent(
@@ -30,7 +36,7 @@ def create_agent(
     task: str | None = None,
     on_permission_request: PermissionHandler | None = None,
     allow_windows_fs: bool = False,
-    **options: Any,
+    **options: "Unpack[AgentOptions]",
 ) -> Session:
     """A session for a new task. The arguments are checked, but nothing is recorded until its first prompt.
 
@@ -70,10 +76,10 @@ def open_task(
 
 
 @overload
-def delegate(prompt: str = "", *, detach: Literal[False] = False, **options: Any) -> Result: ...
+def delegate(prompt: str = "", *, detach: Literal[False] = False, **options: "Unpack[DelegateOptions]") -> Result: ...
 @overload
-def delegate(prompt: str = "", *, detach: Literal[True], **options: Any) -> Session: ...
-def delegate(prompt: str = "", *, detach: bool = False, **options: Any) -> Result | Session:
+def delegate(prompt: str = "", *, detach: Literal[True], **options: "Unpack[DelegateOptions]") -> Session: ...
+def delegate(prompt: str = "", *, detach: bool = False, **options: "Unpack[DelegateOptions]") -> Result | Session:
     """Has a change made, verified and reviewed, as `csa delegate` does, and returns how that ended.
 
     With `detach` it returns the running task's session instead. `options` are the verb's flags with underscores,
@@ -83,10 +89,10 @@ def delegate(prompt: str = "", *, detach: bool = False, **options: Any) -> Resul
 
 
 @overload
-def review(prompt: str = "", *, detach: Literal[False] = False, **options: Any) -> Result: ...
+def review(prompt: str = "", *, detach: Literal[False] = False, **options: "Unpack[ReviewOptions]") -> Result: ...
 @overload
-def review(prompt: str = "", *, detach: Literal[True], **options: Any) -> Session: ...
-def review(prompt: str = "", *, detach: bool = False, **options: Any) -> Result | Session:
+def review(prompt: str = "", *, detach: Literal[True], **options: "Unpack[ReviewOptions]") -> Session: ...
+def review(prompt: str = "", *, detach: bool = False, **options: "Unpack[ReviewOptions]") -> Result | Session:
     """Reviews a change, as `csa review` does. `prompt` says what to look at hardest; the rest is as for `delegate`."""
     return _run_verb("review", prompt, detach, **options)
 
@@ -125,7 +131,9 @@ def _run_verb(
         return session.wait()
 
 
-def _choices(verb: str, options: dict[str, Any], location: Location, handler: PermissionHandler | None) -> Choices:
+def _choices(
+    verb: str, options: Mapping[str, object], location: Location, handler: PermissionHandler | None
+) -> Choices:
     choices = choices_from(verb, options)
     if handler is not None:
         require_callback(chosen_provider(choices, location.root))

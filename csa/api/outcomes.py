@@ -33,6 +33,11 @@ class Result:
     verify: dict[str, Any] | None = None
     review: Any = None
     applied: bool = False
+    # These are as in the record.
+    landing: dict[str, Any] | None = None
+    evidence: dict[str, Any] | None = None
+    refused: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,10 @@ def result_of(state: TaskState) -> Result:
         verify=record["verify"],
         review=record["review"],
         applied=bool(record["applied"]),
+        landing=record["landing"],
+        evidence=record["evidence"],
+        refused=record["refused"],
+        warnings=record["warnings"],
     )
 
 

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+import sys
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from csa.api.callbacks import CallersLoop, holding_up_loop
 from csa.api.event_log import EventLog
+from csa.api.keywords import PermissionHandler, PromptOptions, Response
 from csa.api.outcomes import EVENT_TYPES, Event, Result, result_of
 from csa.errors import CapabilityUnsupportedError, Refusal
 from csa.permissions.modes import parse_mode
@@ -27,9 +29,12 @@ from csa.tasks.resume import resume
 from csa.tasks.start import start
 from csa.types.permission import PermissionRequest, PermissionResponse, checked, response_from_json
 
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+elif TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 Listener = Callable[[Event], object]
-Response = PermissionResponse | Mapping[str, Any]
-PermissionHandler = Callable[[PermissionRequest], Response | Awaitable[Response | None] | None]
 _log = logging.getLogger("csa")
 
 
@@ -72,7 +77,7 @@ class Session:
         self._listeners[event].append(listener)
         return lambda: self._listeners[event].remove(listener)
 
-    def start(self, prompt: str | None = None, **options: Any) -> None:
+    def start(self, prompt: str | None = None, **options: "Unpack[PromptOptions]") -> None:
         """Starts the task, or resumes it, and returns as soon as the worker is running.
 
         `options` are the flags of `csa start` or `csa resume`. A resume with no prompt continues.
@@ -111,7 +116,7 @@ class Session:
             return ending.result()
         return _reported(ending.result())
 
-    def run(self, prompt: str | None = None, **options: Any) -> Result:
+    def run(self, prompt: str | None = None, **options: "Unpack[PromptOptions]") -> Result:
         """`start`, then `wait`."""
         self.start(prompt, **options)
         return self.wait()
