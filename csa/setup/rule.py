@@ -7,7 +7,7 @@ from csa.setup.skill import codex_home, script_path
 from csa.system.files import read_regular
 
 # The verbs that need the network, a process that outlives the call, or the right to write `.git`.
-VERBS = ("review", "delegate", "start", "resume", "send", "cancel", "apply", "clean", "doctor")
+VERBS = ("review", "delegate", "start", "resume", "verify", "send", "cancel", "apply", "clean", "doctor")
 GRANTS = (
     f"It lets Codex run csa's {', '.join(VERBS)} outside its sandbox without asking you. "
     "Through --allow-bash, --verify or --on-permission, that is any command, with your full rights. "
