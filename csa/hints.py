@@ -5,6 +5,7 @@ from csa.system.text import count
 from csa.types.findings import findings_of
 from csa.types.notes import Call, Note, call, note, text_of
 from csa.types.options import TABLE, Mode
+from csa.types.permission import BY_RULE
 from csa.types.status import Reason, Status
 from csa.types.task import Answer, Denial, Held, Place, Task
 
@@ -42,8 +43,6 @@ BY_REASON = {
 }
 MAX_GRANTS_NAMED = 5
 MAX_GRANT_LENGTH = 120
-# `Denial.by`, where nobody answered. Any other is a decision, which no hint may offer to undo.
-_BY_RULE = ("", "policy", "mode", "provider", "stop", "cancel", "timeout")
 _DENIER = {"provider": "The worker's own CLI", "handler": "The permission handler", "api": "The caller"}
 # The hints about work that is still to be applied.
 _BEFORE_APPLYING = ("take_work", *(f"held_{held}" for held in Held))
@@ -137,11 +136,11 @@ def _violation(task: Task) -> list[Note]:
     return [hint]
 
 
-def denier(by: str) -> str:
+def denier(by: str | None) -> str:
     """Whose denial it was, as the subject of a sentence."""
-    if by in _DENIER:
-        return _DENIER[by]
-    return "csa" if by in _BY_RULE else "The user"
+    if by is None or (by in BY_RULE and by not in _DENIER):
+        return "csa"
+    return _DENIER.get(by, "The user")
 
 
 def _denials(task: Task, denials: list[Denial]) -> list[Note]:
@@ -150,7 +149,7 @@ def _denials(task: Task, denials: list[Denial]) -> list[Note]:
     # Only the first denials are kept, and it is rules that deny by the dozen.
     totals = {"csa": task.attempt.denials - len(denials)}
     for denial in denials:
-        who = denier(getattr(denial, "by", ""))
+        who = denier(denial.by)
         totals[who] = totals.get(who, 0) + 1
     template = "{who} denied {denied}."
     if task.attempt.mode is Mode.WRITE and not any(attempt.changed_total for attempt in task.attempts):
@@ -160,7 +159,7 @@ def _denials(task: Task, denials: list[Denial]) -> list[Note]:
         if total:
             hints.append(note("denied", template, who=who, denied=count(total, "tool call")))
     # Even a grant for some other call could let the worker reach the end that was refused.
-    if all(getattr(denial, "by", "") in _BY_RULE for denial in denials) and (grants := _grants(denials)):
+    if all(denial.by in BY_RULE for denial in denials) and (grants := _grants(denials)):
         hints.append(note("grant", "To allow: {0}.", _on(task, "resume", *grants)))
     return hints
 

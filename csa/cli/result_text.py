@@ -8,10 +8,12 @@ from typing import Any
 
 from csa.cli.status_text import doing
 from csa.cli.style import by_meaning, dollars, duration, paint, wrapped
+from csa.hints import denier
 from csa.store.layout import VERIFY_LOG
 from csa.system.text import clip, count, harmless, one_line
 from csa.types.findings import findings_of, verdict_of
 from csa.types.record import Record
+from csa.types.task import Held
 
 # What `describe_result` returns.
 Result = dict[str, Any]
@@ -23,6 +25,13 @@ SUMMARY_BYTES = 1900
 REVIEW_LISTS = (("Checked", "verification"), ("Risks", "risks"))
 LABEL_WIDTH = 9
 MAX_DENIALS_SHOWN = 5
+_WHY_HELD = {
+    Held.CONFLICT: "it conflicts with your tree",
+    Held.VERIFY_FAILED: "verify fails once it is merged with your tree",
+    Held.OTHER_BRANCH: "you are on another branch",
+    Held.GIT_BUSY: "git is in the middle of a merge, a rebase or the like",
+    Held.UNTRUSTED_VERIFY: "the repository's verify command is not trusted, and did not run",
+}
 
 
 class Fact(Record):
@@ -95,8 +104,10 @@ def facts_of(result: Result, counts: LineCounts, room: Room) -> list[Fact]:
         facts.append(Fact("warning", one_line(warning), "yellow"))
     if result["denials"]:
         denials = result["denial_details"][: min(room.entries, MAX_DENIALS_SHOWN)]
-        reasons = [one_line(clip(f"{denial['tool']}: {denial['hint']}", room.characters)) for denial in denials]
+        reasons = [one_line(clip(_denial(denial), room.characters)) for denial in denials]
         facts.append(Fact("denied", "\n".join([count(result["denials"], "tool call"), *reasons]), "yellow"))
+    for refusal in _first([refusal["text"] for refusal in result["refused"]], room):
+        facts.append(Fact("refused", one_line(refusal), "yellow"))
     if result["status"] == "running":
         return [*facts, Fact(result["phase"], one_line(doing(result)), "cyan")]
     if result["mode"] == "write" or result["changed"]:
@@ -104,11 +115,7 @@ def facts_of(result: Result, counts: LineCounts, room: Room) -> list[Fact]:
     facts += _verify_facts(result, room)
     if verdict_of(result["review"]):
         facts.append(_review_fact(result))
-    if result["applied"]:
-        facts.append(Fact("applied", "yes", "green"))
-    elif result["branch"] and result["has_changes"]:
-        facts.append(Fact("applied", "no, the work is in its worktree", "yellow"))
-    return facts
+    return facts + _landing_facts(result)
 
 
 def outcome_facts(result: Result) -> list[Fact]:
@@ -223,6 +230,28 @@ def _verify_facts(result: Result, room: Room) -> list[Fact]:
     if verify["ok"]:
         return [Fact("verify", f"passed: {command}", "green")]
     return [Fact("verify", f"failed: {command}", "red")]
+
+
+def _denial(denial: dict[str, Any]) -> str:
+    who = denier(denial["by"])
+    if who == "csa":
+        return f"{denial['tool']}: {denial['hint']}"
+    return f"{denial['tool']}, by {who[0].lower()}{who[1:]}: {denial['hint']}"
+
+
+def _landing_facts(result: Result) -> list[Fact]:
+    landing = result["landing"] or {}
+    if result["applied"]:
+        if landing.get("held") or not landing.get("moved"):
+            return [Fact("applied", "yes", "green")]
+        if landing["verified"]:
+            return [Fact("applied", "yes, merged with your newer changes and verified there", "green")]
+        return [Fact("applied", "yes, merged with your newer changes but not verified there", "yellow")]
+    if landing.get("held"):
+        return [Fact("applied", f"no, held back: {_WHY_HELD[landing['held']]}", "yellow")]
+    if result["branch"] and result["has_changes"]:
+        return [Fact("applied", "no, the work is in its worktree", "yellow")]
+    return []
 
 
 def _review_fact(result: Result) -> Fact:

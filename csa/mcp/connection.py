@@ -17,7 +17,7 @@ from csa.system.files import CHUNK
 MAX_MESSAGE_BYTES = 8 << 20
 # A client that leaves this much unread, or at the end takes nothing for this long, has stopped reading.
 MAX_UNREAD_BYTES = 64 << 20
-LAST_WRITE_SECONDS = 5
+LAST_WRITE_SECONDS = 3
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601

@@ -8,6 +8,7 @@ from csa.store.records import ChangesFile, load_answer, load_changes, load_lefto
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
 from csa.tasks.reconcile import TaskState, damaged_hint
+from csa.types.cost import total_cost
 from csa.types.findings import AGAIN, PRESET, number_findings
 from csa.types.notes import Note, from_text, note, text_of
 from csa.types.status import Status
@@ -120,14 +121,6 @@ def warnings_of(state: TaskState) -> list[Note]:
     return warnings
 
 
-def total_cost(task: Task) -> float | None:
-    """The session's cost over all attempts, and that of their reviewers."""
-    reviews = sum(attempt.review_cost_usd for attempt in task.attempts)
-    if task.attempt.cost_usd is None:
-        return reviews or None
-    return round(task.attempt.cost_usd + reviews, 6)
-
-
 def describe_result(state: TaskState) -> "Description":
     """The record, and what the latest attempt delivered.
 
@@ -151,9 +144,7 @@ def describe_result(state: TaskState) -> "Description":
             description.update(_describe_warnings([*warnings_of(state), note("stale", STALE_WARNING)]))
     denials = []
     for denial in answer.denial_details[:DENIALS_IN_RESULT]:
-        denials.append(
-            {"tool": denial.tool, "input": denial.input, "hint": denial.hint, "by": getattr(denial, "by", "") or None}
-        )
+        denials.append({"tool": denial.tool, "input": denial.input, "hint": denial.hint, "by": denial.by})
     return {
         **description,
         "out_of_scope": changes.out_of_scope[:PATHS_IN_RESULT] or description["out_of_scope"],

@@ -166,6 +166,56 @@ def test_the_task_outlives_the_server(stub, ending):
     assert McpClient(stub).call("wait")["applied"] and (stub.repo / "src/new.py").exists()
 
 
+def test_a_call_in_the_revision_without_a_handshake_is_refused_before_anything_runs(stub):
+    client = McpClient(stub)
+    client.meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+    error = client.answer_to(client.begin_call("delegate", message=DONE))["error"]
+    assert error["code"] == -32022 and "2025-11-25" in error["data"]["supported"] and not stub.runs.exists()
+
+
+@pytest.mark.parametrize("ending", ["end of input", signal.SIGTERM])
+def test_the_server_ends_though_its_client_has_stopped_reading(world, ending):
+    server = world.spawn("mcp", stdin=subprocess.PIPE)
+    for number in range(40):
+        server.stdin.write(json.dumps({"jsonrpc": "2.0", "id": number, "method": "tools/list"}).encode() + b"\n")
+    server.stdin.flush()
+    server.stdout.read(1)
+    if ending == "end of input":
+        server.stdin.close()
+        server.stdin = None
+    else:
+        server.send_signal(ending)
+    assert server.wait(DEADLINE_SECONDS) == 0
+
+
+def test_several_tasks_are_listed_and_waited_for_with_progress(stub):
+    def statuses(result):
+        return {record["task"]: record["status"] for record in result["tasks"]}
+
+    client = McpClient(stub)
+    assert client.call("list") == {"tasks": [], "total": 0} and client.call("wait", all=True) == {"tasks": []}
+    for name in "abc":
+        client.call("delegate", task=name, message=held_until(stub.folder / name), detach=True, sandbox=False)
+    assert statuses(client.call("list")) == statuses(client.call("wait", all=True, wait=0))
+    assert "a, b" in client.refusal("wait", tasks=["a", "nope"])["hint"].replace("b, a", "a, b")
+    (stub.folder / "a").touch()
+    assert statuses(client.call("wait", tasks=["a", "b"])) == {"a": "complete", "b": "running"}
+    assert list(statuses(client.call("list", active=True))) == ["c", "b"]
+    assert not any(message.get("method") for message in client.received)
+
+    client.meta = {"progressToken": "p"}
+    waiting = client.begin_call("wait", all=True)
+    (stub.folder / "b").touch()
+    client.take(lambda message: "b: complete" in message.get("params", {}).get("message", ""))
+    (stub.folder / "c").touch()
+    assert statuses(client.result_of(waiting)) == {"b": "complete", "c": "complete"}
+    told = [message["params"] for message in client.received if message.get("method") == "notifications/progress"]
+    assert [(each["progressToken"], each["progress"]) for each in told] == [("p", n + 1) for n in range(len(told))]
+    assert len(json.dumps(client.call("wait", task="a", max_bytes=400))) <= 400
+    listed = client.call("list", limit=1)
+    assert (listed["total"], listed["tasks"][0]["applied"], len(listed["tasks"])) == (3, False, 1)
+
+
 def test_calls_that_are_piped_in_are_carried_out_and_answered(stub):
     call = {"name": "delegate", "arguments": {"task": "t", "message": f"sh('echo new > src/new.py'); {DONE}"}}
     line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
