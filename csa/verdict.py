@@ -58,6 +58,8 @@ class Facts(Record):
     # Whether the worker has to say that it is done, and to have changed something; and whether it has.
     delegated: bool = False
     has_work: bool = True
+    # The files that still have conflict markers, after the task has caught up with the user's tree.
+    conflicts: list[str] = []
     wants_review: bool = False
     # The structured output of a review of the work as it is now.
     review: object = None
@@ -203,6 +205,8 @@ def _exit(facts: Facts) -> str:
 
 
 def _outcome_fault(facts: Facts) -> Fault | None:
+    if facts.conflicts:
+        return Fault(Reason.NOT_DONE, f"Conflict markers remain in {some(facts.conflicts)}.")
     if not facts.delegated:
         return None
     output = facts.report.structured_output if facts.report else None
@@ -244,7 +248,7 @@ def _verify_fault(facts: Facts) -> Fault | None:
 
 
 def _how_it_failed(check: Verification) -> str:
-    if check.exit_code == 0:
+    if check.stopped is not None or check.exit_code == 0:
         return "was stopped"
     return f"exited with code {check.exit_code}"
 

@@ -96,7 +96,7 @@ class Reviewer:
         forbidding = [rule for rule in (*asked.rules, *asked.config_rules) if rule.result is not PolicyResult.ALLOW]
         if self._provider is not context.provider:
             # What the worker's own settings keep from one model must not reach another.
-            forbidding += context.provider.read_rules(context.brief)
+            forbidding += context.provider.read_rules(context.brief.at_own_path())
         self._attempt = Attempt(
             number=asked.number,
             permission_mode=PermissionMode.READ_ONLY,
@@ -148,14 +148,14 @@ class Reviewer:
     def _brief(self) -> Brief:
         folder = f"{self._context.run_files.path}/{self._name}"
         make_private_folder(f"{folder}/review")
-        worker = self._context.brief
+        worker = self._context.brief.at_own_path()
         options = self._attempt
         if not self._provider.capabilities.enforces_caps:
             # csa enforces the budget itself, and a model with no price would refuse one that is not the default.
             options = options.copy(caps=Caps())
-        # It has no view, so at the user's path it would find the user's files. The diff's paths start at the top.
-        tree = self._context.tree
-        brief = Brief(options, PRESET, None, worker.source, tree, tree, folder, folder)
+        # The diff's paths start at the top of the tree, so the reviewer does too. It has no view, and so no alias: at
+        # the user's path it would find the user's files.
+        brief = Brief(options, PRESET, None, worker.source, worker.tree, worker.tree, folder, folder)
         return brief.copy(shell_variables=worker.shell_variables)
 
     def _disown_changed_notes(self, brief: Brief, work: Work) -> None:
