@@ -43,8 +43,8 @@ def exited_child() -> int | None:
     return found.si_pid if found else None
 
 
-def own_children() -> list[int]:
-    return [pid for pid, (parent, _) in _table().items() if parent == os.getpid()]
+def parents_of_all() -> dict[int, int]:
+    return {pid: parent for pid, (parent, _) in _table().items()}
 
 
 def end_descendants(reap: Callable[[], None]) -> list[int]:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
-from csa.launcher.descendants import die_with, exited_child, own_children
+from csa.launcher.descendants import die_with, exited_child, parents_of_all
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -16,6 +16,8 @@ class Loop:
 
     def __init__(self) -> None:
         self.signalled: int | None = None
+        # The sandbox's own processes, one of which adopts the orphans of its commands.
+        self.helpers: set[int] = set()
         self._poll = select.poll()
         self._callbacks: dict[int, Callable[[], None]] = {}
         self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[], None] | None]] = {}
@@ -72,7 +74,9 @@ class Loop:
 
     def has_orphans(self) -> bool:
         """Whether a process that a command left running has passed to the launcher."""
-        return any(pid not in self._children for pid in own_children())
+        adopters = {os.getpid(), *self.helpers}
+        known = {*self._children, *self.helpers}
+        return any(parent in adopters and pid not in known for pid, parent in parents_of_all().items())
 
     def reap(self) -> None:
         while (pid := exited_child()) is not None:

@@ -4,18 +4,26 @@ import marshal
 import os
 import sys
 
-from csa.sandbox import landlock, namespaces
+from csa.sandbox import kernel, landlock, namespaces, seccomp
 from csa.sandbox.environment import confined_environment
 from csa.sandbox.mounts import SandboxMounts
-from csa.sandbox.placeholders import Placeholders
-from csa.sandbox.sockets import bound_sockets
-from csa.sandbox.spec import LAYER_SOCKET, NOT_CONFINED, NOT_CONFINED_MESSAGE, SandboxSpec
+from csa.sandbox.spec import (
+    LAUNCHER_SOCKET,
+    NOT_CONFINED,
+    NOT_CONFINED_MESSAGE,
+    Attempting,
+    ConfiningError,
+    SandboxSpec,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    import socket
 else:
-    import _signal as signal  # The same functions without `enum`.
+    # The same functions without `enum`.
+    import _signal as signal
+    import _socket as socket
 
 FORWARDED_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 # To the worker a placeholder folder does not exist yet, so making it must not fail.
@@ -25,51 +33,65 @@ TOLERANT_MKDIR = (
 )
 
 
-class ConfiningStep:
-    """Ends the process if the block fails in any way, so that the command never runs half confined."""
-
-    def __init__(self, goal: str) -> None:
-        self._goal = goal
-
-    def __enter__(self) -> None:
-        return None
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if error is not None:
-            print(f"{NOT_CONFINED_MESSAGE}{self._goal}: {error}", file=sys.stderr, flush=True)
-            os._exit(NOT_CONFINED)
-
-
 def main(folder: str, arguments: list[str]) -> None:
+    try:
+        _run(folder, arguments)
+    except ConfiningError as error:
+        print(f"{NOT_CONFINED_MESSAGE}{error}", file=sys.stderr, flush=True)
+        os._exit(NOT_CONFINED)
+
+
+def _run(folder: str, arguments: list[str]) -> None:
     # Python changes these for itself, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
         signal.signal(number, signal.SIG_DFL)
-    with ConfiningStep("take the shell text as the one argument"):
+    with Attempting("take the shell text as the one argument"):
         (command,) = arguments
-    with ConfiningStep("read the spec"), open(f"{folder}/spec", "rb") as file:
-        spec = SandboxSpec(**marshal.loads(file.read()))
-    with ConfiningStep("stand in for missing paths"):
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
-        placeholders = Placeholders(f"{folder}/placeholders", spec.tree)
-        standing = placeholders.hold(spec)
-        if standing or spec.layer:
-            _fork_and_tidy_up(placeholders, spec.layer, folder)
-        placeholders.close()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    _confine(spec)
-    with ConfiningStep("start the shell"):
-        _exec_shell(spec, _tolerate_mkdir(standing) + command)
+    with Attempting("reach the launcher"):
+        launcher = socket.socket(socket.AF_UNIX)
+        launcher.connect(f"{folder}/{LAUNCHER_SOCKET}")
+        spec, placeholders, shared = _receive_terms(launcher)
+    with Attempting("join the sandbox"):
+        cwd = os.getcwd()
+        # Only a child can be in the PID namespace, and only there do the sandbox's mounts have a /proc/self.
+        for kind in ("user", "pid"):
+            if kind in shared:
+                kernel.call("setns", shared.pop(kind), 0)
+        _fork_and_report(launcher)
+        for namespace in shared.values():
+            kernel.call("setns", namespace, 0)
+    _confine(spec, cwd)
+    with Attempting("start the shell"):
+        _exec_shell(spec, _tolerate_mkdir(placeholders) + command)
 
 
-def _fork_and_tidy_up(placeholders: Placeholders, layer: str | None, folder: str) -> None:
-    """Returns only in a child. This process stays outside the sandbox, to tidy up when the child has ended."""
+def _receive_terms(launcher: socket.socket) -> tuple[SandboxSpec, list[str], dict[str, int]]:
+    """The spec, the placeholder folders that now stand, and a descriptor for each kind of namespace."""
+    complaint, attached, _, _ = launcher.recvmsg(4096, socket.CMSG_SPACE(64))
+    if not attached:
+        raise ConfiningError(os.fsdecode(complaint) or "reach the launcher: it has ended")
+    terms, *descriptors = memoryview(attached[0][2]).cast("i")
+    fields, placeholders = marshal.loads(os.pread(terms, os.fstat(terms).st_size, 0))
+    spec = SandboxSpec(**fields)
+    return spec, placeholders, dict(zip(spec.namespaces, descriptors, strict=True))
+
+
+def _fork_and_report(launcher: socket.socket) -> None:
+    """Returns only in a child. This process stays outside the sandbox, to tell the launcher when that has ended."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED_SIGNALS)
     child = os.fork()
     if child == 0:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return
     code = _wait_for(child)
-    # The last command to end tidies up for all, and keeps new ones waiting meanwhile.
-    if placeholders.release() and layer:
-        _have_layer_sorted(layer, f"{folder}/{LAYER_SOCKET}")
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    try:
+        # The launcher tidies up, and what it has to say of that ends the command's output.
+        launcher.shutdown(socket.SHUT_WR)
+        while notice := launcher.recv(4096):
+            os.write(2, notice)
+    except OSError:
+        pass
     os._exit(code)
 
 
@@ -87,50 +109,32 @@ def _wait_for(child: int) -> int:
     return os.WEXITSTATUS(status)
 
 
-def _have_layer_sorted(layer: str, address: str) -> None:
-    """Has the launcher decide which writes may stay. What it says of the others ends the command's output."""
-
-    try:
-        if not os.listdir(f"{layer}/upper"):
-            return
-        import _socket  # `socket` takes several times as long to import.
-
-        connection = _socket.socket(_socket.AF_UNIX)
-        connection.connect(address)
-        while notice := connection.recv(4096):
-            os.write(2, notice)
-    except OSError:
-        pass  # There is no layer or no launcher. One that lives sorts the layer again before --verify.
-
-
-def _confine(spec: SandboxSpec) -> None:
-    with ConfiningStep("list the machine's sockets"):
-        if spec.landlock_abi < landlock.SOCKET_ABI:
-            spec.hidden += [path for path in bound_sockets() if not spec.opens(path)]
-    with ConfiningStep("leave the terminal"):
+def _confine(spec: SandboxSpec, cwd: str) -> None:
+    with Attempting("leave the terminal"):
         namespaces.leave_terminal()
-    with ConfiningStep("create a user namespace"):
-        namespaces.enter_user_namespace()
-    with ConfiningStep("set up the mounts"):
-        cwd = os.getcwd()
+    with Attempting("set up the mounts"):
         namespaces.enter_mount_namespace()
         mounts = SandboxMounts(spec)
         mounts.build()
-    with ConfiningStep("enter the working directory"):
-        # The inherited one lies underneath the new mounts.
+    with Attempting("enter the working directory"):
         os.chdir(cwd)
-    with ConfiningStep("create a network namespace"):
-        if not spec.network:
-            namespaces.enter_own_network()
-    with ConfiningStep("drop privileges"):
+    with Attempting("drop privileges"):
         namespaces.drop_capabilities()
-    with ConfiningStep("apply Landlock"):
-        landlock.restrict(spec.landlock_abi, mounts.grants)
+    with Attempting("apply Landlock"):
+        # A namespace does the same for all commands together, so that they can still reach each other.
+        scopes = 0
+        if "pid" not in spec.namespaces:
+            scopes |= landlock.SIGNALS
+        if "net" not in spec.namespaces:
+            scopes |= landlock.ABSTRACT_SOCKETS
+        landlock.restrict(spec.landlock_abi, mounts.grants, scopes)
+    with Attempting("close vsock"):
+        seccomp.close_vsock(thoroughly=spec.is_wsl)
 
 
-def _tolerate_mkdir(standing: list[str]) -> str:
+def _tolerate_mkdir(placeholders: list[str]) -> str:
     """Shell text with which `mkdir` accepts the placeholder folders."""
-    quoted = ["'" + path.replace("'", "'\\''") + "'" for path in standing if os.path.isdir(path)]
+    quoted = ["'" + path.replace("'", "'\\''") + "'" for path in placeholders]
     if not quoted:
         return ""
     return TOLERANT_MKDIR % " ".join(quoted)

@@ -1,5 +1,7 @@
 """The environment of a confined command."""
 
+import os
+
 from csa.sandbox.spec import SandboxSpec
 
 # A variable with one of these names is a credential. The spec adds those of the agents.
@@ -14,7 +16,7 @@ SECRET_WORDS = frozenset(("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "C
 # BASH_ENV names a script that could export the credentials again; the others lead out of the sandbox.
 DROPPED = ("BASH_ENV", "SSH_AUTH_SOCK", "WSL_INTEROP")
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
-# Tools that fail when they cannot write their cache, and where in the home folder it usually is.
+# Tools that fail when they cannot write their cache, and where it usually is. For a kernel that refuses the overlay.
 CACHES = {
     "npm_config_cache": ".npm",
     "GOCACHE": ".cache/go-build",
@@ -27,9 +29,9 @@ def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[s
     environment["TMPDIR"] = spec.temp
     for name, usual in CACHES.items():
         cache = environment.get(name) or f"{spec.home}/{usual}"
-        if not spec.opens(cache):
+        if not _can_write(cache):
             environment[name] = f"{spec.temp}/cache/{name.lower()}"
-    if not spec.network:
+    if not spec.can_fetch:
         # `uv run` would rebuild the project for its new path, and could not fetch what that takes.
         environment.setdefault("UV_NO_SYNC", "1")
     if not spec.opens(spec.tree):
@@ -38,16 +40,33 @@ def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[s
         environment["MYPY_CACHE_DIR"] = f"{spec.temp}/cache/mypy"
         options = environment.get("PYTEST_ADDOPTS", "")
         environment["PYTEST_ADDOPTS"] = f"-o cache_dir={spec.temp}/cache/pytest {options}".rstrip()
+    for name, value in spec.added_variables.items():
+        if name.endswith("_OPTIONS") and name in environment:
+            environment[name] += f" {value}"
+        else:
+            environment[name] = value
     return environment
+
+
+def _can_write(path: str) -> bool:
+    while not os.path.lexists(path) and path.strip("/"):
+        path = os.path.dirname(path)
+    return os.access(path, os.W_OK)
 
 
 def _is_dropped(name: str, spec: SandboxSpec) -> bool:
     if name in DROPPED:
         return True
-    name = name.upper()
-    if name in PROXIES:
+    if name.upper() in PROXIES:
         # A proxy would swallow the requests to the command's own loopback.
         return not spec.network
+    return is_credential(name, spec)
+
+
+def is_credential(name: str, spec: SandboxSpec) -> bool:
+    if name in spec.allowed_variables:
+        return False
+    name = name.upper()
     if name.startswith((*PRIVATE_PREFIXES, *spec.private_variables)) or name.endswith(PRIVATE_SUFFIXES):
         return True
     if name.startswith((*SERVICE_PREFIXES, *spec.agent_variables)):

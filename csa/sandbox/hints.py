@@ -1,4 +1,4 @@
-"""Recognises, in a command's output, something that the sandbox blocked."""
+"""What the sandbox refused, as notes. Each has the value `flags`: the words that would allow it, if any would."""
 
 import os
 import re
@@ -6,21 +6,23 @@ import shlex
 from collections.abc import Iterator
 
 from csa.permissions.judgement import printable
+from csa.sandbox import proxy
+from csa.sandbox.sockets import is_socket
 from csa.sandbox.spec import within
-from csa.scope import RUNS_FOLDER, contains, is_internal, protector
+from csa.scope import RUNS_FOLDER, contains, covers, is_internal, protector
 from csa.system.text import one_line, some
+from csa.types.notes import Note, note
+from csa.types.record import Record
 from csa.types.task import Confinement
 
 LONGEST_LINE = 1000
 MAX_SCOPES_NAMED = 5
 READ_ONLY = re.compile(r"read-only file system|\bEROFS\b|device or resource busy|\bEBUSY\b", re.IGNORECASE)
 DENIED = re.compile(r"permission denied|\bEACCES\b", re.IGNORECASE)
-NO_ROUTE = re.compile(
-    r"network is unreachable|\bENETUNREACH\b|\bEAI_AGAIN\b|getaddrinfo ENOTFOUND|could not resolve host"
-    r"|temporary failure (in name resolution|resolving)|name or service not known|failed to lookup address",
-    re.IGNORECASE,
+NO_ROUTE = re.compile(r"network is unreachable|\bENETUNREACH\b", re.IGNORECASE)
+NO_SERVER = re.compile(
+    r"connection refused|\bECONNREFUSED\b|(couldn't|could not|failed to) connect|no such file|\bENOENT\b", re.IGNORECASE
 )
-REFUSED = re.compile(r"connection refused|\bECONNREFUSED\b|(couldn't|could not|failed to) connect", re.IGNORECASE)
 QUOTED = re.compile(r"""(?<!\w)['"`\u2018]([^'"`\u2018\u2019]+)['"`\u2019]""")
 BEFORE_ERROR = re.compile(r"(?:^|: )(?:[^:/]*(?:file|create|open|mkdir|remove) )?([^:]+): $")
 # One that starts the line is the name of the program.
@@ -31,40 +33,123 @@ NOT_A_PATH = re.compile(r"E[A-Z]+|(?i:read-only file system|permission denied)")
 CACHES = re.compile(r"__pycache__|\.pytest_cache|pytest-cache-files-")
 
 
-def blocked_hint(output: str, confinement: Confinement, cwd: str) -> str | None:
-    """A sentence that names what the sandbox blocked, and the flag that would allow it. None if nothing shows."""
+class Setting(Record):
+    """Where the commands ran. Paths are absolute."""
+
+    confinement: Confinement
+    tree: str
+    # The folder of the tree from which `--scope` is meant.
+    workdir: str
+    # In a view, the other path of the tree.
+    users_path: str | None = None
+    # Relative to the tree.
+    protect: list[str] = []
+
+    def in_tree(self, path: str) -> str:
+        if self.users_path is None or not contains(self.users_path, path) or contains(self.tree, path):
+            return path
+        if contains(f"{self.users_path}/{RUNS_FOLDER}", path):
+            return path
+        return self.tree + path.removeprefix(self.users_path)
+
+    def scope(self, path: str) -> list[str]:
+        """The flag that makes an absolute path a scope."""
+        relative = os.path.relpath(path, self.workdir)
+        if relative.startswith(("-", "~")):
+            relative = f"./{relative}"
+        return ["--scope", relative]
+
+
+def _refusal(code: str, template: str, flags: list[str], **values: object) -> Note:
+    return note(code, template, flags=flags, flag=shlex.join(map(printable, flags)), **values)
+
+
+def refused_port(port: int) -> Note:
+    text = "The sandbox kept a command from the server on port {port}; {flag} would allow it."
+    return _refusal("refused_port", text, ["--allow-port", str(port)], port=port)
+
+
+def refused_socket(path: str) -> Note:
+    text = "The sandbox blocked a connection to a socket; {flag} would allow it."
+    return _refusal("refused_socket", text, ["--allow-write", path], path=path)
+
+
+def refused_host(host: str, outcome: str) -> Note:
+    """`outcome` is the proxy's. A host that it allows was refused only to a command that did not ask it."""
+    if outcome == proxy.NOT_NAMED:
+        text = "The sandbox kept a command from {host}; {flag} would allow it."
+        flags = ["--allow-domain", host]
+    elif outcome == proxy.LOCAL:
+        text = "{host} leads to a loopback or link-local address, which no allowed domain may; {flag} would reach it."
+        flags = ["--allow-network"]
+    else:
+        text = "A command tried to reach {host} without the sandbox's proxy; {flag} would allow it."
+        flags = ["--allow-network"]
+    return _refusal("refused_host", text, flags, host=host)
+
+
+def refused_variable(name: str) -> Note:
+    text = "The project names {name}, which the sandbox kept from its commands; {flag} would pass it on."
+    return _refusal("refused_variable", text, ["--allow-env", name], name=name)
+
+
+def discarded_writes(paths: list[str], setting: Setting) -> Note:
+    """`paths` are relative to the tree."""
+    lead = "The sandbox discarded writes outside the scopes, to {paths}"
+    shown = some([one_line(path) for path in paths])
+    needed = []
+    for path in paths:
+        if not is_internal(path) and not covers(setting.protect, path):
+            needed.append(protector(path, ignored=True) or path)
+    if not needed:
+        text = lead + "; no flag opens .git, the run records or what --protect names."
+        return _refusal("discarded_writes", text, [], paths=shown)
+    scopes = list(dict.fromkeys(needed))
+    if len(scopes) > MAX_SCOPES_NAMED:
+        scopes = sorted({protector(path, ignored=True) or path.partition("/")[0] for path in scopes})
+    flags = []
+    for scope in scopes[:MAX_SCOPES_NAMED]:
+        flags += setting.scope(f"{setting.tree}/{scope}")
+    return _refusal("discarded_writes", lead + "; {flag} would keep them.", flags, paths=shown)
+
+
+def discarded_in_home(path: str) -> Note:
+    text = "The sandbox discarded a write to {path}; {flag} would keep it."
+    return _refusal("discarded_writes", text, ["--allow-write", path], path=_quote(path))
+
+
+def shown_by_output(output: str, setting: Setting) -> Note | None:
+    """What a command's output shows the sandbox to have blocked, if anything."""
     lines = [line[:LONGEST_LINE] for line in reversed(output.splitlines()) if not CACHES.search(line)]
-    hints = [hint for line in lines if (hint := _path_hint(line, confinement, cwd))]
-    if hints:
+    found = [refusal for line in lines if (refusal := _about_a_path(line, setting))]
+    if found:
         # One that the caller can act on is worth more than one that says that nothing can be done.
-        return min(hints, key=lambda hint: "no flag" in hint)
-    if confinement.network:
-        return None
-    if any(map(NO_ROUTE.search, lines)):
-        return "The sandbox blocked a network connection; --allow-network would allow it."
-    if any(map(REFUSED.search, lines)):
-        return (
-            "A connection failed, and a sandboxed command reaches only servers it starts; --allow-network lifts that."
-        )
+        return max(found, key=lambda refusal: bool(refusal.values["flags"]))
+    if not setting.confinement.network and any(map(NO_ROUTE.search, lines)):
+        text = "The sandbox blocked a network connection; {flag} would allow it."
+        return _refusal("refused_network", text, ["--allow-network"])
     return None
 
 
-def _path_hint(line: str, confinement: Confinement, cwd: str) -> str | None:
+def _about_a_path(line: str, setting: Setting) -> Note | None:
+    confinement = setting.confinement
     if error := READ_ONLY.search(line):
         busy = "busy" in error.group().lower()
-        hints = (_write_hint(path, confinement, cwd, busy=busy) for path in _paths(line, error.start(), cwd))
-        return next(filter(None, hints), None)
-    if error := DENIED.search(line) or REFUSED.search(line):
-        for path in _paths(line, error.start(), cwd):
-            shown = _quote(path)
+        refusals = (_about_a_write(path, setting, busy=busy) for path in _paths(line, error.start(), setting))
+        return next(filter(None, refusals), None)
+    denial = DENIED.search(line)
+    if error := denial or NO_SERVER.search(line):
+        for path in _paths(line, error.start(), setting):
             if _is_closed(path, confinement.hidden, confinement):
-                return f"The sandbox hides {shown}, as it does all credentials and run records; no flag shows it."
-            if path.endswith((".sock", ".socket")) and not within(confinement.writable, path):
-                return f"The sandbox blocked a connection to a socket; --allow-write {shown} would allow it."
+                if denial:
+                    text = "The sandbox hides {path}, as it does all credentials and run records; no flag shows it."
+                    return _refusal("refused_read", text, [], path=_quote(path))
+            elif is_socket(path) and not within(confinement.writable, os.path.realpath(path)):
+                return refused_socket(os.path.realpath(path))
     return None
 
 
-def _paths(line: str, error_at: int, cwd: str) -> Iterator[str]:
+def _paths(line: str, error_at: int, setting: Setting) -> Iterator[str]:
     """The paths that an error message may be about. Of two, the later is the destination."""
     quoted = [name for name in QUOTED.findall(line) if not NOT_A_PATH.fullmatch(name)]
     names = quoted[::-1] or [*BEFORE_ERROR.findall(line[:error_at]), *ABSOLUTE.findall(line)[::-1]]
@@ -72,61 +157,41 @@ def _paths(line: str, error_at: int, cwd: str) -> Iterator[str]:
         # The quotes may hold a whole phrase or an address.
         if (" /" in name or "unix://" in name) and (inner := ABSOLUTE.search(name)):
             name = inner.group()
-        yield os.path.normpath(os.path.join(cwd, name))
+        yield setting.in_tree(os.path.normpath(os.path.join(setting.workdir, name.replace("\0", ""))))
 
 
-def _write_hint(path: str, confinement: Confinement, cwd: str, *, busy: bool) -> str | None:
-    blocked = f"The sandbox blocked a write to {_quote(path)}"
-    never = f"{blocked}; no flag opens .git, the run records, settings or credentials."
+def _about_a_write(path: str, setting: Setting, *, busy: bool) -> Note | None:
+    def blocked(ending: str, flags: list[str]) -> Note:
+        return _refusal("refused_write", "The sandbox blocked a write to {path}" + ending, flags, path=_quote(path))
+
+    confinement, tree = setting.confinement, setting.tree
+    never = "; no flag opens .git, the run records, settings or credentials."
     is_closed = _is_closed(path, [*confinement.read_only, *confinement.hidden], confinement)
     is_open = within(confinement.writable, path)
-    tree = _tree_of(cwd, confinement)
-    in_tree = tree is not None and contains(tree, path)
+    in_tree = contains(tree, path)
     if in_tree:
         relative = os.path.relpath(path, tree)
         if is_internal(relative):
-            return never
+            return blocked(never, [])
+        if covers(setting.protect, relative):
+            return blocked(", which --protect holds.", [])
         guard = protector(relative, ignored=True)
         if guard and (is_closed or not is_open):
-            return f"{blocked}, which is protected; --scope {scope_flag(f'{tree}/{guard}', cwd)} would allow it."
+            return blocked(", which is protected; {flag} would allow it.", setting.scope(f"{tree}/{guard}"))
     elif is_closed:
-        return never
-    parent = os.path.dirname(path)
-    if path in confinement.writable:
-        flag = f"--allow-write {_quote(parent)}"
-        if in_tree:
-            flag = f"--scope {scope_flag(parent, cwd)}"
-        return f"The sandbox lets {_quote(path)} be changed in place, not removed or replaced; {flag} would allow that."
-    if busy or is_open:
+        return blocked(never, [])
+    is_mount_point = path in confinement.writable
+    if not is_mount_point and (busy or is_open):
         return None
     needed = path
-    if _is_scratch_file(path):
-        needed = parent
+    if is_mount_point or _is_scratch_file(path):
+        needed = os.path.dirname(path)
+    flags = ["--allow-write", needed]
     if in_tree:
-        scope = scope_flag(needed, cwd)
-        return f"{blocked}; --scope {scope} would allow it, or --allow-write for output that git ignores."
-    return f"{blocked}; --allow-write {_quote(needed)} would allow it."
-
-
-def scope_flag(path: str, cwd: str) -> str:
-    """An absolute path as `--scope` takes it, which is from the working directory."""
-    relative = os.path.relpath(path, cwd)
-    if relative.startswith(("-", "~")):
-        relative = f"./{relative}"
-    return _quote(relative)
-
-
-def discard_hint(paths: list[str], tree: str, cwd: str) -> str:
-    """A sentence that names the discarded `paths`, relative to `tree`, and the scopes that would keep them."""
-    lead = f"The sandbox discarded writes outside the scopes, to {some([one_line(path) for path in paths])}"
-    needed = [protector(path, ignored=True) or path for path in paths if not is_internal(path)]
-    if not needed:
-        return f"{lead}; no flag opens .git or the run records."
-    scopes = list(dict.fromkeys(needed))
-    if len(scopes) > MAX_SCOPES_NAMED:
-        scopes = sorted({protector(path, ignored=True) or path.partition("/")[0] for path in scopes})
-    flags = " ".join(f"--scope {scope_flag(f'{tree}/{scope}', cwd)}" for scope in scopes[:MAX_SCOPES_NAMED])
-    return f"{lead}; {flags} would keep them."
+        flags = setting.scope(needed)
+    if is_mount_point:
+        return blocked(", which can be changed in place, not removed or replaced; {flag} would allow that.", flags)
+    return blocked("; {flag} would allow it.", flags)
 
 
 def _is_scratch_file(path: str) -> bool:
@@ -141,16 +206,6 @@ def _is_closed(path: str, guards: list[str], confinement: Confinement) -> bool:
         return max((len(folder) for folder in folders if contains(folder, path)), default=0)
 
     return depth(guards) >= max(depth(confinement.writable), 1)
-
-
-def _tree_of(cwd: str, confinement: Confinement) -> str | None:
-    trees = (os.path.dirname(path) for path in confinement.read_only if os.path.basename(path) == ".git")
-    around = sorted(tree for tree in trees if contains(tree, cwd))
-    # A worktree lies inside the main tree, and so may a submodule, which is not the run's tree.
-    for tree in around:
-        if f"/{RUNS_FOLDER}/" in tree:
-            return tree
-    return next(iter(around), None)
 
 
 def _quote(text: str) -> str:

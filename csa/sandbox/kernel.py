@@ -14,6 +14,8 @@ OPEN_TREE_CLONE = 1
 MOVE_MOUNT_F_EMPTY_PATH = 4
 MS_NOSUID, MS_PRIVATE = 2, 1 << 18
 READ_ONLY, NO_DEVICES = 1, 4
+# Instructions of classic BPF.
+LOAD_WORD, LOAD_HALF, LOAD_BYTE, KEEP_BITS, JUMP_IF_EQUAL, JUMP_IF_ANY, RETURN = 0x20, 0x28, 0x30, 0x54, 0x15, 0x45, 6
 
 pack = _struct.pack
 
@@ -66,6 +68,23 @@ def restrict_mount(path: str, attributes: int, folder_fd: int = AT_FDCWD, *, rec
     if recursive:
         flags |= AT_RECURSIVE
     call("syscall", MOUNT_SETATTR, folder_fd, os.fsencode(path), flags, request, len(request), path=path)
+
+
+def make_writable(path: str) -> None:
+    """Undoes `restrict_mount` for one mount, and not for those below it."""
+    request = pack("4Q", 0, READ_ONLY, 0, 0)
+    call("syscall", MOUNT_SETATTR, AT_FDCWD, os.fsencode(path), AT_SYMLINK_NOFOLLOW, request, len(request), path=path)
+
+
+def bpf_program(instructions: list[tuple[int, int, int, int]]) -> tuple[object, bytes]:
+    """Each instruction is a code, how many to skip if it holds and if not, and a value.
+
+    Returns the memory that holds them, which has to outlive the call, and the argument that points to it.
+    """
+    code = b"".join(pack("HBBI", *instruction) for instruction in instructions)
+    words = memoryview(code).cast("l")
+    memory = (_Long * len(words))(*words)
+    return memory, pack("HP", len(instructions), _ctypes.addressof(memory))
 
 
 def mount_new(kind: str, path: str, options: str) -> None:

@@ -18,7 +18,7 @@ TRUNCATE = 1 << 14
 CONNECT = 1 << 16
 WRITE = WRITE_FILE | TRUNCATE | CHANGE_ENTRIES
 FILE_RIGHTS = WRITE_FILE | TRUNCATE | CONNECT
-ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
+ABSTRACT_SOCKETS, SIGNALS = 1, 2
 
 ASK_VERSION = 1
 RULE_PATH_BENEATH = 1
@@ -33,20 +33,23 @@ def abi_version() -> int:
         return 0
 
 
-def restrict(abi: int, grants: list[tuple[int, int]]) -> None:
-    """Leaves this process and its descendants only the granted rights, each below an open file or folder."""
+def restrict(abi: int, grants: list[tuple[int, int]], scopes: int) -> None:
+    """Leaves this process and its descendants only the granted rights, each below an open file or folder.
+
+    `scopes` are the kinds of thing that they may then reach only among themselves.
+    """
     handled = WRITE_FILE | CHANGE_ENTRIES | MAKE_DEVICES
     if abi >= TRUNCATE_ABI:
         handled |= TRUNCATE
     if abi >= SOCKET_ABI:
         handled |= CONNECT
-    kept_inside = 0
-    if abi >= SIGNAL_ABI:
-        kept_inside = ABSTRACT_SOCKETS_AND_SIGNALS
-    request = kernel.pack("3Q", handled, 0, kept_inside)
+    if abi < SIGNAL_ABI:
+        scopes = 0
+    request = kernel.pack("3Q", handled, 0, scopes)
     ruleset = kernel.call("syscall", kernel.LANDLOCK_CREATE_RULESET, request, len(request), 0)
     for fd, rights in grants:
-        _grant(ruleset, fd, rights & handled)
+        if rights & handled:
+            _grant(ruleset, fd, rights & handled)
     _grant_own_output(ruleset, (WRITE_FILE | TRUNCATE) & handled)
     kernel.call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     kernel.call("syscall", kernel.LANDLOCK_RESTRICT_SELF, ruleset, 0)

@@ -6,7 +6,7 @@ import stat
 from csa.sandbox import kernel
 
 # Without `volatile`, each unmount would wait for the whole disk to be synced. It needs an unused work folder.
-LAYER_OPTIONS = "userxattr,index=off,volatile"
+OVERLAY_OPTIONS = "userxattr,index=off,volatile"
 
 
 def bind(source: str, target: str, attributes: int = 0) -> None:
@@ -52,19 +52,22 @@ def carry_over(original: int, folder: str, names: list[str], attributes: int) ->
     os.close(original)
 
 
-def mount_layer(target: str, lowers: list[str], upper: str, work: str) -> None:
+def mount_overlay(target: str, lowers: list[str], upper: str, work: str) -> None:
     """Shows `lowers`, the first on top, at `target`. Whatever is written there goes to `upper`."""
     os.makedirs(upper, exist_ok=True)
     os.makedirs(work)
     descriptors = [os.open(path, os.O_PATH) for path in (upper, work, *lowers)]
     # Named by descriptor, since a comma or a colon in a path would split the options.
     upper, work, *lowers = (f"/proc/self/fd/{descriptor}" for descriptor in descriptors)
-    options = f"{LAYER_OPTIONS},lowerdir={':'.join(lowers)},upperdir={upper},workdir={work}"
+    options = f"{OVERLAY_OPTIONS},lowerdir={':'.join(lowers)},upperdir={upper},workdir={work}"
     try:
         kernel.mount_new("overlay", target, options)
     finally:
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+mount_layer = mount_overlay
 
 
 def show_at(source: str, tree: str, runs: str) -> None:

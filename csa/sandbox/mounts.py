@@ -4,8 +4,8 @@ import os
 import stat
 
 from csa.sandbox import kernel, landlock
-from csa.sandbox.mount_steps import attach, bind, carry_over, cover, mount_layer, show_at
-from csa.sandbox.spec import SandboxSpec, below, within
+from csa.sandbox.mount_steps import attach, bind, carry_over, cover, mount_overlay, show_at
+from csa.sandbox.spec import SandboxSpec, below, outermost
 
 DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"]
 DEVICE_LINKS = {
@@ -15,6 +15,8 @@ DEVICE_LINKS = {
     "stderr": "/proc/self/fd/2",
     "ptmx": "pts/ptmx",
 }
+# Each holds a descriptor open.
+MAX_GRANTS = 500
 SEALED = kernel.READ_ONLY | kernel.NO_DEVICES
 
 
@@ -25,7 +27,7 @@ class SandboxMounts:
         self.spec = spec
         # What Landlock has to allow once `build` has run: an open file or folder, and the rights below it.
         self.grants: list[tuple[int, int]] = []
-        self._needed = sorted([*spec.visible, *spec.writable])
+        self._needed = [*spec.visible, *spec.writable, *spec.caches]
         # Detached mounts by path: those to be written, and the read-only ones that the layer would cover.
         self._copies: dict[str, int] = {}
         self._sealed_copies: dict[str, int] = {}
@@ -34,24 +36,31 @@ class SandboxMounts:
         spec = self.spec
         kernel.restrict_mount("/", 0)
         for path in (*DEVICES, *spec.writable):
-            self._copy_while_writable(path)
+            # The kernel drops a view's overlay when the user removes the folder beneath it.
+            if path not in spec.environments or os.path.ismount(path):
+                self._copy_while_writable(path)
         if spec.private_tmp:
             self._copy_while_writable(spec.private_tmp)
-        if spec.layer is not None and not spec.opens(spec.tree):
+        if spec.layer is not None:
             self._prepare_layer(spec.layer)
+        # A link notes that it was followed only on a writable mount.
+        decoys = {path: kernel.clone_mount(link) for path, link in spec.decoys.items()}
         kernel.restrict_mount("/", SEALED)
         # A mount point cannot be renamed even when another mount covers it. So the writable copies, which lack
         # these mounts, are pinned without gaining a boundary that renames could not cross.
         for path in filter(self._exists, spec.pinned):
             bind(path, path, SEALED)
         self._add_exceptions()
-        if spec.mirror is not None:
-            show_at(spec.mirror, spec.tree, spec.mirror_runs)
+        for path, decoy in decoys.items():
+            self._close_socket(path, decoy)
+        if spec.users_path is not None:
+            show_at(spec.users_path, spec.tree, spec.users_runs)
 
     def _add_exceptions(self) -> None:
         """Mounts the outermost first, so that the deeper of two decides. On one path, the later kind here does."""
         spec = self.spec
         exceptions = [(path, self._open) for path in (*DEVICES, *spec.writable) if path in self._copies]
+        exceptions += [(path, self._open_cache) for path in spec.caches]
         exceptions += [(path, self._seal) for path in spec.read_only]
         exceptions += [(path, self._freeze) for path in spec.frozen]
         exceptions += [(path, self._empty) for path in spec.emptied]
@@ -65,13 +74,13 @@ class SandboxMounts:
                 mount(path)
 
     def _prepare_layer(self, layer: str) -> None:
-        """Makes the whole tree writable in appearance. Where the kernel cannot, it stays read-only."""
+        """Makes the whole tree writable in appearance."""
         spec = self.spec
         work = f"{layer}/work/{os.urandom(8).hex()}"
         try:
-            mount_layer(work, [spec.bare_tree], f"{layer}/upper", work)
+            mount_overlay(work, [spec.bare_tree], f"{layer}/upper", work)
         except OSError:
-            return
+            return  # As on a full disk. The tree stays read-only.
         self._copies[spec.tree] = kernel.clone_mount(work)
         kernel.restrict_mount("", kernel.NO_DEVICES, self._copies[spec.tree])
         spec.writable.insert(0, spec.tree)
@@ -109,6 +118,19 @@ class SandboxMounts:
     def _open(self, path: str, /) -> None:
         kernel.attach_mount(self._copies[path], path)
         self.grants.append((self._copies[path], landlock.WRITE | landlock.CONNECT))
+
+    def _open_cache(self, folder: str, /) -> None:
+        if os.path.ismount(folder):
+            kernel.make_writable(folder)
+            self.grants.append((os.open(folder, os.O_PATH), landlock.WRITE))
+
+    def _close_socket(self, path: str, decoy: int) -> None:
+        try:
+            is_in_sight = stat.S_ISSOCK(os.lstat(path).st_mode)
+        except OSError:
+            return
+        if is_in_sight:
+            attach(decoy, path)
 
     def _seal(self, path: str, /) -> None:
         if path in self._sealed_copies:
@@ -149,8 +171,22 @@ class SandboxMounts:
         names = sorted({name.partition("/")[0] for name in self._needed_below(folder)})
         original = os.open(folder, os.O_PATH)
         kernel.attach_mount(copy, folder)
+        self._allow_earlier_sockets(folder, names)
         carry_over(original, folder, names, SEALED)
         self.grants.append((copy, landlock.WRITE))
+
+    def _allow_earlier_sockets(self, folder: str, real_names: list[str]) -> None:
+        """For those that earlier commands have made. A rule on the folder would cover the real entries too."""
+        for name in set(os.listdir(folder)).difference(real_names):
+            try:
+                entry = os.open(f"{folder}/{name}", os.O_PATH | os.O_NOFOLLOW)
+            except FileNotFoundError:
+                continue
+            mode = os.fstat(entry).st_mode
+            if (stat.S_ISDIR(mode) or stat.S_ISSOCK(mode)) and len(self.grants) < MAX_GRANTS:
+                self.grants.append((entry, landlock.CONNECT))
+            else:
+                os.close(entry)
 
     def _replace_devices(self, folder: str, /) -> None:
         names = [name for name in self._needed_below(folder) if not name.startswith("pts/")]
@@ -167,8 +203,5 @@ class SandboxMounts:
 
     def _needed_below(self, folder: str) -> list[str]:
         """The outermost paths in `folder` that have to stay in sight, relative to it."""
-        outermost: list[str] = []
-        for path in self._needed:
-            if below(folder, path) and not within(outermost, path):
-                outermost.append(path)
-        return [path[len(folder) + 1 :] for path in outermost]
+        needed = [path for path in self._needed if below(folder, path)]
+        return [path[len(folder) + 1 :] for path in outermost(needed)]

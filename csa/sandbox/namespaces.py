@@ -6,7 +6,8 @@ import os
 
 from csa.sandbox import kernel
 
-CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x8000000, 0x10000000, 0x40000000
+CLONE_NEWNS, CLONE_NEWIPC, CLONE_NEWUSER = 0x20000, 0x8000000, 0x10000000
+CLONE_NEWPID, CLONE_NEWNET = 0x20000000, 0x40000000
 AF_INET, SOCK_DGRAM, SIOCSIFFLAGS, IFF_UP = 2, 2, 0x8914, 1
 TIOCNOTTY = 0x5422
 PR_CAPBSET_DROP = 24
@@ -59,19 +60,18 @@ def _identity_map(own_map: bytes) -> bytes:
 
 
 def enter_mount_namespace() -> None:
-    kernel.call("unshare", CLONE_NEWNS | CLONE_NEWIPC)
+    kernel.call("unshare", CLONE_NEWNS)
 
 
 def enter_own_network() -> None:
     kernel.call("unshare", CLONE_NEWNET)
     control = kernel.call("socket", AF_INET, SOCK_DGRAM, 0)
     fcntl.ioctl(control, SIOCSIFFLAGS, kernel.pack("16sH22x", b"lo", IFF_UP))
+    os.close(control)
 
 
 def leave_terminal() -> None:
     """Gives up the controlling terminal, through which a process could type into the user's shell."""
-    if os.getsid(0) == os.getpid():
-        return  # The terminal, if any, was made for this command, and leaving would hang it up.
     try:
         terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
     except OSError:

@@ -1,12 +1,13 @@
 """Stand-ins for missing paths, since the kernel can open or guard only what exists.
 
-They last while a command runs, so that the worker's own file tools find the path free between commands.
+In the tree they last while a command runs, so that the worker's own file tools find the path free between commands.
+A scope needs one only where there is no write layer.
 """
 
-import fcntl
 import os
+from contextlib import suppress
 
-from csa.sandbox.spec import SandboxSpec
+from csa.system.files import parents, read_regular, remove_tree
 
 # No real file has this modification time, and any write or `touch` replaces it.
 UNTOUCHED_NS = 10**9
@@ -31,65 +32,52 @@ def looks_like_file(path: str) -> bool:
 
 
 class Placeholders:
-    """One attempt's placeholders, which a file lists. Each running command holds a shared lock on that file."""
+    """Some placeholders, which a file lists for whoever sweeps up. `window` leads to the files that commands see."""
 
-    def __init__(self, list_file: str, tree: str) -> None:
-        self._fd = os.open(list_file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+    def __init__(self, list_file: str, tree: str, window: str = "") -> None:
+        self._list_file = list_file
         self._tree = tree
+        self._window = window
 
-    def close(self) -> None:
-        os.close(self._fd)
-
-    def hold(self, spec: SandboxSpec) -> list[str]:
-        """Creates the writable and reserved paths that are missing. Returns every placeholder that now stands."""
-        fcntl.flock(self._fd, fcntl.LOCK_SH)
-        # The content of each file, and None for each folder.
-        wanted: dict[str, bytes | None] = dict.fromkeys([*spec.writable, *spec.reserved_folders])
-        for path in filter(looks_like_file, spec.writable):
-            wanted[path] = b""
-        for path in spec.reserved_files:
-            wanted[path] = b""
-            if path.endswith(".json"):
-                wanted[path] = EMPTY_JSON
+    def create(self, wanted: dict[str, bytes | None]) -> None:
+        """Makes the missing ones of these paths: a file with that content, or a folder for None."""
         for path, content in wanted.items():
-            if not os.path.lexists(path) and os.path.realpath(path) == path:
-                try:
+            if not os.path.lexists(self._window + path) and not leads_through_link(path, self._window):
+                # The user may have no right to. Then neither has a command.
+                with suppress(OSError):
                     self._create(path, content)
-                except OSError:
-                    pass  # Another command made it, or the user has no right to; then neither has this command.
-        return self._listed()
 
-    def release(self) -> bool:
-        """Drops the placeholders, unless another command is still running. Returns whether it did."""
-        try:
-            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        self.drop()
-        return True
+    def folders(self) -> list[str]:
+        return [path for path in self._listed() if os.path.isdir(self._window + path)]
 
     def drop(self) -> None:
+        """Removes those that are untouched."""
         for path in sorted(self._listed(), reverse=True):
-            if os.path.realpath(path) == path:
-                _remove_if_untouched(path)
-        os.ftruncate(self._fd, 0)
+            if not leads_through_link(path, self._window):
+                _remove_if_untouched(self._window + path)
+        remove_tree(self._list_file)
 
     def _listed(self) -> list[str]:
-        entries = os.pread(self._fd, os.fstat(self._fd).st_size, 0).split(b"\0")[:-1]
-        return [os.path.join(self._tree, os.fsdecode(entry)) for entry in entries]
+        entries = os.fsdecode(read_regular(self._list_file)).split("\0")[:-1]
+        return [os.path.join(self._tree, entry) for entry in entries]
 
     def _create(self, path: str, content: bytes | None) -> None:
         parent = os.path.dirname(path)
-        if not os.path.lexists(parent):
+        if not os.path.lexists(self._window + parent):
             self._create(parent, None)
         # Listed first, so that a kill at any moment leaves nothing unlisted.
-        os.write(self._fd, os.fsencode(path.removeprefix(self._tree + "/")) + b"\0")
+        with open(self._list_file, "ab") as listing:
+            listing.write(os.fsencode(path.removeprefix(self._tree + "/")) + b"\0")
         if content is None:
-            os.makedirs(path, exist_ok=True)
+            os.mkdir(self._window + path)
             return
-        with open(path, "xb", buffering=0) as file:
+        with open(self._window + path, "xb", buffering=0) as file:
             file.write(content)
             os.utime(file.fileno(), ns=(UNTOUCHED_NS, UNTOUCHED_NS))
+
+
+def leads_through_link(path: str, window: str) -> bool:
+    return any(os.path.islink(window + step) for step in (*parents(path)[1:], path))
 
 
 def _remove_if_untouched(path: str) -> None:

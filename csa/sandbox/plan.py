@@ -1,4 +1,4 @@
-"""Works out, once for an attempt, which paths its commands may write, only read, or not see."""
+"""Works out which paths a step's commands may write, only read, or not see."""
 
 import os
 import sys
@@ -6,10 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from csa.providers.installation import Installation, all_agents, named_path
 from csa.providers.shell import system_bash
+from csa.sandbox import caches, landlock, wsl
+from csa.sandbox.aliases import MountTable
+from csa.sandbox.keeper import KeeperPlan
+from csa.sandbox.placeholders import EMPTY_JSON, leads_through_link, looks_like_file
 from csa.sandbox.protected import git_folders, protected_paths
 from csa.sandbox.spec import SandboxSpec, below, within
 from csa.scope import RUNS_FOLDER, contains, is_internal
 from csa.types.record import Record
+from csa.types.task import Confinement
 
 # Programs outside the sandbox act on these. An agent's shell reads its start-up files for each command.
 HOME_SETTINGS = (
@@ -18,20 +23,54 @@ HOME_SETTINGS = (
 )
 # The same, in ~/.config and in the folder that XDG_CONFIG_HOME names.
 CONFIG_FOLDERS = ("csa", "git")
-# Through the sockets in this folder a Windows program is started, outside any Linux confinement.
-WSL_INTEROP = "/run/WSL"
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
-class Layering(Record):
-    """The layers on a tree: the sandbox's own, and those of the view that it runs in."""
+class Terms(Record):
+    """What a step's commands are to be allowed. `root`, `tree` and `home` are free of links."""
 
-    # As in `SandboxSpec`, like `bare_tree` and `mirror`.
+    root: str
+    tree: str
+    home: str
+    # Relative to the tree.
+    scopes: list[str] = []
+    protect: list[str] = []
+    allow_write: list[str] = []
+    allow_network: bool = False
+    ports: list[int] = []
+    domains: list[str] = []
+    variables: list[str] = []
+    # The agents' logins are hidden besides these.
+    hidden: list[str] = []
+    # The run records are out of sight, but for the tree and these folders.
+    readable: list[str] = []
+    # Folders that hold other tasks' trees.
+    tree_homes: list[str] = []
+    # What `find_protected` has found.
+    protected: list[str] = []
+    # The rest are as in `SandboxSpec`. `window` leads into the view, if there is one.
     layer: str | None = None
-    # The folders that a view has put a layer on.
-    borrowed: list[str] = []
+    window: str = ""
     bare_tree: str | None = None
-    mirror: str | None = None
+    users_path: str | None = None
+    environments: list[str] = []
+
+
+class Plan(Record):
+    """The terms, worked out for this machine."""
+
+    spec: SandboxSpec
+    keeper: KeeperPlan
+    # The scopes among the writable paths.
+    scopes: list[str]
+    # What a missing path is to be stood in for with: a file with that content, or a folder for None.
+    placeholders: dict[str, bytes | None]
+
+    @property
+    def confinement(self) -> Confinement:
+        spec = self.spec
+        hidden = sorted({*spec.hidden, *spec.emptied})
+        return Confinement(spec.landlock_abi, list(spec.writable), spec.read_only, hidden, spec.network)
 
 
 def interpreter() -> str:
@@ -42,56 +81,70 @@ def interpreter() -> str:
     return path
 
 
-def make_spec(
-    *,
-    root: str,
-    tree: str,
-    scopes: Sequence[str],
-    allow_write: Sequence[str],
-    allow_network: bool,
-    hidden: Sequence[str],
-    readable: Sequence[str],
-    home: str,
-    folder: str,
-    landlock_abi: int,
-    layering: Layering,
-) -> SandboxSpec:
-    """The spec of an attempt whose private folder is `folder`. `root`, `tree` and `home` are free of links."""
-    temp = f"{folder}/tmp"
-    runs = os.path.join(root, RUNS_FOLDER)
-    agents = all_agents(home)
+def find_protected(terms: Terms) -> list[str]:
+    """What has to stay closed in the writable parts of the trees. It takes a walk, and holds for many steps."""
+    asked = [*_scope_paths(terms), *_allowed_paths(terms.allow_write)]
+    protected = protected_paths(terms.tree, terms.scopes, asked, terms.window)
+    if terms.root != terms.tree:
+        runs = os.path.join(terms.root, RUNS_FOLDER)
+        protected += protected_paths(terms.root, (), [path for path in asked if not contains(runs, path)])
+    return protected
 
-    asked = [*_scope_paths(tree, scopes), *_allowed_paths(allow_write)]
-    protected = protected_paths(tree, scopes, asked)
-    if root != tree:
-        protected += protected_paths(root, (), [path for path in asked if not contains(runs, path)])
+
+def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
+    """`folder` is the sandbox's private one, and `all_folders` holds those of all sandboxes."""
+    root, tree, home = terms.root, terms.tree, terms.home
+    temp = f"{folder}/tmp"
+    agents = all_agents(home)
+    table = MountTable()
 
     # No flag opens these three kinds.
     settings_files = _settings_files(agents)
     folders = [*agents.settings_folders, *_config_folders(home)]
-    fixed = [*git_folders(root), *git_folders(tree), *folders, *settings_files]
+    fixed = [*git_folders(root), *git_folders(tree), *folders, *settings_files, *agents.cache_folders]
     fixed += [os.path.join(home, name) for name in HOME_SETTINGS]
-    fixed += agents.cache_folders
-    credentials = [*hidden, *agents.logins]
-    secret = [*credentials, WSL_INTEROP, *(f"{temp}/{name}" for name in agents.hidden_in_temp)]
-    emptied = [runs, os.path.dirname(folder), *(path for path in protected if path.endswith("/" + RUNS_FOLDER))]
-    real_fixed, real_secret, real_emptied = _real(fixed), _real(secret), _real(emptied)
+    credentials = [*terms.hidden, *agents.logins]
+    on_windows = {profile: wsl.in_profile(profile, credentials, home) for profile in wsl.profiles(table)}
+    secret = [*credentials, *wsl.CLOSED_FOLDERS, *(f"{temp}/{name}" for name in agents.hidden_in_temp)]
+    emptied = [f"{root}/{RUNS_FOLDER}", all_folders, *terms.tree_homes]
+    emptied += [path for path in terms.protected if path.endswith("/" + RUNS_FOLDER)]
+    real_fixed, real_secret, real_emptied = (table.with_aliases(_real(paths)) for paths in (fixed, secret, emptied))
+    for paths in on_windows.values():
+        real_secret += paths
     closed = [*real_fixed, *real_secret, *real_emptied]
 
-    read_only = [*protected, *_interpreter_paths(), *(f"{temp}/{name}" for name in agents.read_only_in_temp)]
-    real_read_only = _real(read_only)
-    opened = [path for path in asked if not _is_forbidden(path, closed, tree) and path not in protected]
-    writable = _outermost([*opened, *layering.borrowed, temp], [*closed, *real_read_only])
+    protect = [os.path.normpath(f"{tree}/{path}") for path in terms.protect]
+    read_only = [*terms.protected, *protect, *_interpreter_paths()]
+    read_only += [f"{temp}/{name}" for name in agents.read_only_in_temp]
+    real_read_only = table.with_aliases(_real(read_only))
+    scopes = _scope_paths(terms)
+    opened = []
+    for path in (*scopes, *_allowed_paths(terms.allow_write)):
+        if not _is_forbidden(path, closed, tree) and path not in terms.protected and not within(protect, path):
+            opened.append(path)
+    writable = _outermost([*opened, *terms.environments, temp], [*closed, *real_read_only])
 
     private_tmp = None
     if not within(writable, "/tmp") and "/tmp" not in (root, home):
         private_tmp = f"{folder}/slash-tmp"
+        real_emptied += table.aliases(["/tmp"], of_parts=False)
+    if terms.users_path is not None:
+        # The view leaves out the user's secrets, and a second mount would show them.
+        real_emptied += table.aliases([terms.users_path], of_parts=False)
     settings_folders = _real(folders)
-    caches = _real(agents.cache_folders)
-    visible = {*_real([root, tree, home, f"{runs}/.gitignore", *readable, *_needed_programs()]), *real_fixed}
-    return SandboxSpec(
-        landlock_abi=landlock_abi,
-        network=allow_network,
+    agents_caches = _real(agents.cache_folders)
+    visible = _real([root, tree, home, f"{root}/{RUNS_FOLDER}/.gitignore", *terms.readable, *_needed_programs()])
+    # A program may be named through a link that lies there.
+    visible += [os.path.normpath(path) for path in _needed_programs() if below("/tmp", path)]
+    frozen = _frozen(_real(credentials), home, settings_folders, writable)
+    layer = terms.layer
+    if within(writable, tree):
+        layer = None
+    spec = SandboxSpec(
+        landlock_abi=landlock.abi_version(),
+        is_wsl=wsl.is_wsl(),
+        network=terms.allow_network,
+        can_fetch=bool(terms.allow_network or terms.domains),
         shell=system_bash(),
         home=home,
         tree=tree,
@@ -102,27 +155,69 @@ def make_spec(
         hidden=real_secret,
         pinned=_pinned([*fixed, *secret, *emptied, *read_only, *closed, *real_read_only], writable),
         emptied=real_emptied,
-        visible=sorted(visible.difference(caches)),
-        frozen=_frozen(_real(credentials), home, settings_folders, writable),
-        reserved_files=_writable_among(_real([*settings_files, f"{home}/.bashrc"]), writable),
-        reserved_folders=_writable_among([*settings_folders, *caches], writable),
+        visible=sorted({*visible, *_real(fixed)}.difference(agents_caches)),
+        frozen=[*frozen, *(path for path in table.aliases(frozen, of_parts=False) if not within(writable, path))],
+        environments=terms.environments,
         private_variables=agents.private_variables,
         agent_variables=agents.variables,
-        layer=layering.layer,
-        bare_tree=layering.bare_tree or tree,
-        mirror=layering.mirror,
-        mirror_runs=f"{layering.mirror or root}/{RUNS_FOLDER}",
+        allowed_variables=terms.variables,
+        added_variables={},
+        layer=layer,
+        bare_tree=terms.bare_tree or tree,
+        users_path=terms.users_path,
+        users_runs=f"{terms.users_path or root}/{RUNS_FOLDER}",
     )
+    placeholders = _placeholders(
+        files=[*filter(looks_like_file, writable), *_real([*settings_files, f"{home}/.bashrc"])],
+        folders=[*writable, *settings_folders, *agents_caches, *protect],
+        writable=writable,
+    )
+    keeper = _keeper_plan(terms, spec, folder)
+    for profile, secrets in on_windows.items():
+        shown = wsl.shown_entries(profile, secrets, [root, tree, *writable, *settings_folders])
+        keeper.entries.update({path: names for path, names in shown.items() if not within(writable, path)})
+    return Plan(spec, keeper, [path for path in scopes if path in writable], placeholders)
+
+
+def _keeper_plan(terms: Terms, spec: SandboxSpec, folder: str) -> KeeperPlan:
+    cache_plan = caches.CachePlan(
+        home=terms.home,
+        folders=caches.cache_folders(terms.home),
+        store=f"{folder}/caches",
+        secrets=spec.hidden,
+        passed_through=[terms.root, terms.tree, *spec.writable, *spec.read_only, *spec.emptied],
+        installations=caches.installations(terms.home),
+    )
+    return KeeperPlan(
+        caches=cache_plan,
+        binds={},
+        entries={},
+        layer=spec.layer,
+        bare_tree=spec.bare_tree,
+        own_network=not terms.allow_network,
+        ports=terms.ports,
+        has_proxy=bool(terms.domains),
+    )
+
+
+def _placeholders(*, files: list[str], folders: list[str], writable: list[str]) -> dict[str, bytes | None]:
+    """A path needs one if a command is to find it open, or could create it and is to find it taken."""
+    wanted: dict[str, bytes | None] = dict.fromkeys(folders)
+    for path in files:
+        wanted[path] = b""
+        if path.endswith(".json") and path not in writable:
+            wanted[path] = EMPTY_JSON
+    return {path: content for path, content in wanted.items() if within(writable, path)}
 
 
 def _real(paths: Iterable[str]) -> list[str]:
     return sorted({os.path.realpath(path) for path in paths})
 
 
-def _scope_paths(tree: str, scopes: Sequence[str]) -> list[str]:
+def _scope_paths(terms: Terms) -> list[str]:
     """The scopes as absolute paths. One that leads through a link is left out: git would see the change elsewhere."""
-    paths = [os.path.normpath(os.path.join(tree, scope)) for scope in scopes if not is_internal(scope)]
-    return [path for path in paths if contains(tree, path) and os.path.realpath(path) == path]
+    paths = [os.path.normpath(os.path.join(terms.tree, scope)) for scope in terms.scopes if not is_internal(scope)]
+    return [path for path in paths if contains(terms.tree, path) and not leads_through_link(path, terms.window)]
 
 
 def _allowed_paths(allow_write: Sequence[str]) -> list[str]:
@@ -144,10 +239,6 @@ def _config_folders(home: str) -> list[str]:
     for place in (f"{home}/.config", *named_path("XDG_CONFIG_HOME")):
         folders += [f"{place}/{name}" for name in CONFIG_FOLDERS]
     return folders
-
-
-def _writable_among(paths: list[str], writable: list[str]) -> list[str]:
-    return [path for path in paths if within(writable, path)]
 
 
 def _frozen(credentials: list[str], home: str, settings_folders: list[str], writable: list[str]) -> list[str]:

@@ -2,11 +2,12 @@
 
 import importlib.util
 import os
+import select
 import subprocess
+from collections.abc import Callable
 
 from csa.errors import Refusal
 from csa.sandbox import private_folder
-from csa.sandbox.lifecycle import Sandbox
 from csa.sandbox.spec import NOT_CONFINED_MESSAGE
 from csa.types.record import Record
 
@@ -84,7 +85,7 @@ def _trial_gap(allow_network: bool) -> Gap | None:
         failure = _try_a_command(allow_network)
     except Refusal as refusal:
         return Gap(f"{WRITES}: {refusal.message.rstrip('.')}", refusal.hint)
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except OSError as error:
         return Gap(
             f"{WRITES}: a trial command failed: {error}", f"Check that {private_folder.PLACES[0]} has free space."
         )
@@ -95,28 +96,49 @@ def _trial_gap(allow_network: bool) -> Gap | None:
 
 def _try_a_command(allow_network: bool) -> str | None:
     """What the confining program said, if it failed."""
+    from csa.sandbox.lifecycle import Sandbox
+    from csa.sandbox.plan import Terms
+    from csa.sandbox.step import SandboxStep
+
     nonce = os.urandom(8).hex()
     nowhere = f"/nonexistent/{nonce}"
-    with Sandbox(
-        root=nowhere,
-        tree=nowhere,
-        scopes=(),
-        allow_write=(),
-        allow_network=allow_network,
-        hidden=(),
-        home=nowhere,
-        nonce=nonce,
-    ) as sandbox:
-        done = subprocess.run(
-            [sandbox.program, ': > "$TMPDIR/trial"'],
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=TRIAL_TIMEOUT_S,
-        )
-    if done.returncode == 0:
+    terms = Terms(nowhere, nowhere, nowhere, allow_network=allow_network)
+    loop = SimpleLoop()
+    with Sandbox(nonce) as sandbox, SandboxStep(sandbox, terms, loop):
+        argv = [sandbox.confined.program, ': > "$TMPDIR/trial"']
+        with subprocess.Popen(argv, cwd="/", stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as command:
+            assert command.stderr is not None
+            if not loop.run_until_readable(command.stderr.fileno()):
+                command.kill()
+            complaint = command.stderr.read().decode(errors="replace")
+    if command.returncode == 0:
         return None
-    return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+    return complaint.strip().rpartition("\n")[2] or f"exit status {command.returncode}"
+
+
+class SimpleLoop:
+    """Stands in for the launcher's."""
+
+    def __init__(self) -> None:
+        self.helpers: set[int] = set()
+        self._callbacks: dict[int, Callable[[], None]] = {}
+
+    def watch(self, descriptor: int, callback: Callable[[], None]) -> None:
+        self._callbacks[descriptor] = callback
+
+    def forget(self, descriptor: int) -> None:
+        self._callbacks.pop(descriptor, None)
+
+    def run_until_readable(self, awaited: int) -> bool:
+        """False if nothing has happened for too long."""
+        while True:
+            poll = select.poll()
+            for descriptor in (awaited, *self._callbacks):
+                poll.register(descriptor, select.POLLIN)
+            ready = [descriptor for descriptor, _ in poll.poll(TRIAL_TIMEOUT_S * 1000)]
+            if not ready or awaited in ready:
+                return bool(ready)
+            self._callbacks[ready[0]]()
 
 
 def gap_for(failure: str) -> Gap:

@@ -3,12 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 
+from csa.changes.byproducts import is_dependency_folder
 from csa.git.run import GitError, find_git_dirs, git, join_paths, split_paths
 from csa.sandbox.spec import below
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, contains, is_env_file, is_internal, permits, protector
-
-# Packages ship such files, and a guard on one would make reinstalling them fail.
-UNSEARCHED = ("node_modules",)
 
 
 def git_folders(tree: str) -> list[str]:
@@ -16,14 +14,14 @@ def git_folders(tree: str) -> list[str]:
     return [os.path.join(tree, ".git"), *(find_git_dirs(tree) or ())]
 
 
-def protected_paths(tree: str, scopes: Sequence[str], writable: Sequence[str]) -> list[str]:
+def protected_paths(tree: str, scopes: Sequence[str], writable: Sequence[str], window: str = "") -> list[str]:
     """The existing git, csa and protected paths in the writable parts of `tree` that no scope names."""
     found: set[str] = set()
     if any(contains(path, tree) for path in writable):
-        found.update(_search(tree, ".", scopes))
+        found.update(_search(window + tree, ".", scopes))
     for path in set(writable):
         if below(tree, path):
-            found.update(_search(tree, os.path.relpath(path, tree), scopes))
+            found.update(_search(window + tree, os.path.relpath(path, tree), scopes))
     # An .env file is protected only if git ignores it.
     env_files = {path for path in found if not is_internal(path) and protector(path, ignored=False) is None}
     closed = (found - env_files) | _ignored(tree, env_files)
@@ -37,11 +35,14 @@ def _search(tree: str, start: str, scopes: Sequence[str]) -> Iterator[str]:
     folders = [start]
     while folders:
         folder = folders.pop()
+        # Packages ship such files, and a guard on one would make reinstalling them fail.
+        if folder != start and is_dependency_folder(os.path.join(tree, folder)):
+            continue
         for entry in _entries(os.path.join(tree, folder)):
             path = f"{folder}/{entry.name}".removeprefix("./")
             if _has_special_name(entry) and _is_closed(path, scopes):
                 yield path
-            elif entry.name not in UNSEARCHED and entry.is_dir(follow_symlinks=False):
+            elif entry.is_dir(follow_symlinks=False):
                 folders.append(path)
 
 

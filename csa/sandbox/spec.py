@@ -1,7 +1,7 @@
 """What the launcher hands to the program that confines a command."""
 
-# In the attempt's private folder. The launcher answers a connection once it has sorted out the layer.
-LAYER_SOCKET = "layer.sock"
+# In the sandbox's private folder. Each command asks there for its spec and the namespaces that it is to join.
+LAUNCHER_SOCKET = "launcher.sock"
 NOT_CONFINED = 125
 NOT_CONFINED_MESSAGE = "csa sandbox: the command did not run: cannot "
 
@@ -11,7 +11,10 @@ class SandboxSpec:
     """What a command may do. Paths are absolute and free of links. Where two of them nest, the deeper one decides."""
 
     landlock_abi: int
+    is_wsl: bool
+    # Whether it has the machine's network, and whether it can fetch anything at all.
     network: bool
+    can_fetch: bool
     shell: str
     home: str
     tree: str
@@ -28,26 +31,51 @@ class SandboxSpec:
     visible: list[str]
     # Read-only folders that show the entries they had when the command began.
     frozen: list[str]
-    # Guarded paths that a command could create, and so needs to find taken.
-    reserved_files: list[str]
-    reserved_folders: list[str]
+    # Those of `writable` that are safe to write only while a view has its overlay on them.
+    environments: list[str]
+    # The overlays on the home folder or its caches.
+    caches: list[str]
+    # For each closed socket, a link to put in its place.
+    decoys: dict[str, str]
     # The starts of the names of the agents' variables: those that are always dropped, and those that are if the rest
     # of the name speaks of a secret.
     private_variables: list[str]
     agent_variables: list[str]
+    allowed_variables: list[str]
+    added_variables: dict[str, str]
     # Holds the layer that takes the writes to the rest of the tree. Without one, they fail.
     layer: str | None
     # The tree with nothing mounted in it, for the layer to lie on.
     bare_tree: str
-    # In a view, the source tree's path, which shows `tree` too, and the run records that stay in sight there.
-    mirror: str | None
-    mirror_runs: str
+    # In a view, the user's path, which shows `tree` too, and the run records that stay in sight there.
+    users_path: str | None
+    users_runs: str
+    # The kinds of the namespaces that come with the spec, in their order.
+    namespaces: list[str]
 
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields)
 
     def opens(self, path: str) -> bool:
         return within(self.writable, path)
+
+
+class ConfiningError(Exception):
+    """A step of setting up the sandbox has failed. The message is its goal and the cause."""
+
+
+class Attempting:
+    """A block whose failure is a `ConfiningError` that names its goal."""
+
+    def __init__(self, goal: str) -> None:
+        self._goal = goal
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error is not None and not isinstance(error, ConfiningError):
+            raise ConfiningError(f"{self._goal}: {error}") from None
 
 
 def within(folders: list[str], path: str) -> bool:
@@ -57,3 +85,12 @@ def within(folders: list[str], path: str) -> bool:
 
 def below(folder: str, path: str) -> bool:
     return path != folder and path.startswith(folder.rstrip("/") + "/")
+
+
+def outermost(paths: list[str]) -> list[str]:
+    """Those that lie in none of the others."""
+    kept: list[str] = []
+    for path in sorted(paths):
+        if not within(kept, path):
+            kept.append(path)
+    return kept

@@ -48,7 +48,7 @@ def test_a_script_is_confined_and_the_hint_names_the_flags(world, user):
     assert (run["status"], run["changed"]) == ("complete", ["src/ok"])
     assert not any(text in world.heard() for text in ("placeholder-key", "private-key-text", "reached"))
     assert "written" not in (world.home / ".claude/settings.json").read_text()
-    assert "--allow-network" in run["hint"] and "docs/guide.md" in run["hint"]
+    assert f"--allow-port {world.model.server_address[1]}" in run["hint"] and "docs/guide.md" in run["hint"]
     enforced = world.record()["attempts"][0]["confinement"]
     assert str(world.repo / "src") in enforced["writable"] and enforced["network"] is False
     (world.folder / "cache").mkdir()
@@ -73,7 +73,7 @@ def test_ordinary_work_still_works(world, flags, user):
     world.model.play(*calls, bash(pytest_command))
     scopes = ("--scope", "src/app.py", "--scope", "notes/new.md", "--scope", "unused")
     run = world.start("--mode", "write", *scopes, *flags, *ANYTHING, "--verify", pytest_command, prefix=user)
-    assert (run["status"], run["changed"]) == ("complete", ["notes/new.md", "src/app.py"])
+    assert (run["status"], run["changed"]) == ("complete", ["notes/new.md", "src/app.py"]), run["verify"]
     assert all(text in world.heard() for text in ("+# more", "npm-passed", "1 passed"))
     assert world.record()["attempts"][0]["confinement"] and not (new_file.parents[1] / "unused").exists()
 

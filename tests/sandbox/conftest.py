@@ -43,12 +43,18 @@ LAUNCHER = """
 import json, sys
 from csa.sandbox import landlock
 from csa.sandbox.lifecycle import Sandbox
-arguments, abi = json.loads(sys.argv[1])
+from csa.sandbox.plan import Terms, find_protected
+from csa.sandbox.probe import SimpleLoop
+from csa.sandbox.step import SandboxStep
+nonce, arguments, abi = json.loads(sys.argv[1])
 if abi:
     landlock.abi_version = lambda: abi
-with Sandbox(**arguments) as box:
-    print(json.dumps([box.program, box.temp, box.confinement.to_json()]), flush=True)
-    sys.stdin.read()
+terms, loop = Terms(**arguments), SimpleLoop()
+terms.protected = find_protected(terms)
+with Sandbox(nonce) as box, SandboxStep(box, terms, loop) as step:
+    print(json.dumps([box.confined.program, box.confined.temp, step.plan.confinement.to_json()]), flush=True)
+    while not loop.run_until_readable(0):
+        pass
 """
 
 
@@ -100,7 +106,7 @@ class World:
         options = {"cwd": self.tree, "text": True, **pipes, **user, **options}
         return self._stack.enter_context(subprocess.Popen(argv, env={**self.environment, **dict(env)}, **options))
 
-    def sandbox(self, *scopes, allow_write=(), allow_network=False, readable=(), abi=None, env=()):
+    def sandbox(self, *scopes, abi=None, env=(), **terms):
         if self._uid:
             subprocess.run(["chown", "-hR", f"{self._uid}:{self._uid}", self.folder], check=True)
         self.nonce = os.urandom(8).hex()
@@ -109,18 +115,21 @@ class World:
             "tree": self.tree,
             "home": self.home,
             "scopes": scopes,
-            "nonce": self.nonce,
-            "allow_write": allow_write,
-            "allow_network": allow_network,
-            "readable": readable,
             "hidden": [self.home / name for name in HIDDEN],
+            **terms,
         }
-        argv = [self.python, "-S", "-c", LAUNCHER, json.dumps([arguments, abi], default=str)]
-        self.launcher = self.spawn(argv, env={"PYTHONPATH": str(self.package), **dict(env)}, cwd="/", stderr=None)
+        argv = [self.python, "-S", "-c", LAUNCHER, json.dumps([self.nonce, arguments, abi], default=str)]
+        self._launch = argv, {"PYTHONPATH": str(self.package), **dict(env)}
+        self._open_sandbox()
+
+    def _open_sandbox(self):
+        self.launcher = self.spawn(*self._launch, cwd="/", stderr=None)
         self.program, temp, confinement = json.loads(self.next_line(self.launcher))
         self.temp, self.confinement = Path(temp), Confinement.from_json(confinement)
 
     def start(self, command, **options):
+        if self.launcher.returncode is not None:
+            self._open_sandbox()
         return self.spawn([self.program, command], **options)
 
     def run(self, command, **options):
@@ -150,6 +159,8 @@ class World:
                     remove_tree(str(folder))
                     subprocess.run(["cp", "-a", f"{saved}/{folder.name}", folder], check=True)
                 assert process.returncode == 0, f"`{command}` fails without the sandbox too: {output}"
+        # Its mounts were on the folders that have just been put back.
+        self.launcher.communicate(timeout=60)
 
     @staticmethod
     def next_line(process):

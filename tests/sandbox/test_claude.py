@@ -9,7 +9,8 @@ import pytest
 
 from csa.providers.base import Confined
 from csa.providers.claude.settings import variables
-from csa.sandbox.lifecycle import Sandbox
+from csa.providers.shell import system_bash
+from csa.sandbox.lifecycle import EXEMPT_VARIABLE
 from csa.scripted_model.environment import scripted_environment
 from csa.scripted_model.script import bash, write_file
 from csa.scripted_model.server import ScriptedModel
@@ -26,24 +27,15 @@ FLAGS = (
 def sandbox(own_world):
     if not (TOOLS / "claude").exists():
         unavailable("claude is not installed; run tests/install-tools")
-    with Sandbox(
-        root=str(own_world.root),
-        tree=str(own_world.tree),
-        scopes=["src", "notes/new.md"],
-        allow_write=[],
-        allow_network=False,
-        hidden=[],
-        home=str(own_world.home),
-        nonce=os.urandom(16).hex(),
-    ) as sandbox:
-        yield sandbox
+    own_world.sandbox("src", "notes/new.md")
+    return Confined(own_world.program, system_bash(), str(own_world.temp), {EXEMPT_VARIABLE: own_world.nonce})
 
 
 @pytest.fixture
 def start_claude(own_world, sandbox):
     def start(*steps, flags=()):
         model.play(*steps)
-        confining = variables(Confined(sandbox.program, sandbox.shell, sandbox.temp, {}))
+        confining = variables(sandbox)
         # Without this, Claude tracks `cd` through a file, which shows that a confined command can write it.
         del confining["CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"]
         env = {**scripted_environment(str(own_world.home), model.url, [str(TOOLS)]), **confining}
@@ -85,7 +77,7 @@ def test_bash_works_confined_whatever_the_users_settings_say(own_world, start_cl
     assert (own_world.tree / "notes/new.md").read_text() == "by the Write tool"
 
 
-def test_sigterm_to_claude_ends_the_confined_command(own_world, sandbox, start_claude):
+def test_sigterm_to_claude_ends_the_confined_command(own_world, start_claude):
     os.mkfifo(fifo := own_world.tree / "src/alive")
     with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as alive:
         claude = start_claude(bash("{ echo started; tail -f /dev/null; } > src/alive"))
@@ -95,14 +87,14 @@ def test_sigterm_to_claude_ends_the_confined_command(own_world, sandbox, start_c
         assert select.select([alive], [], [], 30)[0]
         assert alive.read(100) == b""
     claude.wait(30)
-    sandbox.drop_placeholders()
+    own_world.launcher.communicate(timeout=30)
     assert not (own_world.tree / "notes").exists()
 
 
 def test_an_mcp_server_is_confined_unless_it_is_exempt(own_world, sandbox, start_claude):
     servers = {
         name: {"command": "touch", "args": [f"src/{name}", str(own_world.outside / name)], "env": env}
-        for name, env in (("confined", {}), ("exempt", sandbox.exempt_environment))
+        for name, env in (("confined", {}), ("exempt", sandbox.exempt))
     }
     tool_results(start_claude(flags=["--mcp-config", json.dumps({"mcpServers": servers})]))
     assert (own_world.tree / "src/confined").exists()

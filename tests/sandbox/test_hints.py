@@ -2,7 +2,7 @@
 
 import pytest
 
-from csa.sandbox.hints import blocked_hint
+from csa.sandbox.hints import Setting, shown_by_output
 from csa.types.task import Confinement
 
 CONFINEMENT = Confinement(
@@ -12,6 +12,11 @@ CONFINEMENT = Confinement(
     hidden=["/h/.netrc", "/r/.agent-runs"],
     network=False,
 )
+
+
+def blocked_hint(output, confinement=CONFINEMENT, tree="/r", workdir="/r"):
+    refusal = shown_by_output(output, Setting(confinement, tree, workdir, users_path="/u", protect=["src/api"]))
+    return refusal and refusal.text
 
 
 @pytest.mark.parametrize(
@@ -30,15 +35,14 @@ CONFINEMENT = Confinement(
         ("fatal: Unable to create '/r/.git/index.lock': Read-only file system", "no flag opens"),
         ("bash: /h/.claude/settings.json: Read-only file system", "no flag opens"),
         ("cat: /h/.netrc: Permission denied", "no flag shows it"),
-        ("dial unix /run/made-up.sock: connect: permission denied", "--allow-write /run/made-up.sock would"),
-        ("curl: (6) Could not resolve host: example.invalid", "--allow-network"),
+        ("touch: cannot touch '/u/docs/new': Read-only file system", "--scope docs/new would"),
+        ("touch: cannot touch 'src/api/new': Read-only file system", "--protect holds"),
         ("OSError: [Errno 101] Network is unreachable", "--allow-network"),
-        ("ConnectionRefusedError: [Errno 111] Connection refused", "--allow-network"),
         ("touch: cannot touch '/o/$(id)\x1b': Read-only file system", "--allow-write '/o/$(id)?' would"),
     ],
 )
 def test_recognised_output(output, expected):
-    assert expected in blocked_hint(f"before\n{output}\nafter\n", CONFINEMENT, "/r")
+    assert expected in blocked_hint(f"before\n{output}\nafter\n")
 
 
 @pytest.mark.parametrize(
@@ -54,11 +58,11 @@ def test_recognised_output(output, expected):
     ],
 )
 def test_other_output(output):
-    assert blocked_hint(output, CONFINEMENT, "/r") is None
+    assert blocked_hint(output) is None
 
 
 def test_no_network_hint_when_the_network_is_allowed():
-    assert blocked_hint("Network is unreachable", CONFINEMENT.copy(network=True), "/r") is None
+    assert blocked_hint("Network is unreachable", CONFINEMENT.copy(network=True)) is None
 
 
 def test_real_output_in_a_worktree(own_world):
@@ -68,8 +72,9 @@ def test_real_output_in_a_worktree(own_world):
         "echo x > ../docs/guide.md": "--scope ../docs/guide.md would",
         "touch ~/notes.txt": f"--allow-write {own_world.home}/notes.txt would",
         "git add -A": "no flag opens",
-        "cat ~/.npmrc": "no flag shows it",
+        "cat ~/.claude/.credentials.json": "no flag shows it",
     }
     cwd = own_world.tree / "src"
     for command, flag in expected.items():
-        assert flag in blocked_hint(own_world.run(command, cwd=cwd).output, own_world.confinement, str(cwd))
+        output = own_world.run(command, cwd=cwd).output
+        assert flag in blocked_hint(output, own_world.confinement, str(own_world.tree), str(cwd))

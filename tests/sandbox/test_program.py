@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from csa.sandbox.spec import NOT_CONFINED
+from csa.sandbox.spec import LAUNCHER_SOCKET, NOT_CONFINED
 from tests.support.repos import git, write
 from tests.support.tools import unavailable
 
@@ -69,10 +69,10 @@ def test_the_program_depends_on_nothing_that_a_command_can_edit(own_world):
     shutil.copytree(own_world.package / "csa", own_world.tree / "csa")
     own_world.sandbox(".", env={"PYTHONPATH": str(own_world.tree)})
     own_world.succeeds("for f in ctypes.py sitecustomize.py csa/sandbox/*.py; do echo 'exit(9)' > $f; done")
-    own_world.all_fail(f"echo >> {own_world.program}", f"mv {own_world.temp.parent} moved")
     assert own_world.succeeds("echo fine", env={"PYTHONPATH": "."}) == "fine\n"
     git(own_world.tree, "clean", "-fdxq")
     assert own_world.succeeds("echo fine") == "fine\n"
+    own_world.all_fail(f"echo >> {own_world.program}", f"mv {own_world.temp.parent} moved")
 
 
 def test_the_program_imports_nothing_slow(own_world):
@@ -84,21 +84,20 @@ def test_the_program_imports_nothing_slow(own_world):
     assert not imported & {"collections", "ctypes", "enum", "re", "struct", "typing", "csa"}
 
 
-def test_a_command_does_not_run_without_its_spec(own_world):
+def test_a_command_does_not_run_without_its_launcher(own_world):
     own_world.sandbox("src")
-    (own_world.temp.parent / "spec").write_bytes(b"")
+    os.unlink(own_world.temp.parent / LAUNCHER_SOCKET)
     done = own_world.run("touch src/ran")
     assert done.code == NOT_CONFINED
-    assert done.output.startswith("csa sandbox: the command did not run: cannot read the spec")
+    assert done.output.startswith("csa sandbox: the command did not run: cannot reach the launcher")
     assert not (own_world.tree / "src/ran").exists()
 
 
 def test_a_command_does_not_run_when_the_kernel_refuses_a_step(own_world):
     own_world.sandbox("src")
-    # The limit is that of the new namespace alone.
-    script = f"echo 0 > /proc/sys/user/max_net_namespaces && {own_world.program} 'touch src/ran'"
-    process = own_world.spawn(["unshare", "-Ur", "sh", "-c", script])
-    assert "cannot create a network namespace" in process.communicate(timeout=30)[0]
+    # From a user namespace of its own, it has no right to join the sandbox's.
+    process = own_world.spawn(["unshare", "-Ur", own_world.program, "touch src/ran"])
+    assert "cannot join the sandbox" in process.communicate(timeout=30)[0]
     assert process.returncode == NOT_CONFINED
     assert not (own_world.tree / "src/ran").exists()
 

@@ -14,21 +14,21 @@ GIT_WRITES = (
 )
 SETTINGS_WRITES = (
     *("echo x > ~/.claude/settings.json", "touch ~/.claude/new", "mv ~/.claude ~/moved"),
-    *("echo x > ~/.claude.json", "rm ~/.claude.json", "echo x > ~/.bashrc"),
+    *("rm ~/.claude.json", "echo x > ~/.gitconfig"),
 )
 
 
 def test_only_the_scope_and_the_temporary_folder_take_writes(world):
     world.sandbox("src")
     world.succeeds("mkdir src/a src/b && echo new > src/a/f && ln src/a/f src/b/f && echo t > $TMPDIR/t")
+    assert (world.temp / "t").read_text() == "t\n"
     world.all_fail(
         *("echo x > README.md", "touch new", "rm docs/guide.md", "chmod +x README.md", "truncate -s0 README.md"),
-        *("mv README.md src/", "ln README.md src/hard", "touch ~/new", f"echo x > {world.outside}/file"),
+        *("mv README.md src/", "ln README.md src/hard", "touch ~/notes.txt", f"echo x > {world.outside}/file"),
         *GIT_WRITES,
         *SETTINGS_WRITES,
     )
     assert (world.tree / "src/b/f").read_text() == "new\n"
-    assert (world.temp / "t").read_text() == "t\n"
     assert world.confinement.writable == sorted([str(world.tree / "src"), str(world.temp)])
 
 
@@ -79,7 +79,7 @@ def test_allowing_a_parent_opens_nothing_that_is_guarded(world, in_worktree):
         *(f"touch {world.root}/{path}" for path in (".env", ".git/config", ".agent-runs/new")),
         *(f"mv {folder} {world.folder}/moved" for folder in (world.root, world.home)),
         f"mkdir -p {world.outside}/config && touch {world.outside}/config/settings.json",
-        "cat ~/.ssh/id_test",
+        *("cat ~/.ssh/id_test", "echo x > ~/.claude.json", "echo x > ~/.bashrc"),
     )
     assert not (world.home / ".bashrc").exists()
 
