@@ -41,6 +41,12 @@ _HOOK_NAME = r"""(?x)
   | (applypatch|commit|prepare-commit)-msg | update | proc-receive | reference-transaction | push-to-checkout
   | sendemail-validate | fsmonitor-watchman | p4-[a-z-]+
 """
+# The first word of each command in a line, or the script that an interpreter is given there.
+_SCRIPT_IN_COMMAND = r"""(?x)
+    (?:^|[;&|]) \s* (?:exec\s+)?
+    (?P<interpreter> (?:\S*/)? (?:\.|(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl) (?:\s+-\S+)* \s+ )?
+    (?P<script> "[^"]*" | '[^']*' | [^\s;&|]+ )
+"""
 
 
 # The hooks that Git LFS and husky write. Each only hands over to its tool; the quoted message cannot run anything.
@@ -122,7 +128,8 @@ def _read_shared(tree: str, common: str, settings: GitConfig, hooks_path: str, n
     if settings.has_local_include:
         state.editable.append(CONFIG)
     top = os.path.realpath(tree)
-    for name, path in _find_hooks(top, common, hooks_path).items():
+    hooks = _find_hooks(top, common, hooks_path) | _configured_hooks(top, settings, nested=nested)
+    for name, path in hooks.items():
         state.files[name] = _hook_fingerprint(path)
         real = os.path.realpath(path)
         if contains(top, real) and not is_internal(os.path.relpath(real, top)):
@@ -148,6 +155,19 @@ def _find_hooks(top: str, common: str, hooks_path: str) -> dict[str, str]:
         for name in os.listdir(folder):
             if re.fullmatch(_HOOK_NAME, name):
                 hooks[f"{folder}/{name}".removeprefix(f"{top}/")] = f"{folder}/{name}"
+    return hooks
+
+
+def _configured_hooks(top: str, settings: GitConfig, *, nested: bool) -> dict[str, str]:
+    """The scripts that `hook.NAME.command` runs. Each counts as a hook, since git will run it for the user."""
+    hooks = {}
+    for scope, key, value in settings.entries:
+        if not re.fullmatch(r"(?s)hook\..*\.command", key) or (nested and scope in ("system", "global")):
+            continue
+        for found in re.finditer(_SCRIPT_IN_COMMAND, value):
+            path = os.path.normpath(os.path.join(top, os.path.expanduser(found["script"].strip("'\""))))
+            if (found["interpreter"] or "/" in found["script"]) and os.path.isfile(path):
+                hooks[path.removeprefix(f"{top}/")] = path
     return hooks
 
 

@@ -4,11 +4,14 @@ import errno
 import fcntl
 import os
 import select
+import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
 
 from csa.errors import Refusal
 from csa.scope import RUNS_FOLDER
@@ -53,7 +56,17 @@ _REPOSITORY_VARIABLES = frozenset(
 )
 # Before git 2.36 `core.fsmonitor=false` names a program; an empty value turns it off in every version.
 _OPTIONS = ("--no-pager", "--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
-_VARIABLES = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_FLUSH": "0"}
+# From git 2.54 the config can define hooks too. These are the events of the commands that csa runs.
+_HOOK_EVENTS = ("reference-transaction", "post-checkout", "post-index-change", "pre-auto-gc")
+# That one version can switch a hook off only by its name, and not by its event.
+_NAMES_ONLY = b"git version 2.54."
+_RUNS_NO_HOOK = frozenset(
+    (
+        *("--version", "cat-file", "check-attr", "check-ignore", "config", "diff-files", "diff-index", "diff-tree"),
+        *("for-each-ref", "log", "ls-files", "ls-tree", "merge-base", "rev-list", "rev-parse"),
+    )
+)
+_VARIABLES = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_FLUSH": "0", "CSA_FALSE": "false"}
 _COMPLAINT_BYTES = 2000
 _MAX_POINTER_BYTES = 8192
 
@@ -87,6 +100,7 @@ class GitProcess:
             raise GitError("this process ignores SIGCHLD; set it back to its default before calling csa")
         if env is None:
             env = clean_environment(os.environ)
+        argv = ["git", *_OPTIONS, *_hooks_off(cwd, args, env), *args]
         self._output = memory_file()
         if stdout is None:
             stdout = self._output
@@ -97,7 +111,7 @@ class GitProcess:
                 os.lseek(source, 0, os.SEEK_SET)
                 stdin = source
             self._process = subprocess.Popen(
-                ["git", *_OPTIONS, *args],
+                argv,
                 cwd=cwd,
                 env={**env, **_VARIABLES},
                 stdin=stdin,
@@ -178,6 +192,35 @@ def git(
     """Runs git to its end, and returns what it printed. The arguments are those of `GitProcess` and its `finish`."""
     with GitProcess(cwd, *args, env=env, stdin=stdin, stdout=stdout) as job:
         return job.finish(ok=ok, timeout_s=timeout_s)
+
+
+def _hooks_off(cwd: str, args: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """The options that keep a command from running the hooks in git's config. Unlike `-c`, they take any name."""
+    command = _subcommand(args)
+    names = list(_HOOK_EVENTS)
+    # See `private_environment`, under which there is no config of the user's.
+    is_private = env.get("XDG_CONFIG_HOME") == os.devnull and env.get("GIT_CONFIG_GLOBAL") == os.devnull
+    only_asks = command in _RUNS_NO_HOOK or (command == "symbolic-ref" and args[-1] == "HEAD")
+    if is_private or only_asks:
+        return []
+    if _version(env.get("PATH", os.defpath)).startswith(_NAMES_ONLY):
+        query = (*args[: args.index(command)], "config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$")
+        for key in split_paths(git(cwd, *query, env=env, ok=(0, 1))):
+            names.append(key.removeprefix("hook.").removesuffix(".event"))
+    return [f"--config-env=hook.{name}.enabled=CSA_FALSE" for name in names]
+
+
+def _subcommand(args: Sequence[str]) -> str:
+    for before, word in pairwise(("", *args)):
+        if not word.startswith("-") and before not in ("-c", "-C"):
+            return word
+    return args[-1]
+
+
+@cache
+def _version(path: str) -> bytes:
+    """That of the git on this PATH."""
+    return git("/", "--version", env={"PATH": path})
 
 
 @contextmanager
@@ -269,8 +312,6 @@ def _why_git_fails(tree: str, complaint: str) -> Refusal:
             hint = "Install git {}.{} or later and put it on PATH.".format(*OLDEST_GIT)
             return Refusal("git_missing", "csa needs git, and cannot find it.", hint)
     if "safe.directory" in complaint:
-        import shlex
-
         hint = f"If you trust it, run: git config --global --add safe.directory {shlex.quote(tree)}"
         return Refusal("dubious_ownership", f"Git will not work in {tree}, which belongs to another user.", hint)
     hint = "Run csa in a repository where `git status` works, or create one with `git init`."

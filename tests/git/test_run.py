@@ -7,6 +7,7 @@ import pytest
 
 from csa.git.run import GitError, clean_environment, exclude_runs_folder, git, require_repository
 from tests.support.attempts import refusal, sh
+from tests.support.tools import TOOLS, unavailable
 
 
 def refusal_for(tree):
@@ -55,3 +56,34 @@ def test_an_exclude_file_that_cannot_be_written_is_left_alone(repo):
     sh(repo, "rm -r .git/info; echo x > .git/info")
     exclude_runs_folder(str(repo))
     assert (repo / ".git/info").read_text() == "x\n"
+
+
+@pytest.fixture(params=["git254", "git256"])
+def newer_git(request, monkeypatch):
+    """The first git that has hooks in its config, and one that can switch them off by their event."""
+    folder = TOOLS / request.param / "bin"
+    if not folder.is_dir():
+        unavailable(f"{request.param} is installed by .ci/run")
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+def test_a_hook_in_the_config_is_never_run(newer_git, repo, tmp_path):
+    sh(repo, f"git config 'hook.my=check.command' 'echo ran >> {tmp_path}/ran; :'")
+    for event in ("reference-transaction", "post-checkout", "post-index-change"):
+        sh(repo, f"git config --add 'hook.my=check.event' {event}")
+    git(str(repo), "worktree", "add", "-q", "-b", "other", str(tmp_path / "other"))
+    git(str(repo), "-c", "core.abbrev=9", "read-tree", "HEAD")
+    git(str(repo), "symbolic-ref", "HEAD", "refs/heads/other")
+    assert not (tmp_path / "ran").exists()
+    sh(repo, "git branch mine")
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("command", ["./src/check.sh --all src/app.py", "true && sh -e 'src/check.sh'"])
+def test_a_change_to_a_hook_in_the_config_or_to_its_script_is_a_violation(repo, begin, command):
+    sh(repo, f'echo true > src/check.sh; git config hook.check.command "{command}"')
+    attempt = begin()
+    sh(repo, "echo more >> src/app.py")
+    assert attempt.check().out_of_scope == []
+    sh(repo, "echo false > src/check.sh; git config hook.check.event pre-commit")
+    assert attempt.check().out_of_scope == [".git/config", "src/check.sh"]
