@@ -14,6 +14,7 @@ from csa.permissions.rules import useless_allowances
 from csa.providers.base import Brief, Provider
 from csa.providers.installation import all_agents
 from csa.sandbox.landlock import SIGNAL_ABI
+from csa.store.homes import state_homes
 from csa.types.options import Options
 from csa.types.permission import PermissionRequest
 from csa.types.task import Confinement
@@ -47,6 +48,7 @@ class GateContext:
             credentials=all_agents(home_folder()).logins,
             scratch=brief.scratch,
             stand_ins=stand_ins,
+            tree_homes=[(state_homes(), 2), (os.path.realpath(os.path.dirname(context.folder.own_tree)), 1)],
             protect=options.protect,
             free_among=lambda paths: free_among(baseline, paths, options),
             sandbox=_sandbox(options, context.task.attempt.confinement),

@@ -79,7 +79,8 @@ class Access:
                 seen.add(real)
                 yield from combine(self._default_read(path, real), self._matched(Kind.FILE_READ, path, real))
                 if reach is not Reach.ITSELF and self.disk.entry(real) is EntryKind.FOLDER:
-                    yield from self._search(real, skips, by_alias=self._plain_disk.resolve(path) != real)
+                    at_home = self._plain_disk.resolve(path) == real and scope.contains(self.context.tree, real)
+                    yield from self._search(real, skips, at_home=at_home)
                     if reach is Reach.THROUGH_LINKS:
                         ahead += [below for below, entry in self.walk(real) if entry is EntryKind.LINK]
 
@@ -187,7 +188,7 @@ class Access:
         found = []
         for rule, glob in pairs:
             if _forbids_reading(rule):
-                found += [(rule, copy) for copy in glob.in_worktrees(self.context.tree)]
+                found += [(rule, copy) for copy in glob.in_worktrees(self.context)]
         return found
 
     def _copies(self) -> list[tuple[str, str]]:
@@ -223,15 +224,18 @@ class Access:
             return allowed("read of the run's own files")
         return self.stale_copy(path) or unapproved(f"{quoted(real)} is outside the working directory.", read=real)
 
-    def _search(self, folder: str, skips: Callable[[str], bool] | None, *, by_alias: bool) -> Iterator[Finding]:
-        """What stands against reading everything below a folder. The provider's rules do not know the alias."""
+    def _search(self, folder: str, skips: Callable[[str], bool] | None, *, at_home: bool) -> Iterator[Finding]:
+        """What stands against reading everything below a folder.
+
+        It is `at_home` if it is in the tree, under the path that the provider knows. Only there do its rules hold.
+        """
         inside = folder.rstrip("/") + "/"
         held = (prefix[:-1] for prefix in self._credential_prefixes if prefix.startswith(inside))
         if _HOLDS_ENVIRONMENT.fullmatch(folder) or any(map(self.disk.entry, held)):
             why = f"{quoted(folder)} holds credential files."
             yield blocked("credential file", why, advice="Search a narrower folder.")
         for rule, glob in self._forbidding():
-            is_kept = (rule, glob) in self._kept_by_provider and not by_alias
+            is_kept = at_home and (rule, glob) in self._kept_by_provider
             if is_kept or not glob.may_match_below(folder):
                 continue
             for path, entry in self.walk(folder, glob.may_match_below):

@@ -72,6 +72,8 @@ class Context(NamedTuple):
     source: str | None = None
     # A second path at which the same files are, in a view. Either this or `tree` is then `source`.
     alias: str | None = None
+    # Folders outside `tree` that hold other tasks' trees, each with how far down those are.
+    tree_homes: Sequence[tuple[str, int]] = ()
     # Reads that the provider's own settings forbid. Its own search tools pass over those files.
     provider_rules: Sequence[Rule] = ()
     # The forbidden paths that the repository at a folder has ever held, each with the ids of the objects that lead

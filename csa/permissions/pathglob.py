@@ -33,12 +33,14 @@ class PathGlob(NamedTuple):
             return {PathGlob(scope.rebase(self.anchor, max(holders, key=len), tree), self.names)} - {self}
         return {PathGlob(tree, self.names[count:]) for count in self._progress(source) - self._progress(tree)}
 
-    def in_worktrees(self, tree: str) -> set["PathGlob"]:
-        """A further glob, which matches in the worktrees that csa keeps below `tree` what this one matches in it."""
+    def in_worktrees(self, context: Context) -> set["PathGlob"]:
+        """Further globs, which match in the trees of other tasks what this one matches in the context's."""
+        tree = context.tree
         if not scope.contains(tree, self.anchor):
             return set()
-        literal = filter(None, self.anchor[len(tree) :].split("/"))
-        return {PathGlob(f"{tree}/{scope.RUNS_FOLDER}/wt", ("*", *literal, *self.names))}
+        names = (*filter(None, self.anchor[len(tree) :].split("/")), *self.names)
+        homes = [(f"{tree}/{scope.RUNS_FOLDER}/wt", 1), *context.tree_homes]
+        return {PathGlob(home, ("*",) * depth + names) for home, depth in homes}
 
     def _progress(self, path: str) -> set[int]:
         """Each number of the glob's names that `path` can have used up."""

@@ -7,6 +7,7 @@ import pytest
 
 from csa.scripted_model.script import Call, bash, review
 from tests.support.repos import commit, write
+from tests.support.world import PROSE
 
 COMMANDS = ("grep -r needle .", "git log -p", "git diff HEAD", "cat absolute/x", "git show HEAD:local/y")
 
@@ -29,3 +30,15 @@ def test_no_route_reaches_a_forbidden_file(world, verb):
     assert "needle open" in world.heard() and "SECRET" not in world.heard()
     for command in COMMANDS:
         assert b"SECRET" in subprocess.check_output(command.split(), cwd=world.repo, env=world.env), command
+
+
+@pytest.mark.parametrize("flags", [(), ("--inherit-settings",), ("--worktree",)], ids=" ".join)
+def test_a_note_cannot_import_a_forbidden_file(world, flags):
+    world.configure(rules=[{"result": "deny", "kind": "file_read", "match": match} for match in (".env", "**/k*s")])
+    (world.repo / "docs/link.md").symlink_to("../src/keys/a.txt")
+    write(world.repo, {".env": "SECRET\n", ".worktreeinclude": ".env\n", ".claude/settings.json": deny("Read(/x.md)")})
+    notes = {"CLAUDE.md": "See @.env and @docs/more.md\n", "docs/more.md": "open note @link.md @../src/keys/.b.md\n"}
+    secrets = dict.fromkeys(("src/keys/a.txt", "src/keys/.b.md", "x.md"), "SECRET\n")
+    commit(world.repo, {**notes, **secrets, ".claude/rules/a.md": "open rule @../../x.md\n"})
+    assert world.start(*PROSE, *flags)["status"] == "complete"
+    assert "open note" in world.heard() and "open rule" in world.heard() and "SECRET" not in world.heard()

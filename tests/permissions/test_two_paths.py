@@ -74,3 +74,11 @@ def test_with_no_view_the_users_path_is_denied_with_the_tasks_file(trees, tmp_pa
     # What the task lacks can still be opened by a rule or an answer.
     shutil.rmtree(f"{own}/docs")
     assert gate.read(f"{users}/docs/a.md").result == "ask"
+
+
+def test_what_is_forbidden_is_so_in_the_trees_of_other_tasks(viewed, tmp_path):
+    other = tmp_path / "state/other"
+    write(other, FILES)
+    gate = viewed.given([("block", "file_read", "src/key.pem")], tree_homes=[(f"{tmp_path}/state", 1)])
+    assert gate.read(f"{other}/src/key.pem").result == gate.read(f"{other}/src").result == "block"
+    assert gate.read(f"{other}/src/a.py").result == "ask"

@@ -29,7 +29,7 @@ class Notes:
     """The instructions that are still to be passed on. Each file is given once."""
 
     def __init__(self, brief: Brief) -> None:
-        self._shown_at = brief.tree
+        self._as_shown = brief.as_shown
         brief = self._brief = brief.at_own_path()
         self._given: set[str] = set()
         self._withheld = _withheld(brief)
@@ -129,7 +129,7 @@ class Notes:
             return
         self._given.add(os.path.realpath(path))
         text = _FRONT_MATTER.sub("", read_note(path))
-        yield f"From {rebase(path, self._brief.tree, self._shown_at)}:\n{text}"
+        yield f"From {self._as_shown(path)}:\n{text}"
         if depth >= MAX_IMPORT_DEPTH:
             return
         for name in re.findall(r"(?<!\S)@(\S+)", _CODE.sub("", text)):

@@ -16,7 +16,7 @@ from csa.types.permission import Kind, PolicyResult, Rule
 MANAGED_FOLDER = "/etc/claude-code"
 MANAGED_MCP = f"{MANAGED_FOLDER}/managed-mcp.json"
 
-_READ = re.compile(r"Read(?:\((.*)\))?", re.DOTALL)
+_RULE = re.compile(r"(\w+)(?:\((.*)\))?", re.DOTALL)
 
 
 def users_file() -> str:
@@ -76,12 +76,18 @@ def users_variable(name: str) -> str:
 
 def read_rules(brief: Brief) -> list[Rule]:
     """Claude's `Read(...)` deny rules as csa's, for the routes that Claude does not guard: commands and a review."""
-    rules: dict[str, Rule] = {}
+    denied = denied_globs(brief, "Read")
+    return [Rule(PolicyResult.BLOCK, Kind.FILE_READ, match, source=path) for match, path in denied.items()]
+
+
+def denied_globs(brief: Brief, tool: str) -> dict[str, str]:
+    """The absolute globs of the deny rules for a tool, each with the file that has it."""
+    found: dict[str, str] = {}
     for path, root, project in _files_with_roots(brief):
-        for pattern in _denied_patterns(path):
+        for pattern in _denied_patterns(path, tool):
             for match in _globs(pattern, root, [project, brief.workdir]):
-                rules.setdefault(match, Rule(PolicyResult.BLOCK, Kind.FILE_READ, match, source=path))
-    return list(rules.values())
+                found.setdefault(match, path)
+    return found
 
 
 def _files_with_roots(brief: Brief) -> Iterator[tuple[str, str, str]]:
@@ -93,10 +99,11 @@ def _files_with_roots(brief: Brief) -> Iterator[tuple[str, str, str]]:
         yield path, folder, folder
 
 
-def _denied_patterns(path: str) -> Iterator[str]:
+def _denied_patterns(path: str, tool: str) -> Iterator[str]:
     for rule in names_in(path, "permissions", "deny"):
-        if match := _READ.fullmatch(rule.strip()):
-            yield match[1] or "//**"
+        match = _RULE.fullmatch(rule.strip())
+        if match and match[1] == tool:
+            yield match[2] or "//**"
 
 
 def _globs(pattern: str, root: str, folders: list[str]) -> list[str]:

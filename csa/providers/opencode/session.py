@@ -54,7 +54,7 @@ def to_request(call: ToolCall, metadata: Message, brief: Brief) -> PermissionReq
             return call.as_command(call.text("command")).copy(cwd=cwd)
         case "read":
             file = path("filePath")
-            return call.as_read(file).copy(paths=[file, *_linked_notes(brief.on_disk(file), call.cwd)])
+            return call.as_read(file).copy(paths=[file, *_attached_notes(brief.on_disk(file), call.cwd)])
         case "grep":
             # Given a file, it searches the whole folder that the file is in, so here the disk has to be asked.
             folder = brief.on_disk(path("path"))
@@ -70,14 +70,14 @@ def to_request(call: ToolCall, metadata: Message, brief: Brief) -> PermissionReq
     return call.as_other()
 
 
-def _linked_notes(path: str, cwd: str) -> list[str]:
-    """The links among the notes that opencode reads with a file: those of each folder on the way to it."""
+def _attached_notes(path: str, cwd: str) -> list[str]:
+    """The notes that opencode reads with a file: those of each folder on the way to it."""
     # opencode compares these as text, so a sibling whose name starts alike counts too.
     notes = []
     for folder in ancestry(os.path.normpath(path))[:-1]:
         if folder.startswith(cwd) and folder != cwd:
             notes += [f"{folder}/{name}" for name in NOTES]
-    return list(filter(os.path.islink, notes))
+    return list(filter(os.path.lexists, notes))
 
 
 def _patched(metadata: Message) -> Iterator[FileChange]:
