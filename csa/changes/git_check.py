@@ -24,6 +24,7 @@ from csa.changes.git_state import (
     reread_git_state,
 )
 from csa.system.text import some
+from csa.types.notes import Note, note
 from csa.types.options import Mode
 from csa.types.record import Record
 
@@ -104,13 +105,17 @@ class GitCheck:
         return prefixes
 
     def warnings(self) -> list[str]:
+        return [warning.text for warning in self.notes()]
+
+    def notes(self) -> list[Note]:
         """A warning for each kind of change that `violations` has excused."""
         warnings = []
         if self._by_others:
-            names = some(sorted(self._by_others))
-            warnings.append(f"Something other than this task changed git's shared files while it ran: {names}.")
+            template = "Something other than this task changed git's shared files while it ran: {names}."
+            warnings.append(note("git_changed_by_others", template, names=some(sorted(self._by_others))))
         if self._husky_installed:
-            warnings.append(f"husky set core.hooksPath to {HUSKY_FOLDER}, which holds for your own tree too.")
+            template = "husky set core.hooksPath to {folder}, which holds for your own tree too."
+            warnings.append(note("husky_installed", template, folder=HUSKY_FOLDER))
         return warnings
 
     def _read_shared(self) -> GitState:

@@ -9,14 +9,16 @@ from csa.changes.git_check import GitCheck, Violation
 from csa.changes.harmless import harmless_among
 from csa.changes.snapshot import Change
 from csa.scope import ANY_NAME, covers, is_internal, permits, protector
+from csa.types.notes import Note
 from csa.types.options import Mode, Options
 
 
 class CheckResult:
     """What a scope check found."""
 
-    def __init__(self, comparison: Comparison, standing: dict[str, Violation], warnings: list[str]) -> None:
-        self.warnings = warnings
+    def __init__(self, comparison: Comparison, standing: dict[str, Violation], notes: list[Note]) -> None:
+        self.notes = notes
+        self.warnings = [warning.text for warning in notes]
         self.comparison = comparison
         self.changes = comparison.changes
         self.changed = self.changes.paths
@@ -59,7 +61,7 @@ def check_scope(
             )
         violations = dict(_file_violations(baseline, comparison, scopes, protect, in_files))
         violations.update(git_check.violations(standing))
-    return CheckResult(comparison, violations, git_check.warnings())
+    return CheckResult(comparison, violations, git_check.notes())
 
 
 def free_among(baseline: Baseline, paths: Collection[str], options: Options) -> set[str]:

@@ -7,6 +7,7 @@ from csa.providers.base import Dialogue
 from csa.sandbox.spec import NOT_CONFINED_MESSAGE
 from csa.system.text import clip, is_nested_past
 from csa.types import events
+from csa.types.notes import Note, from_text, note
 from csa.types.permission import Kind
 from csa.types.status import Reason
 from csa.types.task import Activity, Task
@@ -14,7 +15,7 @@ from csa.verdict import Facts
 
 MAX_OUTPUT_NESTING = 128
 MAX_WARNINGS = 20
-EMPTY_ANSWER = "The worker ended with an empty answer."
+EMPTY_ANSWER = note("empty_answer", "The worker ended with an empty answer.")
 TOKEN_KINDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
@@ -93,13 +94,14 @@ class Tracker:
             case events.Restarted():
                 self._restart()
             case events.ModelChanged():
-                self._warn(f"The model {event.model} took over from {attempt.model_resolved}.")
+                template = "The model {model} took over from {earlier}."
+                self._warn(note("model_changed", template, model=event.model, earlier=attempt.model_resolved))
                 attempt.model_resolved = event.model
             case events.Warned():
-                self._warn(event.text)
+                self._warn(event.warning)
             case events.Misread():
                 self.facts.misread = event.error
-                self._warn(event.error)
+                self._warn(from_text(event.error, "misread"))
             case events.PaidBy():
                 attempt.paid_by = event.kind
             case events.Tokens():
@@ -136,11 +138,11 @@ class Tracker:
         self.open_calls.clear()
         self._spent_at_start = self._task.attempt.cost_usd or self._spent_before
 
-    def _warn(self, text: str) -> None:
-        warnings = self._task.attempt.warnings
-        text = clip(text, 400)
-        if text not in warnings and len(warnings) < MAX_WARNINGS:
-            warnings.append(text)
+    def _warn(self, warning: Note) -> None:
+        """The worker's program chooses the values, and how many warnings there are."""
+        values = {name: clip(str(value), 400) for name, value in warning.values.items()}
+        if len(self._task.attempt.warnings) < MAX_WARNINGS:
+            self._task.attempt.warn(warning.copy(values=values))
 
     def _note_confinement(self, call: events.ToolFinished) -> None:
         if call.id not in self._commands or self._command_succeeded:
@@ -179,8 +181,7 @@ class Tracker:
         self.open_calls.clear()
         attempt.is_error = report.reason is not None
         attempt.resets_at = report.resets_at
-        if EMPTY_ANSWER in attempt.warnings:
-            attempt.warnings.remove(EMPTY_ANSWER)
+        attempt.withdraw_warning(EMPTY_ANSWER.code)
         if report.reason is None and report.structured_output is None and not (report.text or "").strip():
             self._warn(EMPTY_ANSWER)
         if report.num_turns is not None:

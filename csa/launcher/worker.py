@@ -12,7 +12,7 @@ from csa.launcher.gate import Gate
 from csa.launcher.progress import Tracker
 from csa.launcher.run_files import Recorder
 from csa.launcher.supervisor import TICK_SECONDS, Supervised
-from csa.providers.base import Dialogue, Provider
+from csa.providers.base import START_UP_SECONDS, Dialogue, Provider
 from csa.store.inbox import InboxMessage, Topic
 from csa.store.layout import MESSAGES, STDERR_LOG, STREAM
 from csa.system.files import json_bytes
@@ -54,7 +54,7 @@ class Worker(Supervised):
         self.messages: list[str] = []
         self._idle = False
         self._heard_at = time.monotonic()
-        self._quiet_until = 0.0
+        self._quiet_until = self._heard_at + START_UP_SECONDS
         self._saved_at = 0.0
         self._unsaved = False
         for warning in self._dialogue.warnings:
@@ -124,6 +124,7 @@ class Worker(Supervised):
     def _act_on(self, event: events.WorkerEvent) -> None:
         match event:
             case events.Ready():
+                self._quiet_until = 0.0
                 self._open_skills()
                 self._send_if_ready()
             case events.Quiet():

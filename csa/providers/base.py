@@ -8,6 +8,7 @@ from csa.scope import RUNS_FOLDER, contains, rebase
 from csa.system.jsonlines import JsonLines, Oversized
 from csa.system.text import clip
 from csa.types.events import Fault, Misread, Restarted, WorkerEvent
+from csa.types.notes import Note
 from csa.types.options import Mode, Options
 from csa.types.permission import PermissionRequest, PolicyResult, Rule
 from csa.types.record import Record
@@ -23,7 +24,8 @@ else:
 
 # The allowance for work that a CLI announces, but whose progress and length it does not tell.
 UNSEEN_WORK_SECONDS = 600.0
-
+# The least that a CLI gets to start up in, however short the idle limit is.
+START_UP_SECONDS = 30.0
 
 # csa's own line in a saved stream, between two runs of the worker's program.
 RESTART_MARK = b'\n{"type":"csa.restart"}\n'
@@ -82,6 +84,10 @@ class Brief(Record):
         if self.files is None or contains(self.files, path) or contains(f"{self.source}/{RUNS_FOLDER}", path):
             return path
         return rebase(path, self.source, self.files)
+
+    def as_shown(self, path: str) -> str:
+        """The worker's path for one on disk."""
+        return rebase(path, self.files or self.tree, self.tree)
 
     def places(self, path: str) -> list[str]:
         """Where what the worker finds at a path of `tree` may be. A view shows the user's ignored files too."""
@@ -144,7 +150,7 @@ class Dialogue(ABC):
         self.brief = brief
         self.outbox: list[Message] = []
         # What `launch` has to say for the record.
-        self.warnings: list[str] = []
+        self.warnings: list[Note] = []
         self._lines = JsonLines()
 
     def feed(self, chunk: bytes) -> Iterator[WorkerEvent]:
@@ -162,7 +168,7 @@ class Dialogue(ABC):
 
     def _misread(self, message: Message | Oversized, error: Exception) -> Iterator[WorkerEvent]:
         """The events for a message of a shape that nobody knows. It says nothing, least of all that all went well."""
-        import traceback
+        import traceback  # Slow to load, and seldom needed.
 
         if isinstance(message, Oversized):
             message = {"type": "oversized"}

@@ -14,6 +14,7 @@ from csa.providers.find_program import path_for
 from csa.setup.check import Check, failure, warning
 from csa.system.files import json_bytes
 from csa.types import events
+from csa.types.notes import text_of
 from csa.types.options import Options
 
 NAME = "settings"
@@ -37,7 +38,7 @@ def settings_check(provider: Provider, program: str) -> Check:
         fix = f"Correct that in {provider.name}'s own settings, or in the wrapper that starts it."
         return failure(NAME, problem, fix)
     if dialogue.warnings:
-        return warning(NAME, " ".join(dialogue.warnings), "See docs/providers.md for the settings that csa overrules.")
+        return warning(NAME, text_of(dialogue.warnings), "See docs/providers.md for the settings that csa overrules.")
     return Check(NAME, True, f"With your own settings, {provider.name} starts and confirms csa's guards.")
 
 
@@ -86,7 +87,7 @@ def _await_ready(dialogue: Dialogue, process: subprocess.Popen[bytes]) -> events
             return None
         for event in dialogue.feed(chunk):
             if isinstance(event, events.Warned):
-                dialogue.warnings.append(event.text)
+                dialogue.warnings.append(event.warning)
             elif isinstance(event, events.Ready | events.Fault):
                 return event
 

@@ -91,7 +91,7 @@ class Quiet(Record):
 class Warned(Record):
     """A warning for the record."""
 
-    text: str
+    warning: Note
 
 
 class Misread(Record):

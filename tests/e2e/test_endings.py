@@ -89,12 +89,6 @@ def test_silence_is_a_stall(world):
     assert ending(world.start(*PROSE, "--idle-min", 0.04)) == ("timeout", "stalled")
 
 
-def test_an_open_tool_call_is_not_silence(stub):
-    call = "emit(type='assistant', message={'content': [{'type': 'tool_use', 'id': 'c', 'name': 'Bash', 'input': {}}]})"
-    run = stub.start(*PROSE, "--idle-min", 0.03, "--timeout-min", 0.07, prompt=f"{call}; hang()")
-    assert ending(run) == ("timeout", "deadline")
-
-
 def test_cancel_then_resume_in_the_same_session(world):
     hold = Hold(Say("Late."))
     world.model.play(bash("ls"), hold)

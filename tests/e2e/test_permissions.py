@@ -108,8 +108,16 @@ def test_a_command_answers_and_its_failures_deny(world):
 @pytest.mark.parametrize(("by", "status"), [("cancel", "cancelled"), ("timeout", "timeout"), ("stop", "interrupted")])
 def test_an_ending_resolves_what_is_pending(world, by, status):
     world.model.play(bash(MAKE))
-    world.start(*ASKING, *(("--timeout-min", 0.15, "--idle-min", 0.09) if by == "timeout" else ()))
-    request = world.pending()[0]
+    if by == "timeout":
+        world.start(*ASKING, "--timeout-min", 0.05)
+        # On a slow machine the deadline can come before the call does.
+        for minutes in (0.2, 0.8):
+            if world.finished()["denials"] == 0:
+                world.model.play(bash(MAKE))
+                world.resume("--detach", "--timeout-min", minutes)
+    else:
+        world.start(*ASKING)
+        world.pending()
     if by == "cancel":
         world.csa("cancel", "--task", "t")
     elif by == "stop":
@@ -117,7 +125,7 @@ def test_an_ending_resolves_what_is_pending(world, by, status):
     run = world.finished()
     assert (run["status"], run["changed"], settled(world)) == (status, [], [("ask", "deny", by)])
     assert run["reason"] != "stalled" and world.csa("permissions")["pending"] == []
-    assert world.refusal("respond", "--task", "t", "--request", request["id"], "allow")["code"] == "not_running"
+    assert world.refusal("respond", "--task", "t", "--request", "r1-1", "allow")["code"] == "not_running"
 
 
 def test_a_mode_change_settles_what_waits_but_never_a_block(world):

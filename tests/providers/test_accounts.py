@@ -1,16 +1,21 @@
 """What real accounts and models do to a run: refusals, limits, long answers and slow ones."""
 
 import json
+import re
 import time
 
 import pytest
 
+from csa.launcher.replay import Replay
+from csa.providers.base import UNSEEN_WORK_SECONDS
 from csa.scripted_model.script import Call, Fail, Say, Stream
+from csa.store.layout import TaskFolder
+from csa.store.records import load_task
+from csa.types import events
 from tests.providers.stage import REVIEW, gated, only, providers
 from tests.support.repos import write
 from tests.support.world import PROSE, WRITE_SRC, ending
 
-IDLE_SECONDS = 3
 NO_CREDIT = Fail(400, "Your credit balance is too low to access the Anthropic API.")
 TOO_LONG = Fail(400, "prompt is too long: 250000 tokens > 200000 maximum")
 OPENAI_NO_CREDIT = Fail(429, "You exceeded your current quota.", code="insufficient_quota")
@@ -109,16 +114,34 @@ def test_codex_says_what_its_login_is(stage):
 
 
 @providers(gated)
-def test_neither_a_retry_wait_nor_a_call_that_is_still_streaming_is_silence(stage):
-    wait = IDLE_SECONDS + 1
+def test_a_retry_wait_is_announced_and_a_call_that_is_still_streaming_shows(stage, monkeypatch):
+    """What the launcher makes of these signs is in test_silence.py, where no real time passes."""
+    wait, limited_at = 1, []
     if stage.provider == "pi":
         settings = stage.home / ".pi/agent/settings.json"
         settings.write_text(settings.read_text().replace('"baseDelayMs": 10', f'"baseDelayMs": {wait * 1000}'))
-    slow_call = Stream([stage.write("src/long.py", "x = 1\n" * 80)], seconds=wait + 1)
-    stage.model.play(slow_call, lambda _: Fail(429, headers={"retry-after": str(wait)}))
-    run = stage.start(*WRITE_SRC, "--idle-min", IDLE_SECONDS / 60)
+    raw = stage.folder / "raw"
+    stage.use_program(f'#!/bin/bash\nexec {stage.provider} "$@" > >(tee -a {raw}) 2> >(tee -a {raw} >&2)\n')
+
+    def limit(_):
+        limited_at.append(time.time())
+        return Fail(429, headers={"retry-after": str(wait)})
+
+    stage.model.play(Stream([stage.write("src/long.py", "x = 1\n" * 80)], seconds=0.2), limit)
+    run = stage.start(*WRITE_SRC)
     assert (*ending(run), run["changed"]) == ("complete", None, ["src/long.py"])
     assert "TRACE" not in stage.saved() and "input_json_delta" not in stage.saved()
+
+    folder = TaskFolder(str(stage.repo), stage.provider, "t")
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda: limited_at[0] - 0.01)
+        heard = list(Replay(folder, load_task(folder), 1).events())
+    kinds = list(map(type, heard))
+    assert heard[kinds.index(events.Retrying) + 1].seconds >= wait
+    if stage.provider == "opencode":
+        assert heard[kinds.index(events.ToolStarted) - 1] == events.Quiet(UNSEEN_WORK_SECONDS)
+    else:
+        assert len(re.findall(r"input_json_delta|toolcall_delta|TRACE.*delta", raw.read_text())) > 3
 
 
 @only("claude")

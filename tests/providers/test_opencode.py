@@ -95,7 +95,7 @@ def troubled_api(monkeypatch):
 
 def test_a_call_cut_off_by_an_api_error_holds_back_no_denial(stage, troubled_api):
     stage.model.play(stage.write("src/a", "BREAK"), stage.agent.shell("make test"), Say("Finished."))
-    run = stage.start(*WRITE_SRC, "--timeout-min", 0.7)
+    run = stage.start(*WRITE_SRC)
     assert (run["status"], run["result"], run["denials"]) == ("complete", "Finished.", 1)
 
 

@@ -11,6 +11,7 @@ from csa.providers.base import Message
 from csa.providers.claude.results import paid_by
 from csa.providers.claude.tools import could_allow
 from csa.types.events import Fault, PaidBy, Ready, Requested, Warned, Withdrawn, WorkerEvent
+from csa.types.notes import note
 from csa.types.options import Options
 from csa.types.permission import PermissionRequest
 from csa.types.record import Record
@@ -70,13 +71,13 @@ class Control:
         if kind := paid_by(answer.get("account") or {}):
             yield PaidBy(kind)
         if _has_own_sandbox(answer):
-            yield Warned(
-                "Your organisation turns on Claude's own sandbox, which puts empty files in the tree as it runs."
-            )
+            text = "Your organisation turns on Claude's own sandbox, which puts empty files in the tree as it runs."
+            yield Warned(note("agent_sandbox_on", text))
         applied, effort = answer.get("applied") or {}, self._options.effort
         if effort and applied.get("effort", effort) != effort:
             instead = applied["effort"] or "no effort level"
-            yield Warned(f"--effort {effort} did not take hold: {applied.get('model')} runs with {instead}.")
+            template = "--effort {effort} did not take hold: {model} runs with {instead}."
+            yield Warned(note("effort_not_taken", template, effort=effort, model=applied.get("model"), instead=instead))
 
     def _problem(self, step: str, answer: Message) -> str | None:
         if step == "initialize":

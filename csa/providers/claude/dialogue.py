@@ -213,7 +213,8 @@ class ClaudeDialogue(Dialogue):
                     yield events.Fault(Reason.SPAWN_FAILED, "The browser server did not start.")
                 for plugin in message.get("plugins") or []:
                     if plugin.get("path") != "builtin":
-                        yield events.Warned(f"csa could not switch off the plugin {plugin.get('name')}.")
+                        template = "csa could not switch off the plugin {name}."
+                        yield events.Warned(note("plugin_on", template, name=str(plugin.get("name"))))
             case "task_notification" if self._is_skill(message.get("tool_use_id")):
                 # A fork's last reply is not shown.
                 yield from self._replies.count(str(message["task_id"]), is_forked=True)

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from csa.providers.base import Brief, Confined, Message
 from csa.providers.claude import config_folder, settings_files
 from csa.providers.claude.command import prelude_path
+from csa.providers.claude.imports import as_glob, forbidden_imports
 from csa.providers.claude.tools import BROWSER_DENIED
 from csa.providers.project import folders_down_to_workdir, is_own_note
 from csa.providers.shell import system_bash
+from csa.scope import contains
+from csa.types.notes import Note, note
 from csa.types.permission import PermissionMode
 
 SCRUB = "CLAUDE_CODE_SUBPROCESS_ENV_SCRUB"
@@ -64,9 +67,9 @@ def guards(brief: Brief, confined: Confined | None) -> Message:
     if brief.options.effort:
         # The user's own would beat the flag.
         chosen["CLAUDE_CODE_EFFORT_LEVEL"] = brief.options.effort
-    excluded = []
+    excluded = forbidden_imports(brief)
     if not brief.options.inherit_settings:
-        excluded = list(_excluded_notes(brief))
+        excluded += _excluded_notes(brief)
     return {
         "disableAllHooks": True,
         "disableSkillShellExecution": True,
@@ -87,7 +90,7 @@ def settings(brief: Brief, confined: Confined | None) -> Message:
     }
 
 
-def lost_protection(brief: Brief) -> str | None:
+def lost_protection(brief: Brief) -> Note | None:
     """A warning, if csa switches off a confinement that the user has asked for and puts none in its place."""
     has_sandbox = settings_files.value_in(settings_files.users_file(), "sandbox", "enabled") is True
     scrubs = settings_files.users_variable(SCRUB).lower() in ("1", "true", "yes", "on")
@@ -97,7 +100,8 @@ def lost_protection(brief: Brief) -> str | None:
     name = SCRUB
     if has_sandbox:
         name = "sandbox"
-    return f"Claude's own {name} is off in this run, because it puts files in the tree. Add --sandbox to use csa's."
+    template = "Claude's own {name} is off in this run, because it puts files in the tree. Add --sandbox to use csa's."
+    return note("agent_sandbox_off", template, name=name)
 
 
 def _own_folders(brief: Brief) -> list[str]:
@@ -114,14 +118,11 @@ def _plugins(brief: Brief) -> Iterator[str]:
 
 
 def _excluded_notes(brief: Brief) -> Iterator[str]:
-    """The notes that Claude must not load, as globs.
-
-    In them `?` stands for each character that could have a meaning. Claude takes `\\` for `/`.
-    """
+    """The notes that Claude must not load, as globs."""
     for folder in folders_down_to_workdir(brief):
         for path in (f"{folder}/CLAUDE.md", f"{folder}/.claude/CLAUDE.md"):
             if not is_own_note(brief.on_disk(path), brief):
-                yield re.sub(r"""[][(){}*+@!|"^$]""", "?", path.replace("\\", "/"))
+                yield as_glob(path)
     for path, _ in settings_files.project_files(brief):
         yield from settings_files.names_in(path, "claudeMdExcludes")
 
@@ -133,7 +134,17 @@ def _deny_rules(brief: Brief) -> list[str]:
     if not brief.options.inherit_settings:
         for path, folder in settings_files.project_files(brief):
             deny += [_anchored(rule, folder) for rule in settings_files.names_in(path, "permissions", "deny")]
+    if brief.alias:
+        deny += _edit_rules_at_alias(brief, brief.alias)
     return list(dict.fromkeys(deny))
+
+
+def _edit_rules_at_alias(brief: Brief, alias: str) -> Iterator[str]:
+    """Claude knows the tree by one path, and would let an edit by the other pass. csa holds the reads itself."""
+    for pattern in settings_files.denied_globs(brief, "Edit"):
+        for old, new in ((brief.tree, alias), (alias, brief.tree)):
+            if contains(old, pattern):
+                yield _anchored(f"Edit({pattern.removeprefix(old)})", new)
 
 
 def _anchored(rule: str, folder: str) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
-from csa.providers.base import Brief, Confined, Dialogue, Launch, Message, launch_at_own_path
+from csa.providers.base import START_UP_SECONDS, Brief, Confined, Dialogue, Launch, Message, launch_at_own_path
 from csa.providers.failures import api_reason, lasting_reason, unhonoured, with_reset
 from csa.providers.opencode.approvals import Approvals
 from csa.providers.opencode.session import prompt_settings, rules
@@ -150,6 +150,9 @@ class OpencodeDialogue(Dialogue):
 
     def _prompted(self, model: str) -> Iterator[WorkerEvent]:
         yield events.TurnStarted(self._session, model)
+        if not self._counted:
+            # The server loads most of itself only now.
+            yield events.Quiet(START_UP_SECONDS)
         if (facts := self._models.get(model)) is not None:
             self._priced, has_effort = facts["priced"], self.brief.options.effort in facts["variants"]
             if facts.get("paid_by"):
