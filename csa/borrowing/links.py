@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
-from csa.borrowing.folders import is_environment
+from csa.changes.byproducts import is_environment
 from csa.git.run import common_dir, find_git_dirs
 from csa.scope import contains, covers, is_internal
 from csa.system.files import parents, read_regular
@@ -46,8 +46,6 @@ class Link(Record):
     path: str
     # The Python installation or dependency folder that holds it.
     holder: str | None = None
-    # Whether `path` is a text file that names the source tree.
-    is_text: bool = False
 
 
 class LinkFinder:
@@ -63,7 +61,7 @@ class LinkFinder:
         for folder in folders:
             sites = list(_site_folders(folder))
             for site in sites:
-                links += [Link(path, folder, is_text=True) for path in self._editable_files(site)]
+                links += [Link(path, folder) for path in self._editable_files(site)]
             if not sites:
                 links += [Link(path, folder) for path in _package_links(folder) if self.is_code(path)]
         return links

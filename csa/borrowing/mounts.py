@@ -1,25 +1,39 @@
-"""The process that builds a view. It reads a `Blueprint`, mounts, and waits until its namespaces have been opened."""
+"""The mounts that make a view. They are made by a short-lived process, in namespaces of its own."""
 
-import json
 import os
-import sys
+import stat
+from contextlib import suppress
 
 from csa.sandbox import kernel, namespaces
-from csa.sandbox.mount_steps import bind, cover, mount_layer, show_at
+from csa.sandbox.mount_steps import attach, bind, cover, mount_overlay
 from csa.scope import RUNS_FOLDER
+from csa.system.files import all_parents, names_in, parents, write_file
 from csa.types.record import Record
 
-READY = b"ready"
+_REMOUNT = 32
 
 
-class Layer(Record):
-    """One borrowed folder."""
+class Loan(Record):
+    """What a view shows of the user's tree. Paths are relative to it."""
 
-    real: str
-    # Where the task's changes to it are kept.
-    store: str
-    # Where it appears in the task's tree. None for an environment outside the source tree.
-    target: str | None = None
+    # Files, and folders with all that they hold but for what is `left_out`.
+    paths: list[str] = []
+    left_out: list[str] = []
+    # Those of the folders, at any depth, that hold installed packages or a submodule.
+    folders: list[str] = []
+    # For each submodule, its git folder, relative to the one that all worktrees share.
+    submodules: dict[str, str] = {}
+
+    def submodule_git_folders(self) -> list[str]:
+        """The outermost of them. One submodule's may hold another's."""
+        folders = set(self.submodules.values())
+        return sorted(path for path in folders if folders.isdisjoint(parents(path)))
+
+    def masked_folders(self) -> list[str]:
+        """The folders that hold something that is lent, and whose other entries have to be hidden."""
+        if not self.paths:
+            return []
+        return sorted({"", *all_parents(self.paths)})
 
 
 class Blueprint(Record):
@@ -35,46 +49,60 @@ class Blueprint(Record):
     own_git: str
     # A new folder under /run for what only the view has.
     private: str
-    layers: list[Layer] = []
+    # A new folder on the tree's file system, for what lasts as long as the view.
+    scratch: str
+    # None leaves the user's path alone, and lends nothing.
+    loan: Loan | None = None
+    # The Python environments outside the tree.
+    outside: list[str] = []
+    # For each of those, and each submodule's git folder, the folder that keeps the task's changes to it.
+    stores: dict[str, str] = {}
+    # Further folders to show in place of others, by the latter.
+    binds: dict[str, str] = {}
+    # Whether what is written is thrown away with the view.
+    is_trial: bool = False
+
+    @property
+    def bare_tree(self) -> str:
+        """The task's tree with nothing mounted in it, as the sandbox needs for an overlay of its own."""
+        return f"{self.private}/.tree"
+
+    @property
+    def moved_git(self) -> str:
+        return f"{self.private}/.git"
+
+    @property
+    def mask(self) -> str:
+        return f"{self.private}/.mask"
 
 
-def bare_tree(private: str) -> str:
-    """Where a view shows the task's tree with nothing mounted in it, as the sandbox needs for a layer of its own."""
-    return f"{private}/tree"
-
-
-def main() -> None:
-    blueprint = Blueprint.from_json(json.loads(sys.stdin.buffer.readline()))
-    try:
-        _build(blueprint)
-    except OSError as error:
-        sys.exit(str(error))
-    os.write(1, READY)
-    sys.stdin.buffer.read()
-    os._exit(0)
-
-
-def _build(plan: Blueprint) -> None:
+def build(plan: Blueprint) -> None:
+    """Moves this process into a new view."""
     try:
         namespaces.enter_user_namespace()
         kernel.call("unshare", namespaces.CLONE_NEWNS)
     except OSError as error:
         raise OSError(f"the kernel refuses a user namespace ({error.strerror})") from None
     _guard_other_worktrees(plan)
-    if plan.tree != plan.source:
-        _make_private_folder(plan.private)
-        os.mkdir(bare_tree(plan.private))
-        bind(plan.tree, bare_tree(plan.private))
-        _move_git_aside(plan)
-        for layer in plan.layers:
-            _borrow(layer)
-    for home in filter(os.path.isdir, plan.homes):
-        if os.path.dirname(plan.tree) == home:
-            cover(home, keep=[os.path.basename(plan.tree)])
-        else:
-            cover(home, keep=[])
-    if plan.tree != plan.source:
-        show_at(plan.source, plan.tree, f"{plan.source}/{RUNS_FOLDER}")
+    if plan.tree == plan.source:
+        _hide_other_trees(plan)
+        return
+    _make_private_folder(plan.private)
+    _assemble_tree(plan)
+    _cover_stored(plan)
+    for shown_at, real in plan.binds.items():
+        bind(real, shown_at)
+    _move_git_aside(plan)
+    _hide_other_trees(plan)
+    _show_tree(plan)
+
+
+def refresh(plan: Blueprint, unmasked: list[str]) -> None:
+    """In a view whose user has changed things beneath it, hides the `unmasked` names and forgets what was cached."""
+    for path in unmasked:
+        _hide(plan, path)
+    kernel.call("mount", None, os.fsencode(plan.bare_tree), None, _REMOUNT | kernel.MS_NOSUID, None)
+    _cover_stored(plan)
 
 
 def _make_private_folder(path: str) -> None:
@@ -82,6 +110,67 @@ def _make_private_folder(path: str) -> None:
     parent = os.path.dirname(path)
     cover(parent, keep=os.listdir(parent))
     os.mkdir(path)
+
+
+def _assemble_tree(plan: Blueprint) -> None:
+    os.mkdir(plan.bare_tree)
+    if plan.loan is None:
+        bind(plan.tree, plan.bare_tree)
+    else:
+        lowers = _prepare_lowers(plan, plan.loan)
+        _overlay(plan, plan.bare_tree, lowers, plan.tree, f"{plan.tree} over {plan.source}")
+    if plan.is_trial:
+        _overlay(plan, plan.bare_tree, [plan.bare_tree], f"{plan.scratch}/trial", plan.tree)
+
+
+def _prepare_lowers(plan: Blueprint, loan: Loan) -> list[str]:
+    """The layers below the task's tree: csa's own additions, the mask, and the user's tree."""
+    additions = f"{plan.private}/.additions"
+    os.makedirs(f"{additions}/{RUNS_FOLDER}")
+    for path, git_folder in loan.submodules.items():
+        write_file(f"{additions}/{path}/.git", os.fsencode(f"gitdir: {plan.moved_git}/{git_folder}\n"))
+    os.mkdir(plan.mask)
+    shown = {*loan.paths, *loan.masked_folders()}
+    for folder in loan.masked_folders():
+        for name in names_in(f"{plan.source}/{folder}"):
+            if (path := os.path.join(folder, name)) not in shown:
+                _hide(plan, path)
+    for path in loan.left_out:
+        _hide(plan, path)
+    if not loan.paths:
+        return [additions]
+    return [additions, plan.mask, plan.source]
+
+
+def _hide(plan: Blueprint, path: str) -> None:
+    """A device with the number 0 is a whiteout, which hides its name in the layers below."""
+    whiteout = f"{plan.mask}/{path}"
+    with suppress(FileExistsError):
+        try:
+            os.mknod(whiteout, stat.S_IFCHR)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(whiteout))
+            os.mknod(whiteout, stat.S_IFCHR)
+
+
+def _overlay(plan: Blueprint, target: str, lowers: list[str], upper: str, what: str) -> None:
+    try:
+        mount_overlay(target, lowers, upper, f"{plan.scratch}/work-{os.urandom(4).hex()}")
+    except OSError as error:
+        raise OSError(f"the kernel refuses an overlay of {what} ({error.strerror})") from None
+
+
+def _cover_stored(plan: Blueprint) -> None:
+    """An install in the task must not change the user's. It is done anew if they remove a folder, and so its mount."""
+    for number, (real, store) in enumerate(plan.stores.items()):
+        if not os.path.isdir(real) or os.path.ismount(real):
+            continue
+        os.makedirs(f"{store}/upper", exist_ok=True)
+        if plan.is_trial:
+            _overlay(plan, real, [f"{store}/upper", real], f"{plan.scratch}/outside-{number}", real)
+        else:
+            # The kernel's work folder has to be on the upper one's file system.
+            _overlay(plan.copy(scratch=f"{store}/work"), real, [real], f"{store}/upper", real)
 
 
 def _guard_other_worktrees(plan: Blueprint) -> None:
@@ -97,28 +186,43 @@ def _guard_other_worktrees(plan: Blueprint) -> None:
 
 
 def _move_git_aside(plan: Blueprint) -> None:
-    """Gives the task's tree a new way to the git folder, which is about to be covered with the source tree."""
-    moved = f"{plan.private}/.git"
-    os.mkdir(moved)
-    bind(plan.common_git, moved)
+    """Gives the task's tree and its submodules a new way to the git folder, which the view is about to cover."""
+    os.mkdir(plan.moved_git)
+    bind(plan.common_git, plan.moved_git)
+    if plan.loan is None:
+        return
+    # A submodule's config names its files by the way up from its git folder, which now ends here.
+    for name in {path.partition("/")[0] for path in plan.loan.submodules}:
+        os.symlink(f"{plan.source}/{name}", f"{plan.private}/{name}")
+
+
+def _hide_other_trees(plan: Blueprint) -> None:
+    for home in filter(os.path.isdir, plan.homes):
+        if os.path.dirname(plan.tree) == home:
+            cover(home, keep=[os.path.basename(plan.tree)])
+        else:
+            cover(home, keep=[])
+
+
+def _show_tree(plan: Blueprint) -> None:
+    """At its own path, and then at the user's, where the run records stay in sight for the agent."""
+    bind(plan.bare_tree, plan.tree)
+    if plan.loan is None:
+        return
+    _point_to_moved_git(plan)
+    records = kernel.clone_mount(f"{plan.source}/{RUNS_FOLDER}")
+    bind(plan.tree, plan.source)
+    attach(records, f"{plan.source}/{RUNS_FOLDER}")
+
+
+def _point_to_moved_git(plan: Blueprint) -> None:
     if os.path.isfile(f"{plan.tree}/.git"):
         pointer = f"{plan.tree}/.git"
-        content = os.fsencode(f"gitdir: {moved}/worktrees/{os.path.basename(plan.own_git)}\n")
+        content = os.fsencode(f"gitdir: {plan.moved_git}/worktrees/{os.path.basename(plan.own_git)}\n")
     else:
         # A review's snapshot is a repository of its own, whose first alternate is the user's.
         pointer = f"{plan.own_git}/objects/info/alternates"
         with open(pointer, "rb") as alternates:
-            content = os.fsencode(f"{moved}/objects\n") + b"".join(alternates.readlines()[1:])
-    with open(f"{plan.private}/pointer", "wb") as file:
-        file.write(content)
-    bind(f"{plan.private}/pointer", pointer)
-
-
-def _borrow(layer: Layer) -> None:
-    """Puts a layer on a borrowed folder. It covers the real one too, so that no path in the view can change that."""
-    try:
-        mount_layer(layer.real, [f"{layer.store}/links", layer.real], f"{layer.store}/upper", f"{layer.store}/work")
-    except OSError as error:
-        raise OSError(f"the kernel refuses a copy-on-write layer over {layer.real} ({error.strerror})") from None
-    if layer.target is not None:
-        bind(layer.real, layer.target)
+            content = os.fsencode(f"{plan.moved_git}/objects\n") + b"".join(alternates.readlines()[1:])
+    write_file(f"{plan.private}/.pointer", content)
+    bind(f"{plan.private}/.pointer", pointer)

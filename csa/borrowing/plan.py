@@ -3,43 +3,58 @@
 import os
 import re
 from collections.abc import Iterator
-from hashlib import sha256
+from contextlib import suppress
 
-from csa.borrowing.folders import dependency_folders, has_room_for, is_environment, missed_extensions
+from csa.borrowing.folders import dependency_folders
 from csa.borrowing.links import Link, LinkFinder, SiblingLinkFinder, active_environments, mentioned_paths, modules_above
-from csa.borrowing.mounts import Blueprint, Layer
-from csa.borrowing.view import NoView, View, open_view
-from csa.changes.byproducts import byproduct_test
-from csa.changes.walk import Walker
+from csa.borrowing.probe import view_obstacle
+from csa.changes.byproducts import is_environment
 from csa.errors import Refusal
-from csa.git.run import GitError, find_git_dirs
-from csa.scope import RUNS_FOLDER, contains
+from csa.scope import RUNS_FOLDER, contains, rebase
 from csa.store.layout import TaskFolder, runs_folder
-from csa.system.files import read_regular, remove_tree, write_file
+from csa.system.files import names_in, read_regular
 from csa.system.text import some
+from csa.types.notes import note
 from csa.types.permission import Kind, PolicyResult
-from csa.types.task import Environment, Place, Task
+from csa.types.task import Place, Task
 
+_SUDO = "a command uses sudo, which does not work in a private namespace"
 SETUP_FIX = "give the worktree an environment of its own with --setup CMD (such as `uv sync` or `npm ci`)"
 _SEARCHING_RUNNER = re.compile(rb'"(jest|vitest)"|"[^"\n]*\b(jest|vitest) [^"\n]*"')
 
 
-def arrange_environment(folder: TaskFolder, task: Task, program: str) -> View | None:
-    """Fills in the attempt's `environment` and warnings, and opens its view if it needs one. Raises `Refusal`.
+def arrange_environment(folder: TaskFolder, task: Task, *, may_fork: bool) -> bool:
+    """Fills in the attempt's `environment` and warnings, and returns whether it has a view. Raises `Refusal`.
 
     It is for a worktree, and for any other task that runs commands.
     """
+    attempt = task.attempt
     if task.place is Place.SHARED:
-        return _hide_other_trees(folder, task, program)
+        return _hides_other_trees(folder, task, may_fork)
     if task.place is Place.WORKTREE and _has_searching_runner(folder, task) and contains(folder.root, folder.own_tree):
-        task.attempt.warnings.append(
+        text = (
             "jest and vitest search dot folders, so in your own tree they will also run this worktree's tests. "
             "To keep worktrees elsewhere, set worktree_root in your config."
         )
-    if task.attempt.setup is not None:
-        task.attempt.environment = Environment("setup")
-        return None
-    return _Borrower(folder, task, program).arrange()
+        attempt.warn(note("runner_finds_worktree", text))
+    by_machine = view_obstacle(folder.root, folder.own_tree, may_fork=may_fork)
+    attempt.environment.has_trials = by_machine is None and task.place is Place.WORKTREE and not _uses_sudo(task)
+    _require_trials(task, by_machine)
+    if attempt.setup is not None and not attempt.setup_borrows:
+        attempt.environment.how = "setup"
+        return False
+    _check_siblings(folder, task)
+    obstacle = _own_obstacle(folder, task) or by_machine
+    if obstacle is None:
+        attempt.environment.how = "borrowed"
+    elif attempt.setup is not None:
+        attempt.environment.how = "setup"
+        attempt.warn(
+            note("no_view", "Nothing is borrowed, because {obstacle}. --setup runs without.", obstacle=obstacle)
+        )
+    else:
+        _do_without(folder, task, obstacle)
+    return obstacle is None
 
 
 def users_environments(folder: TaskFolder) -> list[str]:
@@ -51,10 +66,10 @@ def users_environments(folder: TaskFolder) -> list[str]:
 def links_after_setup(folder: TaskFolder, task: Task, search_path: str) -> list[str]:
     """What still leads to the user's code from a tree that `--setup` has made ready, for commands with this PATH."""
     tree, globs = folder.own_tree, task.attempt.borrow
-    inside = dependency_folders(folder.root, globs, "")
+    inside = dependency_folders(folder.root, globs)
     finder = LinkFinder(folder.root, inside)
-    own = [f"{tree}/{name}" for name in dependency_folders(tree, globs, "")]
-    mentioned = mentioned_paths(_commands(task), folder.workdir(task), search_path)
+    own = [f"{tree}/{name}" for name in dependency_folders(tree, globs)]
+    mentioned = mentioned_paths(commands_of(task), folder.workdir(task), search_path)
     links = _links_from(finder, tree, own) + _links_from(SiblingLinkFinder(folder.root, tree), tree, own)
     has_own_python = any(map(is_environment, own))
     users = [f"{folder.root}/{name}" for name in inside]
@@ -86,200 +101,133 @@ def _links_from(finder: LinkFinder, tree: str, folders: list[str]) -> list[Link]
     return links
 
 
-def put_layers_away(folder: TaskFolder, task: Task) -> list[str]:
-    """Ends an attempt's use of its layers. Returns the borrowed folders in which the task changed more than caches."""
-    is_cache = byproduct_test(task.attempt.byproducts)
-    changed = []
-    for name in task.attempt.environment.folders:
-        # The kernel's work folder has mode 0, and would stop an `rm -r` of the task.
-        remove_tree(f"{_store_of(folder, name)}/work")
-        upper = f"{_store_of(folder, name)}/upper"
-        if os.path.isdir(upper) and not all(is_cache(f"{name}/{path}") for path in Walker(upper).list_files()):
-            changed.append(name)
-    return changed
+def _require_trials(task: Task, obstacle: str | None) -> None:
+    attempt = task.attempt
+    if attempt.environment.has_trials or not (attempt.prove or attempt.gathers_evidence):
+        return
+    flag = "prove" if attempt.prove else "evidence"
+    message = f"--{flag} needs a tree that can be thrown away, and there is none, because {obstacle or _SUDO}."
+    raise Refusal("sandbox_unavailable", message, f"See `csa doctor`, or go without: --no-{flag}.")
 
 
-class _Borrower:
-    """Finds what one task can borrow, and opens its view.
-
-    The source is always the repository's main tree, since another task's tree holds only borrowed dependencies.
-    """
-
-    def __init__(self, folder: TaskFolder, task: Task, program: str) -> None:
-        self._folder = folder
-        self._task = task
-        self._source = folder.root
-        self._tree = folder.own_tree
-        self._inside = dependency_folders(self._source, task.attempt.borrow, program)
-        self._finder = LinkFinder(self._source, self._inside)
-        self._mentioned = mentioned_paths(_commands(task), os.path.join(self._source, task.subdir))
-        self._links = self._finder.in_folders(f"{self._source}/{name}" for name in self._inside)
-        self._outside_links = self._finder.outside(self._mentioned)
-
-    def arrange(self) -> View | None:
-        self._check_siblings()
-        names = [name for name in self._inside if has_room_for(self._tree, self._source, name)]
-        names += self._outside_folders()
-        if not (names or self._links or self._outside_links or self._names_the_source()):
-            return None
-        try:
-            _require_allowed(self._task)
-            view = self._open(names)
-        except NoView as obstacle:
-            self._do_without(names, str(obstacle))
-            return None
-        self._task.attempt.environment = Environment("borrowed", names)
-        self._warn_of_copies(names)
-        self._warn_of_extensions()
-        return view
-
-    def _check_siblings(self) -> None:
-        """A worktree of the user's own often shares the main tree's dependencies, and with them its code."""
-        folders = [*(f"{self._source}/{name}" for name in self._inside), *active_environments()[:1]]
-        found = _links_from(SiblingLinkFinder(self._source, self._tree), self._source, folders)
-        if not found:
-            return
-        links = sorted({link.path.removeprefix(f"{self._source}/") for link in found})
-        danger = f"Tests could load another working tree's code instead of the task's, through {some(links, limit=3)}."
-        fix = f"use an environment that was installed from {self._source}, or {SETUP_FIX}"
-        if self._task.attempt.verify is not None:
-            raise Refusal("foreign_environment", f"--verify would prove nothing. {danger}", f"Either {fix}.")
-        self._task.attempt.warnings.append(f"{danger} To prevent that, {fix}.")
-
-    def _outside_folders(self) -> list[str]:
-        """The active environment and those that lead to the source tree: an install in the task could redirect them."""
-        folders = set()
-        if active := os.environ.get("VIRTUAL_ENV"):
-            folders.add(os.path.realpath(active))
-        for link in self._outside_links:
-            if link.holder is not None and is_environment(link.holder):
-                folders.add(link.holder)
-            elif link.holder is not None:
-                # Such as /usr/local or ~/.local, the rest of which is none of the task's business.
-                folders.update((os.path.dirname(link.path), f"{link.holder}/bin"))
-        folders -= {os.path.realpath(f"{self._source}/{name}") for name in self._inside}
-        apart = (path for path in folders if not contains(self._source, path) and not contains(path, self._source))
-        return sorted(filter(os.path.isdir, apart))
-
-    def _names_the_source(self) -> bool:
-        """Whether a command or its script spells out the path of something that the task has its own version of."""
-        for path in filter(self._finder.is_code, self._mentioned):
-            if os.path.lexists(self._tree + os.path.realpath(path).removeprefix(self._source)):
-                return True
-        return False
-
-    def _open(self, names: list[str]) -> View:
-        if contains(self._source, os.path.realpath(os.path.expanduser("~"))):
-            raise NoView("the repository holds the home folder")
-        layers = [self._prepare_layer(name) for name in names]
-        os.makedirs(f"{self._tree}/{RUNS_FOLDER}", exist_ok=True)
-        try:
-            return open_view(_blueprint(self._folder, self._tree, layers))
-        except NoView:
-            # Left behind, an empty .venv or node_modules would look like a broken one.
-            for target in filter(None, (layer.target for layer in layers)):
-                os.rmdir(target)
-            raise
-
-    def _prepare_layer(self, name: str) -> Layer:
-        layer = Layer(os.path.realpath(os.path.join(self._source, name)), _store_of(self._folder, name))
-        if not os.path.isabs(name):
-            layer.target = f"{self._tree}/{name}"
-            os.makedirs(layer.target, exist_ok=True)
-        remove_tree(f"{layer.store}/work")
-        remove_tree(f"{layer.store}/links")
-        os.makedirs(f"{layer.store}/links")
-        for link in (*self._links, *self._outside_links):
-            if link.is_text and contains(layer.real, link.path):
-                write_file(f"{layer.store}/links{link.path.removeprefix(layer.real)}", self._retargeted(link))
-        return layer
-
-    def _retargeted(self, link: Link) -> bytes:
-        """Either path reaches the task's code, but coverage and tracebacks should see the one that commands use."""
-        pattern = re.escape(os.fsencode(self._source)) + rb"""(?=[/'"\s]|$)"""
-        return re.sub(pattern, lambda _: os.fsencode(self._tree), read_regular(link.path))
-
-    def _warn_of_copies(self, names: list[str]) -> None:
-        for name in names:
-            if copies := list(self._finder.installed_copies(os.path.join(self._source, name))):
-                self._task.attempt.warnings.append(
-                    f"{name} holds an installed copy of {some(copies)}, so tests that import it do not see the "
-                    "task's changes. Install it with `pip install -e .`."
-                )
-
-    def _warn_of_extensions(self) -> None:
-        is_editable = any(link.is_text for link in (*self._links, *self._outside_links))
-        if is_editable and (missed := missed_extensions(self._source, self._tree)):
-            self._task.attempt.warnings.append(
-                f"The task's tree lacks {some(missed)}, so tests of compiled code may fail or skip themselves. "
-                "Build it in the verify command, or name it in .worktreeinclude."
-            )
-
-    def _do_without(self, names: list[str], obstacle: str) -> None:
-        attempt = self._task.attempt
-        lead = f"Nothing is borrowed, because {obstacle}."
-        found = (*self._links, *self._outside_links, *_folders_in_verify(self._finder, self._folder, self._task))
-        links = [link.path.removeprefix(f"{self._source}/") for link in found]
-        danger = f"Tests could load your own tree's code instead of the task's, through {some(links, limit=3)}."
-        if links and attempt.verify is not None:
-            hint = f"Either {SETUP_FIX}, or run without --worktree, or let csa borrow: `csa doctor` says if it can."
-            if not (self._links or self._outside_links):
-                hint = "Use relative paths in --verify and its script."
-            raise Refusal("foreign_environment", f"--verify would prove nothing. {lead} {danger}", hint)
-        if links:
-            attempt.warnings.append(f"{lead} {danger} To prevent that, {SETUP_FIX}.")
-        elif self._names_the_source():
-            attempt.warnings.append(f"{lead} A command names {self._source}, and reaches your own files there.")
-        elif attempt.borrowing:
-            attempt.warnings.append(f"{lead} The task's tree lacks {some(names)}; {SETUP_FIX}.")
+def _check_siblings(folder: TaskFolder, task: Task) -> None:
+    """A worktree of the user's own often shares the main tree's dependencies, and with them its code."""
+    source = folder.root
+    if os.path.isdir(f"{source}/.git") and len(names_in(f"{source}/.git/worktrees")) <= (task.place is Place.WORKTREE):
+        return
+    inside = dependency_folders(source, task.attempt.borrow)
+    folders = [*(f"{source}/{name}" for name in inside), *active_environments()[:1]]
+    if found := _links_from(SiblingLinkFinder(source, folder.own_tree), source, folders):
+        danger = f"Tests could load another working tree's code instead of the task's, through {_named(found, source)}."
+        _object(task, danger, f"use an environment that was installed from {source}, or {SETUP_FIX}")
 
 
-def _hide_other_trees(folder: TaskFolder, task: Task, program: str) -> View | None:
+def _do_without(folder: TaskFolder, task: Task, obstacle: str) -> None:
+    source, attempt = folder.root, task.attempt
+    inside = dependency_folders(source, attempt.borrow)
+    finder = LinkFinder(source, inside)
+    mentioned = mentioned_paths(commands_of(task), os.path.join(source, task.subdir))
+    installed = [*finder.in_folders(f"{source}/{name}" for name in inside), *finder.outside(mentioned)]
+    links = [*installed, *_folders_in_verify(finder, folder, task)]
+    lead = f"Nothing is borrowed, because {obstacle}."
+    if links:
+        fix = f"{SETUP_FIX}, or pass --no-worktree, or let csa borrow: `csa doctor` says if it can"
+        if not installed:
+            fix = "use relative paths in --verify and its script"
+        _object(
+            task,
+            f"{lead} Tests could load your own tree's code instead of the task's, through {_named(links, source)}.",
+            fix,
+        )
+    elif _names_the_source(finder, folder, mentioned):
+        text = "{lead} A command names {source}, and reaches your own files there."
+        attempt.warn(note("no_view", text, lead=lead, source=source))
+    elif attempt.borrowing:
+        lacking = some(inside) or "your ignored files"
+        attempt.warn(
+            note("no_view", "{lead} The task's tree lacks {lacking}; " + SETUP_FIX + ".", lead=lead, lacking=lacking)
+        )
+    if task.place is Place.WORKTREE and os.path.isfile(f"{folder.own_tree}/.gitmodules"):
+        text = (
+            "The worktree's submodules are empty, and filling them in a run is a violation. "
+            "If your tests need them, pass --setup 'git submodule update --init --recursive'."
+        )
+        attempt.warn(note("empty_submodules", text))
+
+
+def _object(task: Task, danger: str, fix: str) -> None:
+    """Refuses a task whose `--verify` would test other code, and warns any other."""
+    if task.attempt.verify is not None:
+        raise Refusal("foreign_environment", f"--verify would prove nothing. {danger}", f"To prevent that, {fix}.")
+    task.attempt.warn(note("foreign_environment", "{danger} To prevent that, {fix}.", danger=danger, fix=fix))
+
+
+def _named(links: list[Link], source: str) -> str:
+    return some(sorted({link.path.removeprefix(f"{source}/") for link in links}), limit=3)
+
+
+def _names_the_source(finder: LinkFinder, folder: TaskFolder, mentioned: list[str]) -> bool:
+    """Whether a command or its script spells out the path of something that the task has its own version of."""
+    for path in filter(finder.is_code, mentioned):
+        if os.path.lexists(rebase(os.path.realpath(path), folder.root, folder.own_tree)):
+            return True
+    return False
+
+
+def _hides_other_trees(folder: TaskFolder, task: Task, may_fork: bool) -> bool:
     """For a task in the user's own tree, where a test runner would find the tests of every worktree."""
     tree = folder.tree(task)
     if task.attempt.sandbox or tree != folder.root:
-        return None
+        return False
     home = f"{runs_folder(folder.root)}/wt"
-    has_others = os.path.isdir(home) and bool(os.listdir(home))
-    if not _has_searching_runner(folder, task) and not (has_others and dependency_folders(tree, (), program)):
-        return None
+    has_others = bool(names_in(home))
+    if not _has_searching_runner(folder, task) and not (has_others and dependency_folders(tree, ())):
+        return False
     # It is made now so that it can be covered, since a worktree may be added while this task runs.
     os.makedirs(home, exist_ok=True)
-    try:
-        _require_allowed(task)
-        return open_view(_blueprint(folder, tree, []))
-    except NoView as obstacle:
-        if has_others:
-            task.attempt.warnings.append(
-                f"A test runner may find other tasks' tests in {RUNS_FOLDER}/wt, which cannot be hidden because "
-                f"{obstacle}. To keep worktrees elsewhere, set worktree_root in your config."
-            )
-        return None
+    obstacle = _own_obstacle(folder, task) or view_obstacle(tree, tree, may_fork=may_fork)
+    if obstacle is not None and has_others:
+        text = (
+            "A test runner may find other tasks' tests in {home}, which cannot be hidden because {obstacle}. "
+            "To keep worktrees elsewhere, set worktree_root in your config."
+        )
+        task.attempt.warn(note("other_trees_in_sight", text, home=f"{RUNS_FOLDER}/wt", obstacle=obstacle))
+    return obstacle is None
 
 
-def _blueprint(folder: TaskFolder, tree: str, layers: list[Layer]) -> Blueprint:
-    source_git, tree_git = find_git_dirs(folder.root), find_git_dirs(tree)
-    if source_git is None or tree_git is None:
-        raise GitError(f"{tree} is not the top of a git repository")
-    homes = {f"{runs_folder(folder.root)}/wt"}
-    if tree != folder.root:
-        homes.add(os.path.dirname(tree))
-    private = f"/run/csa-{os.urandom(4).hex()}"
-    return Blueprint(folder.root, tree, sorted(homes), source_git[1], tree_git[0], private, layers)
-
-
-def _require_allowed(task: Task) -> None:
+def _own_obstacle(folder: TaskFolder, task: Task) -> str | None:
+    """Why this task can have no view, whatever the machine allows."""
     if not task.attempt.borrowing:
-        raise NoView("--no-borrow is set")
-    if any(re.search(r"(?<![\w.-])(sudo|doas)(?![\w.-])", command) for command in _commands(task)):
-        raise NoView("a command uses sudo, which does not work in a private namespace")
+        return "--no-borrow is set"
+    if _uses_sudo(task):
+        return _SUDO
+    if task.place is not Place.SHARED and contains(folder.root, os.path.realpath(os.path.expanduser("~"))):
+        return "the repository holds the home folder"
+    return None
 
 
-def _commands(task: Task) -> Iterator[str]:
+def _uses_sudo(task: Task) -> bool:
+    """Whether one of its commands runs it. In the sandbox it fails with or without a view."""
+    suspects = [command for command in commands_of(task) if "sudo" in command or "doas" in command]
+    if task.attempt.sandbox or not suspects:
+        return False
+    from csa.permissions.shell.syntax import TooDeep, parse
+    from csa.permissions.shell.wrappers import innermost, scripts_within
+
+    home = os.path.expanduser("~")
+    with suppress(TooDeep):
+        for script in scripts_within(parse("\n".join(suspects), home), home):
+            for part in script.parts:
+                up_to_program = part.words[: len(part.words) - len(innermost(part.words)) + 1]
+                if any(os.path.basename(word.text) in ("sudo", "doas") for word in up_to_program):
+                    return True
+    return False
+
+
+def commands_of(task: Task) -> Iterator[str]:
     """The commands that the task is known to run, or has been granted."""
     attempt = task.attempt
-    if attempt.verify is not None:
-        yield attempt.verify
+    yield from attempt.verify_commands
     yield from attempt.allow_bash
     yield from (grant.target for grant in task.grants if grant.kind is Kind.SHELL)
     for rule in (*attempt.rules, *attempt.config_rules):
@@ -290,8 +238,3 @@ def _commands(task: Task) -> Iterator[str]:
 def _has_searching_runner(folder: TaskFolder, task: Task) -> bool:
     manifests = {os.path.join(folder.root, subdir, "package.json") for subdir in (".", task.subdir)}
     return any(_SEARCHING_RUNNER.search(read_regular(path, 1 << 20)) for path in manifests)
-
-
-def _store_of(folder: TaskFolder, name: str) -> str:
-    # Test runners pass over a folder of this name, and so over the tests of packages that the task has installed.
-    return f"{folder.layers}/node_modules/{sha256(os.fsencode(name)).hexdigest()[:16]}"

@@ -29,10 +29,12 @@ from csa.changes.walk import SIGNATURE, Walker, paths_containing, take_signature
 from csa.git.run import GitError, join_paths, split_paths
 from csa.scope import PROTECTED_FILES, PROTECTED_FOLDERS, protector
 from csa.store.layout import BASELINE
-from csa.system.files import FULL_DISK, names_in, parents, remove_tree
-from csa.types.record import Record
+from csa.system.files import FULL_DISK, names_in, parents, read_json, remove_tree
+from csa.types.record import MalformedRecord, Record
 
 MAX_SAVED_BYTES = 256 << 20
+# In a task's folder.
+LENT = "lent.json"
 
 # A `FileState` in little space: mode, size, offset in the store, digest.
 _PACKED_STATE = struct.Struct("<Iqq32s")
@@ -80,6 +82,14 @@ class Manifest(Record):
     images: Table
 
 
+class Lent(Record):
+    """What views have lent a tree. All of it counts as ignored, though the tree may lack the rule that says so."""
+
+    paths: list[str] = []
+    # Those that hold installed packages.
+    folders: list[str] = []
+
+
 class Baseline:
     """The state of a tree at the start. Each file that it had is either `left_to_git` or in `signatures`."""
 
@@ -109,6 +119,7 @@ class Baseline:
         self.signatures: dict[str, bytes] = {}
         # The packed state of each file that was read.
         self.states: dict[str, bytes] = {}
+        self.lent = Lent()
         # Where `contents` holds all of the above.
         self.manifest: Manifest | None = None
 
@@ -164,8 +175,11 @@ class Baseline:
             return bool(self.ignored_among([path]))
 
     def ignored_among(self, paths: Iterable[str]) -> set[str]:
+        untracked = set(filterfalse(self.is_tracked, paths))
         ignored = set()
-        for prefix, inside in self.by_repository(filterfalse(self.is_tracked, paths)).items():
+        if lent := set(self.lent.paths):
+            ignored = {path for path in untracked if path in lent or not lent.isdisjoint(parents(path))}
+        for prefix, inside in self.by_repository(untracked - ignored).items():
             excludes = self.contents.read(self.indexes[prefix].git_files["info/exclude"])
             rule_files = {}
             for path, state in self.ignore_files.items():
@@ -324,6 +338,13 @@ def load_baseline(tree: str, folder: str, *, name: str = BASELINE) -> Baseline:
         baseline.signatures = _read_table(contents, manifest.signatures, SIGNATURE.size)
         baseline.states = _read_table(contents, manifest.images, _PACKED_STATE.size)
     return baseline
+
+
+def load_lent(task_folder: str) -> Lent:
+    try:
+        return Lent.from_json(read_json(f"{task_folder}/{LENT}"))
+    except MalformedRecord:
+        return Lent()
 
 
 def adopt_baseline(tree: str, folder: str, other_folder: str, name: str) -> Baseline:

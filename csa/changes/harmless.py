@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 
 from csa.changes.baseline import Baseline
-from csa.changes.byproducts import DEPENDENCY_NAMES, VENV_MARKER, byproduct_test, pattern_test
+from csa.changes.byproducts import VENV_MARKER, byproduct_test, is_dependency_folder, pattern_test
 from csa.scope import covers, protector
 from csa.system.files import all_parents, parents, read_regular
 
@@ -48,7 +48,8 @@ def _ignored_dependencies(
     markers = []
     for folder in folders:
         marker = f"{folder}/{VENV_MARKER}"
-        if os.path.basename(folder) in DEPENDENCY_NAMES or is_borrowed(folder) or _has(baseline, written, marker):
+        is_known = folder in baseline.lent.folders or is_borrowed(folder) or marker in written
+        if is_known or is_dependency_folder(f"{baseline.tree}/{folder}"):
             markers.append(marker)
     return set(map(os.path.dirname, baseline.ignored_among(markers)))
 

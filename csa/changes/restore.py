@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from csa.changes.file_state import EXECUTABLE, LINK, FileState, fingerprint, has_fingerprint
-from csa.changes.snapshot import Snapshot
+from csa.changes.snapshot import Change, Snapshot
 from csa.system.files import is_folder, parents, remove_tree
 
 
@@ -16,8 +16,8 @@ def lay(tree: str, snapshot: Snapshot, spares: Sequence[str] = (), aside: str | 
     A content that the snapshot lacks is copied from one of the `spares`, which are trees that may have that file.
     """
     sources = {change.path: _source(snapshot, change.path, change.after, spares) for change in snapshot.files}
-    for path in snapshot.paths:
-        _clear(tree, path, aside)
+    for change in snapshot.files:
+        _clear(tree, change, aside)
     for change in snapshot.files:
         if change.after is None:
             _prune(tree, change.path)
@@ -37,10 +37,10 @@ def _source(snapshot: Snapshot, path: str, state: FileState | None, spares: Sequ
     raise OSError(f"there is no copy of {path} to put in place")
 
 
-def _clear(tree: str, path: str, aside: str | None) -> None:
-    """Takes away the file at `path`. A link on the way could lead out of the tree, and means that there is none."""
-    if all(is_folder(f"{tree}/{parent}") for parent in parents(path)) and not is_folder(f"{tree}/{path}"):
-        _take_away(tree, path, aside)
+def _clear(tree: str, change: Change, aside: str | None) -> None:
+    """Takes away the file that is there. A link on the way could lead out of the tree, and means that there is none."""
+    if change.before and all(is_folder(f"{tree}/{parent}") for parent in parents(change.path)):
+        _take_away(tree, change.path, aside)
 
 
 def _take_away(tree: str, path: str, aside: str | None) -> None:

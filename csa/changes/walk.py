@@ -5,7 +5,7 @@ import re
 import stat
 import struct
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import chain, islice
 
 from csa.scope import RUNS_FOLDER
@@ -15,6 +15,8 @@ SIGNATURE = struct.Struct("<IqdqQ")
 # For a file that cannot be looked at.
 _NO_SIGNATURE = SIGNATURE.pack(0, 0, 0, 0, 0)
 _GIT_FOLDER = SIGNATURE.pack(stat.S_IFDIR, 0, 0, 0, 0)
+# What a view leaves in a task's tree where the task has removed something that was lent to it.
+_WHITEOUT = stat.S_IFCHR
 
 _SECOND_NS = 10**9
 _MAX_CTIMES = 2000
@@ -27,8 +29,9 @@ class Walker:
     Adding, removing or renaming an entry changes its folder's ctime, where the file system can be trusted to.
     """
 
-    def __init__(self, tree: str) -> None:
+    def __init__(self, tree: str, passes_over: Callable[[str], bool] | None = None) -> None:
         self._tree = tree
+        self._passes_over = passes_over
         # The folders that could not be read.
         self.unlisted: set[str] = set()
         self._trusted = _trusted_devices()
@@ -44,6 +47,8 @@ class Walker:
         files = {}
         folders = [""]
         for prefix in folders:
+            if prefix and self._passes_over and self._passes_over(prefix[:-1]):
+                continue
             try:
                 files[prefix], below = self._entries(prefix)
                 folders += below
@@ -131,7 +136,7 @@ def take_signatures(tree: str, paths: Iterable[str]) -> dict[str, bytes]:
             if is_folder(mode := info.st_mode) and path.rpartition("/")[2] == ".git":
                 # Git writes in its folder all the time; what matters in there is watched separately.
                 signatures[path] = _GIT_FOLDER
-            else:
+            elif mode != _WHITEOUT:
                 signatures[path] = pack(mode, info.st_size, info.st_mtime, info.st_ctime_ns, info.st_ino)
     finally:
         os.close(top)

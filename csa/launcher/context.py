@@ -1,9 +1,10 @@
 """What every step of an attempt shares, and the one way in which it starts the task's programs."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from csa.errors import Refusal
 from csa.git.run import clean_environment
@@ -13,13 +14,19 @@ from csa.launcher.job import Job, brief_for
 from csa.launcher.loop import Loop
 from csa.launcher.run_files import Displaced, RunFiles
 from csa.providers import load_provider
+from csa.providers.base import Brief
+from csa.scope import contains, rebase
 from csa.store.layout import TaskFolder
 from csa.system.process import RUN_VARIABLE, identify
 from csa.system.temporary import is_in_a_repository
 from csa.types.events import Fault
 from csa.types.notes import Note, note
 from csa.types.status import Reason
-from csa.types.task import Phase
+from csa.types.task import Phase, Place
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.borrowing.view import View
 
 TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR")
 
@@ -37,10 +44,12 @@ class LaunchContext:
         self.run_files = RunFiles(self.folder, self.task, job.prompt, job.lock, job.inbox)
         self.provider = load_provider(self.task.provider)
         self.brief = brief_for(self.folder, self.task, self.task.attempt.number)
+        if job.has_view and self.task.place is not Place.SHARED:
+            self.brief = _in_view(self.brief, job.root)
         # Undoes what the steps have set up.
         self.cleanup = ExitStack()
         # The view in which the present step's programs run, if there is one.
-        self.view = job.view
+        self.view: View | None = None
 
     @property
     def tree(self) -> str:
@@ -107,3 +116,21 @@ class LaunchContext:
         """Saves the record and closes stdout, for which the process that started the launcher is waiting."""
         self.run_files.save()
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+
+def _in_view(brief: Brief, root: str) -> Brief:
+    """Programs start at the user's path, unless one could hand that path to a daemon outside the view."""
+    options = brief.options
+    if not options.sandbox or options.allow_network or any(map(_opens_a_socket, options.allow_write)):
+        return brief.copy(alias=root)
+    return brief.copy(tree=root, workdir=rebase(brief.workdir, brief.tree, root), alias=brief.tree, files=brief.tree)
+
+
+def _opens_a_socket(path: str) -> bool:
+    """Whether a socket is at `path`, or is bound below it."""
+    with suppress(OSError):
+        if stat.S_ISSOCK(os.stat(path).st_mode):
+            return True
+    from csa.sandbox.sockets import bound_sockets
+
+    return any(contains(path, socket) for socket in bound_sockets())

@@ -4,33 +4,38 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from csa.changes.baseline import discard_baseline
-from csa.git.run import GitError, require_own_runs
-from csa.hints import ending_hint
+from csa.changes.baseline import ScopeCheckError, discard_baseline
+from csa.git.run import require_own_runs
+from csa.hints import ending_hints
 from csa.launcher.descendants import sweep
 from csa.launcher.gate import MAX_DENIALS_KEPT, UNANSWERED
+from csa.launcher.notices import promise_notices
 from csa.launcher.progress import Tracker
 from csa.launcher.replay import Replay
 from csa.launcher.scope_check import ScopeCheck
+from csa.launcher.supervisor import CALLED_OFF
 from csa.providers import load_provider
 from csa.store import inbox
+from csa.store.homes import unlink_tree
 from csa.store.layout import PERMISSIONS_LOG, TaskFolder
 from csa.store.logs import Tail
 from csa.store.records import save_answer, save_task
-from csa.system.files import FULL_DISK, json_bytes, make_private_folder, remove_tree
-from csa.system.text import clip, clip_all, some
+from csa.system.files import FULL_DISK, json_bytes, make_private_folder, read_json, remove_tree, write_atomically
+from csa.system.text import clip, clip_all
 from csa.types.events import Fault
 from csa.types.findings import AGAIN, PRESET, mark_located, settle_findings
+from csa.types.notes import note, text_of
 from csa.types.permission import PermissionRequest
 from csa.types.record import MalformedRecord
-from csa.types.status import Reason
 from csa.types.task import Answer, Denial, Place, Task
-from csa.verdict import decide
+from csa.verdict import Facts, decide
 
 MAX_ERROR_LENGTH = 1200
+# In an attempt's folder while its work is landing: the facts on which that work passed.
+VERIFIED = "verified.json"
 
 
-def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Denial], sandbox_hint: str | None) -> None:
+def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Denial]) -> None:
     """Writes the result files and puts the verdict in `task`, which the caller then saves."""
     attempt, facts = task.attempt, tracker.facts
     path = folder.attempt(attempt.number)
@@ -46,19 +51,17 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
         if task.subject is not None and task.schema in (PRESET, AGAIN):
             settle_findings(answer.structured_output, task.subject.earlier)
         remove_snapshot(folder.own_tree)
+        unlink_tree(folder)
         remove_tree(folder.layers)
-    elif attempt.environment.folders:
-        _end_borrowing(folder, task)
     try:
         make_private_folder(path)
         save_answer(path, answer)
+        promise_notices(path, attempt)
     except OSError as error:
         if error.errno not in FULL_DISK:
             raise
         facts.disk_full = True
     verdict = decide(facts)
-    if verdict.reason is Reason.VERIFY_FAILED and task.place is Place.WORKTREE and answer.verify is not None:
-        _name_missed_files(folder, task, answer.verify.output)
     attempt.status = verdict.status
     attempt.reason = verdict.reason
     attempt.error = verdict.error and clip(verdict.error, MAX_ERROR_LENGTH)
@@ -68,28 +71,13 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
     attempt.activity = None
     attempt.pending = []
     advice = facts.stop.hint if facts.stop else None
-    attempt.hint = ending_hint(task, answer, load_provider(task.provider).login_hint, sandbox_hint, advice)
+    attempt.hint_notes = ending_hints(task, answer, load_provider(task.provider).login_hint, advice)
+    attempt.hint = text_of(attempt.hint_notes)
+    remove_tree(f"{path}/{VERIFIED}")
 
 
-def _name_missed_files(folder: TaskFolder, task: Task, output: str) -> None:
-    from csa.borrowing.folders import missed_files
-
-    with suppress(GitError, OSError):
-        if missed := missed_files(folder.root, folder.own_tree, output):
-            task.attempt.warnings.append(
-                f"--verify may need {some(missed)}, which git ignores and the worktree therefore lacks. "
-                "If so, add that to .worktreeinclude and start a new task."
-            )
-
-
-def _end_borrowing(folder: TaskFolder, task: Task) -> None:
-    from csa.borrowing.plan import put_layers_away
-
-    if changed := put_layers_away(folder, task):
-        task.attempt.warnings.append(
-            f"The task changed its own layer of {some(changed)}. Its commands and --verify saw that, but `apply` "
-            "leaves your dependencies as they are."
-        )
+def save_verified(attempt_folder: str, facts: Facts) -> None:
+    write_atomically(f"{attempt_folder}/{VERIFIED}", json_bytes(facts.to_json()), durable=False)
 
 
 def finish_lost(folder: TaskFolder, task: Task) -> None:
@@ -106,21 +94,53 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
         facts.stop = Fault(attempt.reason, attempt.error or "")
     for event in Replay(folder, task, attempt.number).events():
         tracker.add(event)
-    from csa.sandbox.lifecycle import sweep as sweep_private_folders
+    from csa.launcher.salvage import recover_sandbox
 
-    sweep_private_folders(attempt.nonce, folder.tree(task))
-    for name in ("bin", "layer"):
-        remove_tree(f"{path}/{name}")
+    recover_sandbox(folder, task)
+    remove_tree(f"{path}/bin")
     make_private_folder(path)
-    ScopeCheck(folder, task, facts).recover()
+    _recover_tree(folder, task, tracker)
     _resolve_pending(path)
     denials = list(_logged_denials(path))
     attempt.denials = max(attempt.denials, len(denials))
-    conclude(folder, task, tracker, denials[:MAX_DENIALS_KEPT], None)
+    conclude(folder, task, tracker, denials[:MAX_DENIALS_KEPT])
     save_task(folder, task)
     inbox.destroy(folder)
     if attempt.checked:
         discard_baseline(path)
+
+
+def _recover_tree(folder: TaskFolder, task: Task, tracker: Tracker) -> None:
+    """Puts back the work that was held, and judges it by the facts on which it passed, or else by a scope check."""
+    attempt, facts = task.attempt, tracker.facts
+    if task.place is not Place.SHARED:
+        from csa.borrowing.view import scratch_folder
+
+        remove_tree(scratch_folder(folder.own_tree))
+    if task.place is Place.WORKTREE:
+        _restore_held_work(folder, task)
+    if attempt.landing is not None:
+        with suppress(MalformedRecord):
+            verified = Facts.from_json(read_json(f"{folder.attempt(attempt.number)}/{VERIFIED}"))
+            stop = facts.stop if facts.stop and facts.stop.reason in CALLED_OFF else None
+            tracker.facts = verified.copy(stop=stop, launcher_lost=True, survivors=facts.survivors)
+            tracker.last_review, attempt.checked = verified.review, True
+            if not task.applied:
+                attempt.warn(note("not_applied", "The work was not applied. Its launcher was lost as it landed."))
+            return
+    ScopeCheck(folder, task, facts).recover()
+
+
+def _restore_held_work(folder: TaskFolder, task: Task) -> None:
+    from csa.launcher.keeper import WorkKeeper
+    from csa.worktrees.checkpoint import standing_checkpoint
+    from csa.worktrees.work import load_origin
+
+    checkpoint = standing_checkpoint(folder.path)
+    # If that fails the checkpoint stays the task's work, and the next attempt tries again.
+    with suppress(ScopeCheckError, OSError):
+        if checkpoint is not None:
+            WorkKeeper(folder, task, load_origin(folder)).go_back(checkpoint)
 
 
 def _resolve_pending(path: str) -> None:

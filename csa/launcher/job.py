@@ -1,6 +1,5 @@
 """An attempt as it is handed to a launcher."""
 
-from csa.borrowing.view import View
 from csa.providers.base import Brief
 from csa.store.layout import TaskFolder
 from csa.types.record import Record
@@ -24,15 +23,14 @@ class Job(Record):
     attached: bool
     # On the monotonic clock, which all processes share. It is set before the task's tree is made.
     deadline: float = 0.0
-    view: View | None = None
+    # Whether its programs run in a view, which admission has found that they can.
+    has_view: bool = False
     # Whether the worktree's origin was recorded only a moment ago, and so can serve as the baseline too.
     has_fresh_origin: bool = False
 
     @property
     def descriptors(self) -> tuple[int, ...]:
-        if self.view is None:
-            return self.lock, self.inbox
-        return self.lock, self.inbox, *self.view.descriptors
+        return self.lock, self.inbox
 
 
 def brief_for(folder: TaskFolder, task: Task, number: int) -> Brief:

@@ -8,8 +8,8 @@ import os
 import re
 import shlex
 import subprocess
+from collections.abc import Callable
 
-from csa.changes.baseline import Baseline
 from csa.changes.byproducts import VENV_MARKER
 from csa.launcher.context import LaunchContext
 from csa.providers.find_program import path_for
@@ -34,7 +34,6 @@ class SearchPath:
         self.pins = f"{context.run_files.path}/bin"
         # The paths that would run in place of a known program which the machine lacks.
         self.stand_ins: list[str] = []
-        self._changeable = [self._root, self._tree, *filter(os.path.isabs, context.task.attempt.environment.folders)]
         self._home = os.path.realpath(os.path.expanduser("~"))
 
     def for_agent(self) -> str:
@@ -59,8 +58,8 @@ class SearchPath:
                 variables[name] = os.pathsep.join(map(self._in_own_tree, os.environ[name].split(os.pathsep)))
         return variables
 
-    def for_commands(self, baseline: Baseline) -> dict[str, str]:
-        """Also makes the pins."""
+    def with_venv(self, is_tracked: Callable[[str], bool]) -> dict[str, str]:
+        """With the project's virtual environment, as if it were activated. Call it in the view."""
         variables = {}
         folders = list(self._callers)
         is_set_up = self._context.task.attempt.environment.how == "setup"
@@ -68,22 +67,30 @@ class SearchPath:
             variables = self.for_setup()
             kept = variables["PATH"].split(os.pathsep)
             folders = [self._in_own_tree(folder) for folder in folders if folder in kept or self._is_in_source(folder)]
-        if venv := self._find_venv(baseline):
+        if venv := self._find_venv(is_tracked):
             active = os.environ.get("VIRTUAL_ENV")
             if active and f"{active}/bin" in folders and not self._is_in_source(active) and not is_set_up:
                 folders.insert(folders.index(f"{active}/bin") + 1, f"{venv}/bin")
             else:
                 folders.insert(0, f"{venv}/bin")
                 variables["VIRTUAL_ENV"] = venv
-        if any(map(self._is_changeable, folders)):
-            folders = self._pinned(folders)
         return {**variables, "PATH": os.pathsep.join(folders)}
+
+    def for_commands(self, is_tracked: Callable[[str], bool]) -> dict[str, str]:
+        """`with_venv`, and with the pins, which this makes."""
+        variables = self.with_venv(is_tracked)
+        folders = variables["PATH"].split(os.pathsep)
+        if any(map(self._is_changeable, folders)):
+            variables["PATH"] = os.pathsep.join(self._pinned(folders))
+        return variables
 
     def _is_in_source(self, folder: str) -> bool:
         return contains(self._root, os.path.realpath(folder)) and not contains(self._root, self._home)
 
     def _is_changeable(self, folder: str) -> bool:
-        return covers(self._changeable, os.path.realpath(folder)) or covers(self._changeable, folder)
+        outside = filter(os.path.isabs, self._context.task.attempt.environment.folders)
+        changeable = [self._root, self._context.tree, *outside]
+        return covers(changeable, os.path.realpath(folder)) or covers(changeable, folder)
 
     def _in_own_tree(self, folder: str) -> str:
         real = os.path.realpath(folder)
@@ -91,7 +98,7 @@ class SearchPath:
             return self._tree + real.removeprefix(self._root)
         return folder
 
-    def _find_venv(self, baseline: Baseline) -> str | None:
+    def _find_venv(self, is_tracked: Callable[[str], bool]) -> str | None:
         """The nearest one at or above the working directory. One that came with the repository does not count."""
         if not self._context.task.runs_commands or os.pathsep in self._tree + self.pins:
             return None
@@ -99,7 +106,7 @@ class SearchPath:
         for folder in reversed(folders_down_to_workdir(self._context.brief)):
             for name in (*USUAL_VENVS, *sorted(os.listdir(window + folder))):
                 marker = f"{folder}/{name}/{VENV_MARKER}"
-                if os.path.isfile(window + marker) and not baseline.is_tracked(os.path.relpath(marker, self._tree)):
+                if os.path.isfile(window + marker) and not is_tracked(os.path.relpath(marker, self._tree)):
                     return f"{folder}/{name}"
         return None
 
@@ -110,7 +117,7 @@ class SearchPath:
 
         trusted = os.pathsep.join(folder for folder in folders if not self._is_changeable(folder))
         changeable = list(filter(self._is_changeable, folders))
-        if self._context.job.view is not None:
+        if self._context.view is not None:
             changeable = list(map(self._in_own_tree, changeable))
         os.mkdir(self.pins, 0o700)
         self._context.cleanup.callback(remove_tree, self.pins)
@@ -127,7 +134,7 @@ def missing_program(context: LaunchContext, command: str) -> str | None:
     first = re.match(r"\s*(?:\w+=[^\s'\"$`]*\s+)*([\w./+-]+)(?=[\s;&|]|$)", command)
     if first is None:
         return None
-    view, workdir = context.job.view, context.brief.workdir
+    view, workdir = context.view, context.brief.workdir
     search = subprocess.run(
         [*runner(None), f"type -- {shlex.quote(first[1])}"],
         cwd=workdir,

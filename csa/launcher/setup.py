@@ -1,36 +1,44 @@
 """`--setup`: the caller's own way to make a new tree ready."""
 
-from csa.launcher.command import Command
 from csa.launcher.context import LaunchContext
-from csa.launcher.scope_check import ScopeCheck
-from csa.launcher.search_path import SearchPath
 from csa.launcher.supervisor import Supervisor
+from csa.launcher.workspace import Workspace
 from csa.system.text import last_lines, some
 from csa.types.events import Fault
 from csa.types.notes import call, note
 from csa.types.status import Reason
-from csa.types.task import Place
+from csa.types.task import Place, Task
 
 OUTPUT_IN_ERROR = 900
 
 
-def run_setup(context: LaunchContext, supervisor: Supervisor, scope_check: ScopeCheck, search_path: SearchPath) -> None:
-    """Stops the attempt if the command fails."""
-    task, attempt = context.task, context.task.attempt
-    if attempt.environment.how != "setup" or attempt.setup is None or attempt.setup == task.setup_done:
+def run_setup(context: LaunchContext, supervisor: Supervisor, workspace: Workspace) -> None:
+    """What it writes in a worktree becomes part of the origin. If it fails, the attempt is stopped."""
+    task, attempt, keeper = context.task, context.task.attempt, workspace.keeper
+    if not is_setup_due(task):
         return
-    environment = context.environment({**search_path.for_setup(), "CSA_SOURCE": context.brief.source})
-    with scope_check.disregarding_changes():
-        command = Command(context, "setup", attempt.setup, environment)
-        context.release_caller()
-        supervisor.run(command)
+    if keeper is None:
+        outcome = workspace.set_up(attempt.setup or "")
+    else:
+        from csa.worktrees.checkpoint import NEW_ORIGIN
+
+        with keeper.holding(NEW_ORIGIN) as checkpoint:
+            outcome = workspace.set_up(attempt.setup or "")
+            context.run_files.keep_intact()
+            keeper.settle(checkpoint, may_rewrite=False)
+            if outcome.ok:
+                keeper.add_leftovers_to_origin(checkpoint)
     attempt.activity = None
-    outcome = command.outcome()
     if not outcome.ok:
         ending = last_lines(outcome.output, OUTPUT_IN_ERROR)
         supervisor.stop(Fault(Reason.SETUP_FAILED, f"--setup exited with code {outcome.exit_code}. {ending}".strip()))
     elif task.place is Place.WORKTREE:
         task.setup_done = attempt.setup
+
+
+def is_setup_due(task: Task) -> bool:
+    attempt = task.attempt
+    return attempt.environment.how != "none" and attempt.setup not in (None, task.setup_done)
 
 
 def check_setup(context: LaunchContext) -> Fault | None:
@@ -46,7 +54,7 @@ def check_setup(context: LaunchContext) -> Fault | None:
         return None
     problem = f"After --setup, tests could load your own tree's code through {some(links, limit=3)}."
     if attempt.verify is None:
-        attempt.warnings.append(problem)
+        attempt.warn(note("foreign_after_setup", "{problem}", problem=problem))
         return None
     context.task.setup_done = None
     hint = note(

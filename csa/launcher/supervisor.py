@@ -22,9 +22,11 @@ from csa.types.events import Fault
 from csa.types.notes import call, note
 from csa.types.record import MalformedRecord
 from csa.types.status import Reason
+from csa.types.task import Phase
 from csa.verdict import DISK_FULL, Facts
 
 TICK_SECONDS = 1.0
+CALLED_OFF = (Reason.CANCELLED, Reason.LAUNCHER_SIGNALLED, Reason.LAUNCHER_LOST)
 
 
 class Supervised:
@@ -75,6 +77,20 @@ class Supervisor:
             self._supervised.wind_down(fault)
             self._supervised.child.climb(STOP)
         self._run_files.save()
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._facts.stop is not None
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def is_called_off(self) -> bool:
+        """Whether the caller has ended the attempt, up to this very moment. Running out of anything does not count."""
+        self._loop.turn(0)
+        if self._loop.signalled is not None:
+            self.may_go_on()
+        return self._facts.stop is not None and self._facts.stop.reason in CALLED_OFF
 
     def may_go_on(self) -> bool:
         """Between two children: whether nothing has ended the attempt."""
@@ -143,7 +159,7 @@ class Supervisor:
             return Fault(
                 Reason.DEADLINE, f"{error}, waiting for an answer to {attempt.pending[0].request.title}.", hint
             )
-        if not attempt.prompted:
+        if attempt.phase is Phase.SETUP:
             return Fault(Reason.DEADLINE, f"{error} while its tree was being set up.")
         return Fault(Reason.DEADLINE, f"{error}.")
 

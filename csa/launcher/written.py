@@ -10,34 +10,28 @@ from csa.permissions.shell.effects import Transfer, Write
 from csa.permissions.shell.syntax import Part, TooDeep, parse
 from csa.permissions.shell.wrappers import innermost, scripts_within
 from csa.permissions.shell.writers import WRITERS
-from csa.store.layout import PERMISSIONS_LOG, TaskFolder
-from csa.store.logs import Tail
+from csa.providers.base import Brief
+from csa.scope import permits
 from csa.types.permission import PermissionRequest
-from csa.types.record import MalformedRecord
 from csa.types.task import Task
 
 
-def written_paths(folder: TaskFolder, task: Task) -> set[str]:
-    """Files and folders, from the top of the task's tree, that its allowed edits, redirections and copies named."""
+def written_by(request: PermissionRequest, brief: Brief) -> set[str]:
+    """The files and folders in the scopes, from the top of the tree, that a call writes by name."""
     paths = set()
-    for attempt in task.attempts:
-        for entry in Tail(f"{folder.attempt(attempt.number)}/{PERMISSIONS_LOG}").entries():
-            if entry.get("behavior") != "allow":
-                continue
-            with suppress(MalformedRecord, TooDeep):
-                request = PermissionRequest.from_json(entry.get("request"))
-                for target in _targets(request, request.cwd or task.subdir):
-                    paths.add(_from_top(os.path.normpath(target), folder, task))
-    return paths - {"."}
+    with suppress(TooDeep):
+        for target in _targets(request, request.cwd or brief.workdir):
+            paths.add(_from_top(os.path.normpath(target), brief))
+    scopes, protect = brief.options.scopes, brief.options.protect
+    return {path for path in paths if path and permits(scopes, path, ignored=False, protect=protect)}
 
 
-def _from_top(path: str, folder: TaskFolder, task: Task) -> str:
-    """The repository may have moved since, so a worktree is known by the last two names of its path."""
-    parent = os.path.basename(os.path.dirname(folder.own_tree))
-    _, in_worktree, rest = path.partition(f"/{parent}/{task.task}/")
-    if in_worktree:
-        return rest
-    return path.removeprefix(f"{folder.tree(task)}/").removeprefix(f"{folder.source(task)}/")
+def _from_top(path: str, brief: Brief) -> str:
+    """The task's own path may lie below the user's, so the longer is tried first."""
+    for top in sorted(filter(None, (brief.tree, brief.alias)), key=len, reverse=True):
+        if path.startswith(f"{top}/"):
+            return path.removeprefix(f"{top}/")
+    return ""
 
 
 def _targets(request: PermissionRequest, cwd: str) -> Iterator[str]:
@@ -67,3 +61,7 @@ def _named_by(part: Part) -> Iterator[str]:
                 yield effect.destination
                 for source in effect.sources:
                     yield f"{effect.destination}/{os.path.basename(source.rstrip('/'))}"
+
+
+def written_paths(folder: object, task: Task) -> set[str]:
+    return {path for attempt in task.attempts for path in attempt.written}

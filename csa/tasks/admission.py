@@ -20,7 +20,7 @@ from csa.tasks.choices import Choices
 from csa.tasks.guards import refuse_in_codex_sandbox, refuse_inside_run
 from csa.tasks.launcher_process import LauncherProcess, start_launcher
 from csa.tasks.listing import TaskListing
-from csa.tasks.trees import check_one_writer, overlap_warnings, prepare_tree
+from csa.tasks.trees import check_one_writer, overlap_notes, prepare_tree
 from csa.types.findings import PRESET
 from csa.types.options import TABLE, Options
 from csa.types.record import Record
@@ -50,16 +50,22 @@ def fit_to_place(task: Task, choices: Choices) -> None:
         return
     needing = ["reviewer", "apply"]
     if task.place is Place.SHARED:
-        needing += ["include_dirty", "setup"]
+        needing += ["include_dirty", "setup", "prove", "gathers_evidence"]
     for name in needing:
         if choices.said.get(name):
             hint = "Start a task with --worktree. One in your own tree works on your files as they are."
             raise Refusal("bad_option", f"{TABLE[name].flag} is for a worktree, and this task has none.", hint)
-    task.attempt.reviewer = None
+    task.attempt.reviewer, task.attempt.prove = None, False
 
 
 def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
     """Refuses a task that this machine cannot run. Returns the provider's program."""
+    if task.attempt.sandbox:
+        from csa.sandbox.probe import require_support
+
+        require_support(allow_network=task.attempt.allow_network)
+    if not task.attempt.has_worker:
+        return ""
     provider.check(task.attempt, task.schema)
     # A tree that is yet to be made is judged by the one that it will be made from.
     planned = task
@@ -67,10 +73,6 @@ def check_machine(folder: TaskFolder, task: Task, provider: Provider) -> str:
         planned = task.copy(place=Place.SHARED)
     brief = brief_for(folder, planned, task.attempt.number)
     provider.check_project(brief)
-    if task.attempt.sandbox:
-        from csa.sandbox.probe import require_support
-
-        require_support(allow_network=task.attempt.allow_network)
     if task.attempt.wake:
         from csa.providers.codex.wake import require_wakeable
 
@@ -106,7 +108,8 @@ def admitting(folder: TaskFolder, task: Task) -> Iterator[None]:
         exclude_runs_folder(folder.root)
         others = [state for state in TaskListing(folder.root).active if state.folder.id != folder.id]
         check_one_writer(folder, task, others)
-        task.attempt.warnings += overlap_warnings(task, others)
+        for warning in overlap_notes(task, others):
+            task.attempt.warn(warning)
         index.forget(folder)
         yield
 
@@ -138,7 +141,7 @@ def launch(folder: TaskFolder, job: Job, roll_back: Callable[[], None], *, may_f
             from csa.borrowing.plan import arrange_environment
 
             with refusing("git_failed", "look for the dependencies", "Run `git status`, and fix what it reports."):
-                job.view = arrange_environment(folder, job.task, job.program)
+                job.has_view = arrange_environment(folder, job.task, may_fork=may_fork)
     except BaseException:
         try:
             roll_back()

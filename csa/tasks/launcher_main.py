@@ -6,16 +6,22 @@ It reads its job from stdin, and closes stdout once the task is queued or its fi
 import json
 import os
 import sys
+from collections.abc import Callable
+from functools import partial
 
-from csa.errors import Refusal
 from csa.launcher.context import LaunchContext
 from csa.launcher.job import Job
 from csa.launcher.progress import Tracker
 from csa.launcher.run_files import Displaced
 from csa.launcher.supervisor import Supervisor
-from csa.system.text import some
-from csa.types.status import Status
+from csa.store.layout import runs_folder
+from csa.store.locks import FolderLock
+from csa.types.notes import Note
 from csa.types.task import Phase
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.worktrees.work import Work
 
 
 def main() -> None:
@@ -45,9 +51,7 @@ def _run(context: LaunchContext) -> None:
     # Most of the launcher's code is loaded only now, so that a queued task costs little memory.
     from csa.launcher.attempt import Launcher
 
-    Launcher(context, supervisor, tracker).run()
-    if attempt.apply and attempt.status is Status.COMPLETE:
-        _apply(context)
+    Launcher(context, supervisor, tracker).run(partial(_apply, context))
     context.run_files.close()
     if attempt.notifies:
         from csa.tasks.notify import notify
@@ -69,27 +73,17 @@ def _wait_for_turn(context: LaunchContext, supervisor: Supervisor) -> None:
         context.job.has_fresh_origin = False
         context.release_caller()
         supervisor.pause_until(lambda: ticket.count_ahead() < limit, [ticket.queue])
+        context.enter(Phase.SETUP)
+        context.run_files.save()
+        # Waits out an apply that took this task for one that has yet to look at its tree.
+        with FolderLock(runs_folder(context.folder.root)):
+            pass
 
 
-def _apply(context: LaunchContext) -> None:
-    """The task's lock is still held, so that whoever waits for the ending finds the work applied."""
-    from csa.changes.byproducts import byproduct_test
-    from csa.tasks.describe import NOT_APPLIED
-    from csa.tasks.diff_apply import LEFT_BEHIND, apply_ended
+def _apply(context: LaunchContext, work: "Work", is_still_right: Callable[[], bool]) -> list[Note] | None:
+    from csa.tasks.diff_apply import TreeMoved, apply_ended
 
-    task, attempt = context.task, context.task.attempt
-    # Stored first: a crash must not leave applied work under any other status.
-    context.run_files.save()
     try:
-        outcome = apply_ended(context.folder, task)
-    except Refusal as refusal:
-        context.warn(f"{NOT_APPLIED} {refusal.message}")
-        three_way = " --3way" if refusal.code == "apply_conflict" else ""
-        attempt.hint = f"Take the work with `csa apply --task {task.task}{three_way}`."
-        return
-    task.applied = True
-    attempt.warnings += [warning for warning in outcome.warnings if not warning.startswith(LEFT_BEHIND)]
-    is_cache = byproduct_test(attempt.byproducts)
-    if left := [path for path in outcome.left_behind if not is_cache(path)]:
-        context.warn(f"{LEFT_BEHIND} {some(left, limit=20)}. Copy what you need from {context.folder.own_tree}.")
-    attempt.hint = f"The work is in your tree, uncommitted. `csa clean --task {task.task}` removes the worktree."
+        return apply_ended(context.folder, context.task, work, if_unmoved=is_still_right).warning_notes
+    except TreeMoved:
+        return None

@@ -1,9 +1,12 @@
 """Admitting another attempt at a task that has ended."""
 
 import os
+from contextlib import suppress
 
 from csa import prompts
+from csa.changes.baseline import ScopeCheckError
 from csa.errors import Refusal
+from csa.git.run import GitError
 from csa.launcher.job import Job
 from csa.prompts import CONTINUE
 from csa.providers.base import Provider
@@ -12,6 +15,7 @@ from csa.store.layout import Location, TaskFolder
 from csa.store.locks import FolderLock
 from csa.store.records import load_answer, said_in, save_task
 from csa.system.files import remove_tree
+from csa.system.text import some
 from csa.tasks.admission import (
     Launched,
     admitting,
@@ -29,24 +33,33 @@ from csa.tasks.options import AttemptPlan, plan_attempt, schema_of
 from csa.tasks.reconcile import TaskState, read, require
 from csa.tasks.trees import follow_repository
 from csa.types.findings import PRESET, is_approval, verdict_of
+from csa.types.notes import call, note
 from csa.types.options import Mode
+from csa.types.status import Reason
 from csa.types.task import Place, Task
 
 
-def resume(root: str, task_id: str, choices: Choices, prompt: str | None, *, attached: bool) -> Launched:
+def resume(
+    root: str, task_id: str, choices: Choices, prompt: str | None, *, attached: bool, has_worker: bool = True
+) -> Launched:
     """Starts the next attempt. With no prompt, the worker is told to continue."""
     check_caller(root, root)
     state = require(root, task_id, insist=True)
     folder, before = state.folder, _ended(state)
     plan = _plan(folder, before, choices)
     task = _extended(before, plan)
+    task.attempt.has_worker = has_worker
     fit_to_place(task, choices)
     if task.delegated and before.attempt.sandbox and not task.attempt.sandbox:
         do_without_sandbox(task.attempt, choices, plan.provider, "it is switched off")
     program = check_machine(folder, task, plan.provider)
     _warn_of_changed_target(folder, task)
     prompt = with_findings(root, plan.call, CONTINUE if prompt is None else prompt)
-    text = first_message(folder, task, prompt, plan.provider, new_session=plan.call.new_session)
+    if has_worker:
+        _warn_of_moves(folder, task)
+        text = first_message(folder, task, prompt, plan.provider, new_session=plan.call.new_session)
+    else:
+        prompt = text = ""
 
     def roll_back() -> None:
         save_task(folder, before)
@@ -69,10 +82,27 @@ def _warn_of_changed_target(folder: TaskFolder, task: Task) -> None:
     from csa.tasks.review import has_target_changed
 
     if has_target_changed(folder, task):
-        task.attempt.warnings.append(
+        text = (
             "What this review looked at has changed since, and it still sees the old snapshot. "
-            f"To review it as it is now, run `csa review --again {task.task}`."
+            "To review it as it is now, run {0}."
         )
+        task.attempt.warn(note("target_changed", text, call("review", "--again", task.task)))
+
+
+def _warn_of_moves(folder: TaskFolder, task: Task) -> None:
+    """With --apply the task catches up as it lands."""
+    if task.place is not Place.WORKTREE or not task.tree_ready or task.attempt.catches_up or task.attempt.apply:
+        return
+    from csa.worktrees.moves import find_moves
+
+    with suppress(ScopeCheckError, GitError):
+        if moves := find_moves(folder.source(task), folder.path, folder.own_tree).paths:
+            text = (
+                "Your tree has moved since the task began, in {names}, and the task does not see that. {0} catches up."
+            )
+            task.attempt.warn(
+                note("tree_moved", text, call("resume", "--task", task.task, "--update"), names=some(moves))
+            )
 
 
 def _still_running(task_id: str) -> Refusal:
@@ -135,11 +165,14 @@ def first_message(folder: TaskFolder, task: Task, prompt: str, provider: Provide
     earlier = task.attempts[:-1]
     # The last attempt in which the model replied.
     answered = max((attempt.number for attempt in earlier if attempt.answered), default=0)
+    # A later one with no worker has checked the tree since.
+    checked = max((attempt.number for attempt in earlier if attempt.answered or not attempt.has_worker), default=0)
     has_session = task.session_id is not None and (answered or provider.has_session(task.session_id))
     if new_session or not has_session:
         task.session_id = None
         why = "As asked," if new_session else "The last attempt ended before its session existed, so"
-        task.attempt.warnings.append(f"{why} this attempt has a new session, which was sent the earlier prompts too.")
+        text = "{why} this attempt has a new session, which was sent the earlier prompts too."
+        task.attempt.warn(note("new_session", text, why=why))
         unheard = [text for attempt in earlier for text in said_in(folder, attempt.number)]
     else:
         unheard = [text for attempt in earlier[answered:] for text in said_in(folder, attempt.number)]
@@ -148,15 +181,17 @@ def first_message(folder: TaskFolder, task: Task, prompt: str, provider: Provide
             unheard.insert(0, said_in(folder, answered)[1])
         if any(unheard):
             warning = "The worker may have missed an earlier prompt or message, so it was sent again."
-            task.attempt.warnings.append(warning)
-    return "\n\n".join(filter(None, [*unheard, _unseen_failure(folder, answered), prompt]))
+            task.attempt.warn(note("sent_again", warning))
+    return "\n\n".join(filter(None, [*unheard, _unseen_failure(folder, task, checked), prompt]))
 
 
-def _unseen_failure(folder: TaskFolder, number: int) -> str | None:
+def _unseen_failure(folder: TaskFolder, task: Task, number: int) -> str | None:
     """What `--verify` or the reviewer found after the worker's last word."""
     answer = load_answer(folder.attempt(number))
     if answer is None:
         return None
+    if task.attempts[number - 1].reason is Reason.UNPROVEN:
+        return prompts.unproven_feedback(task.attempts[number - 1].error or "")
     if answer.verify is not None and not answer.verify.ok:
         return prompts.verify_feedback(answer.verify)
     if verdict_of(answer.review) and not is_approval(answer.review):

@@ -209,6 +209,8 @@ class Subject(Record):
     digest: str = ""
     # The findings of the reviews before it in its chain, each with its `id` and whether it is `dismissed`.
     earlier: list[dict[str, object]] = []
+    # For `--again`: the nonce of the first review of the chain.
+    chain: str = ""
 
 
 class Task(Record):

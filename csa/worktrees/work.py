@@ -1,17 +1,22 @@
 """A task's work: how the files of its worktree differ from those that it started with."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 
-from csa.changes.baseline import examining, load_baseline
+from csa.changes.baseline import Baseline, examining, load_baseline, load_lent
 from csa.changes.compare import Comparison
 from csa.changes.file_state import OTHER, has_fingerprint
 from csa.changes.patch import net_changes
 from csa.changes.snapshot import Change, Snapshot
 from csa.scope import is_internal, permits
-from csa.store.layout import ORIGIN
+from csa.store.layout import ORIGIN, TaskFolder
+from csa.store.records import load_leftovers
 from csa.system.files import all_parents, parents
-from csa.worktrees.applied import AppliedChanges
+from csa.types.task import Task
+from csa.worktrees.applied import applied_paths
+from csa.worktrees.checkpoint import WORK, standing_checkpoint
 from csa.worktrees.merge import Version, look_at, read_version
 
 _MAX_NAMED_IN_FOLDER = 50
@@ -64,10 +69,10 @@ class Work(Snapshot):
             counts.update(parents(path))
         with_work = all_parents(change.path for change in self.files)
         crowded = {folder for folder, count in counts.items() if count > _MAX_NAMED_IN_FOLDER} - with_work
-        return sorted({or_its_folder(path, crowded.__contains__) for path in self.left_behind})
+        return sorted({_outermost_folder(path, crowded.__contains__) for path in self.left_behind})
 
 
-def or_its_folder(path: str, stands_for_its_files: Callable[[str], object]) -> str:
+def _outermost_folder(path: str, stands_for_its_files: Callable[[str], object]) -> str:
     """The outermost folder above `path` that passes the test, with a final slash, or else `path` itself."""
     for parent in parents(path):
         if stands_for_its_files(parent):
@@ -75,27 +80,45 @@ def or_its_folder(path: str, stands_for_its_files: Callable[[str], object]) -> s
     return path
 
 
-def find_work(
-    path: str, folder: str, leftovers: Mapping[str, str], byproducts: Sequence[str], written: Collection[str] = ()
-) -> Work:
-    """The work in the worktree at `path`, without the `leftovers` of `--verify`. `written` is as for `Comparison`."""
-    origin = load_baseline(path, folder, name=ORIGIN)
+def work_of(folder: TaskFolder, task: Task) -> Work:
+    """The work of a worktree task that has ended or is running. It includes what was done there by hand."""
+    if not os.path.lexists(folder.own_tree):
+        return stored_work(folder, task)
+    if checkpoint := standing_checkpoint(folder.path):
+        with examining("read the stored work"), suppress(FileNotFoundError):
+            return Work(checkpoint.work(), folder.own_tree)
+    with closing(load_origin(folder)) as origin:
+        return work_in(look_at_worktree(origin, folder, task, stored_work(folder, task)), load_leftovers(folder))
+
+
+def load_origin(folder: TaskFolder) -> Baseline:
+    origin = load_baseline(folder.own_tree, folder.path, name=ORIGIN)
+    origin.lent = load_lent(folder.path)
+    return origin
+
+
+def look_at_worktree(origin: Baseline, folder: TaskFolder, task: Task, earlier: Snapshot) -> Comparison:
+    """Compares it with its origin. What has once been work, `earlier` or in an apply, counts whatever its name."""
+    written = [path for attempt in task.attempts for path in attempt.written]
     with examining("examine the worktree"):
-        # What has once been applied as work stays work.
-        applied = AppliedChanges.load(folder).files
-        comparison = Comparison(origin, byproducts, watched=applied, written=written)
-    origin.close()
+        watched = {*applied_paths(folder.path), *earlier.paths}
+        return Comparison(origin, task.attempt.byproducts, watched, task.attempt.borrow, written)
+
+
+def work_in(comparison: Comparison, leftovers: Mapping[str, str]) -> Work:
+    """The work among a tree's changes. `leftovers` has the identity of each change that `--verify` made."""
+    tree = comparison.baseline.tree
     files = []
     left_behind = list(filter(comparison.exists, comparison.ignored))
     for change in comparison.changes.files:
         if change.path == ".git":
             continue  # The link to the repository, which changes when that moves.
-        is_work = leftovers.get(change.path) != change.identity and not _is_debris(path, change)
+        is_work = leftovers.get(change.path) != change.identity and not _is_debris(tree, change)
         if is_work:
             files.append(change.path)
         if not is_work or is_internal(change.path):
             left_behind.append(change.path)
-    return Work(comparison.changes.only(files), path, sorted(left_behind), origin.clean)
+    return Work(comparison.changes.only(files), tree, sorted(left_behind), comparison.baseline.clean)
 
 
 def _is_debris(worktree: str, change: Change) -> bool:
@@ -104,7 +127,23 @@ def _is_debris(worktree: str, change: Change) -> bool:
     return is_special and change.before is None and look_at(worktree, change.path) is not None
 
 
-def recorded_work(attempt_folders: Iterable[str]) -> Work:
-    """The work of a task whose worktree is gone, from the changes that its attempts recorded."""
-    changes, _ = net_changes(attempt_folders)
+def stored_work(folder: TaskFolder, task: Task) -> Work:
+    """The work as it was last fixed, without a look at any tree. Before 0.3, only each attempt's changes were kept."""
+    if os.path.exists(f"{folder.path}/{WORK}"):
+        with examining("read the stored work"):
+            changes = Snapshot.load(f"{folder.path}/{WORK}")
+    else:
+        changes, _ = net_changes(folder.attempt(attempt.number) for attempt in task.attempts)
     return Work(changes, None, list(filter(is_internal, changes.paths)))
+
+
+def recorded_work(attempt_folders: Iterable[str]) -> Work:
+    return Work(net_changes(attempt_folders)[0], None)
+
+
+def find_work(
+    path: str, folder: str, leftovers: Mapping[str, str], byproducts: Sequence[str], written: Collection[str] = ()
+) -> Work:
+    with closing(load_baseline(path, folder, name=ORIGIN)) as origin, examining("examine the worktree"):
+        origin.lent = load_lent(folder)
+        return work_in(Comparison(origin, byproducts, applied_paths(folder), written=written), leftovers)

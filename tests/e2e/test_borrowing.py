@@ -43,9 +43,9 @@ def test_dependencies_appear_uncopied_and_never_change(stub, user):
     script = f"cat {' '.join(f'{name}/file' for name in folders)} > src/seen; rm vendor/file; echo new > deps/new"
     run = stub.start(*IN_WORKTREE, "--verify", "test ! -e .env", prompt=f"sh({script!r}); result()", prefix=user)
     assert (run["status"], run["changed"]) == ("complete", ["src/seen"])
-    assert run["environment"] == {"how": "borrowed", "folders": folders}
+    assert run["environment"] == {"how": "borrowed", "folders": ["build/node_modules", *folders]}
     assert (tree(stub) / "src/seen").read_text().split() == folders
-    assert "layer of deps, vendor" in run["warnings"][0] and not os.listdir(tree(stub) / "node_modules")
+    assert "layer of deps, vendor" in run["warnings"][0] and not (tree(stub) / "node_modules").exists()
     again = stub.resume("--verify", "test -e deps/new -a ! -e vendor/file", prompt="result()", prefix=user)
     assert again["status"] == "complete"
     assert stub.csa("apply", "--task", "t")["applied"] == ["src/seen"]
@@ -68,8 +68,9 @@ def test_the_source_path_shows_the_worktree_with_later_files_and_a_working_git(w
     assert git(world.repo, "status", "--porcelain") == ""
 
 
-def test_a_project_with_nothing_to_borrow_gets_no_namespace(stub):
-    run = stub.start(*IN_WORKTREE, "--verify", "readlink /proc/self/ns/user", prompt="result()")
+def test_only_no_borrow_goes_without_a_view(stub):
+    assert stub.start(*IN_WORKTREE, task="u", prompt="result()")["environment"] == {"how": "borrowed", "folders": []}
+    run = stub.start(*IN_WORKTREE, "--no-borrow", "--verify", "readlink /proc/self/ns/user", prompt="result()")
     assert (run["environment"], run["warnings"]) == ({"how": "none", "folders": []}, [])
     assert run["verify"]["output"].strip() == os.readlink("/proc/self/ns/user")
 
@@ -266,11 +267,10 @@ def test_dependencies_that_git_does_not_ignore_are_no_uncommitted_change(world):
     assert "fixture.js" in world.heard() and ".venv" in world.heard() and "pyvenv.cfg" not in world.heard()
 
 
-def test_an_extension_that_was_compiled_in_place_is_named(stub):
-    install_venv(stub)
-    write(stub.repo, {"src/_fast.so": "", ".git/info/exclude": "*.so\n"})
-    [warning] = stub.start(*IN_WORKTREE, prompt="result()")["warnings"]
-    assert warning.startswith("The task's tree lacks src/_fast.so")
+def test_a_review_that_may_run_no_code_gets_no_ignored_files(stub):
+    write(stub.repo, {"build/secret": ""})
+    run = stub.start("--worktree", "--schema", "none", prompt="result(str(os.path.exists('build')))")
+    assert run["result"] == "False"
 
 
 def test_setup_can_fill_the_submodules(stub):
@@ -278,7 +278,7 @@ def test_setup_can_fill_the_submodules(stub):
     git(stub.repo, "config", "--global", "protocol.file.allow", "always")
     git(stub.repo, "submodule", "add", library, "lib")
     commit(stub.repo)
-    flags = (*IN_WORKTREE, "--verify", "cat lib/lib.py")
+    flags = (*IN_WORKTREE, "--no-borrow", "--verify", "cat lib/lib.py")
     [warning] = stub.start(*flags, task="empty", prompt="result()")["warnings"]
     advice = shlex.split(warning.partition("pass ")[2].rstrip("."))
     run = stub.start(*flags, *advice, prompt="sh('touch src/new'); result()")
@@ -286,10 +286,10 @@ def test_setup_can_fill_the_submodules(stub):
     assert stub.csa("apply", "--task", "t", "--clean")["applied"] == ["src/new"]
 
 
-def test_a_failed_verify_names_the_ignored_file_that_it_missed(stub):
+def test_with_no_view_a_failed_verify_names_the_ignored_file_that_it_missed(stub):
     commit(stub.repo, {".gitignore": "_version.py\n*.log\n"})
     write(stub.repo, {"src/_version.py": "", "src/other.log": ""})
-    flags = (*IN_WORKTREE, "--verify", "pwd; cat src/_version.py")
+    flags = (*IN_WORKTREE, "--no-borrow", "--verify", "pwd; cat src/_version.py")
     [warning] = stub.start(*flags, prompt="result()")["warnings"]
     assert warning.startswith("--verify may need src/_version.py, which") and ".worktreeinclude" in warning
     commit(stub.repo, {".worktreeinclude": "src/_version.py\n"})
@@ -332,5 +332,5 @@ def test_an_untrusted_repository_sets_none_of_this(stub):
     commit(stub.repo, {".csa/config.json": json.dumps(config)})
     write(stub.repo, {"build/secret": ""})
     run = stub.start(*IN_WORKTREE, prompt="result()")
-    assert (run["environment"]["how"], run["workdir"]) == ("none", str(tree(stub)))
+    assert (run["environment"], run["workdir"]) == ({"how": "borrowed", "folders": []}, str(tree(stub)))
     assert not (stub.folder / "ran").exists() and "setup" in run["warnings"][0]
