@@ -6,11 +6,11 @@ from csa.types.notes import note
 
 
 def clean_applied(root: str, outcome: Applied) -> bool:
-    """Removes the task, unless there were conflicts, and returns whether it did. Its warnings join the outcome's."""
+    """Removes the tasks, unless there were conflicts, and returns whether all went. The warnings join the outcome's."""
     if outcome.conflicts:
         return False
-    cleaning = clean(root, [outcome.task])
+    cleaning = clean(root, outcome.tasks)
     outcome.warn(*cleaning.warning_notes)
     for kept in cleaning.kept:
-        outcome.warn(note("task_kept", "The task was kept: {reason}.", reason=kept.reason))
-    return bool(cleaning.removed)
+        outcome.warn(note("task_kept", "The task {task} was kept: {reason}.", task=kept.task, reason=kept.reason))
+    return not cleaning.kept

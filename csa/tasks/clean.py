@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from csa.changes.baseline import ScopeCheckError
+from csa.changes.snapshot import Snapshot
 from csa.errors import Refusal
 from csa.git.run import GitError, refusing, require_own_runs
+from csa.store.homes import release_home
 from csa.store.layout import find_task, runs_folder
 from csa.store.locks import FolderLock
 from csa.system.files import names_in, remove_tree
 from csa.system.temporary import remove_abandoned_folders
 from csa.system.text import some
+from csa.tasks.apply_checks import paths_of_worktree
 from csa.tasks.diff_apply import work_of
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.listing import TaskListing, is_reported, started_at
@@ -25,6 +28,7 @@ from csa.types.options import PROVIDERS, Mode
 from csa.types.record import Record
 from csa.types.status import Status
 from csa.types.task import Place
+from csa.worktrees.dangling import dangling_warnings
 from csa.worktrees.unsaved import unsaved_work
 
 DAY_SECONDS = 86_400
@@ -238,6 +242,9 @@ def _remove(state: TaskState, cleaning: Cleaning) -> str | None:
         return f"it cannot be moved: {error}"
     _settle(aside, cleaning)
     _warn_if_large(aside, cleaning)
+    if state.task is not None and state.task.place is Place.WORKTREE:
+        # `apply` has named what of the work dangles, but a hook is in the repository whether or not that ran.
+        cleaning.warn(*dangling_warnings(state.folder.root, paths_of_worktree(state.folder), Snapshot()))
     return None
 
 
@@ -266,6 +273,9 @@ def _destroy(aside: SetAside, cleaning: Cleaning) -> None:
         if not cleaning.dry_run:
             aside.destroy()
         cleaning.purged.append(aside.id)
+    # A task that is starting has claimed its home, and may have nothing in it yet.
+    if not cleaning.dry_run and not TaskListing(aside.folder.root).active:
+        release_home(os.path.dirname(aside.tree))
 
 
 def _tidy(root: str, cleaning: Cleaning) -> None:
@@ -286,7 +296,7 @@ def _remove_scratch(root: str, cleaning: Cleaning) -> None:
     remove_abandoned_folders()
     for aside in all_set_aside(root, DOOMED):
         _destroy(aside, cleaning)
-    for path in _scratch_folders(runs_folder(root)):
+    for path in _scratch_folders(root):
         # A review that is being prepared holds the lock of its folder.
         with (
             _warning(cleaning, "not_deleted", "{path} cannot be deleted", path=path),
@@ -296,13 +306,19 @@ def _remove_scratch(root: str, cleaning: Cleaning) -> None:
             remove_tree(path)
 
 
-def _scratch_folders(runs: str) -> Iterator[str]:
+def _scratch_folders(root: str) -> Iterator[str]:
+    runs = runs_folder(root)
     for name in names_in(runs):
         if name.startswith(".review-"):
             yield f"{runs}/{name}"
-    for name in names_in(f"{runs}/wt"):
-        if name.startswith(".") and name.endswith(".removed"):
-            yield f"{runs}/wt/{name}"
+    homes = {f"{runs}/wt"}
+    for state in TaskListing(root).everything():
+        if not state.folder.other_owner():
+            homes.add(os.path.dirname(state.folder.own_tree))
+    for home in homes:
+        for name in names_in(home):
+            if name.startswith(".") and name.endswith(".removed"):
+                yield f"{home}/{name}"
     for provider in PROVIDERS:
         for name in names_in(f"{runs}/{provider}"):
             if name == ".new" or name.startswith(".gone-"):

@@ -29,13 +29,13 @@ def recover_apply(root: str, *, locked: bool = False) -> list[Note]:
         except BlockingIOError:
             return []  # The apply is still at work.
 
-    from csa.git.run import require_own_runs
+    from csa.git.run import GitError, require_own_runs
     from csa.worktrees.transaction import roll_back
 
     require_own_runs(root)
     try:
         label = roll_back(staging)
-    except (OSError, ValueError) as error:
+    except (GitError, OSError, ValueError) as error:
         template = "An interrupted `apply` may have left part of a task's work, and cannot be rolled back: {cause}"
         return [note("rollback_failed", template, cause=str(error))]
     if label is None:

@@ -13,6 +13,7 @@ from csa.errors import Refusal
 from csa.git.run import GitError
 from csa.store import index
 from csa.store.folders import shield_from_git_clean
+from csa.store.homes import link_tree, unlink_tree
 from csa.store.layout import TaskFolder, find_task, is_task_id, runs_folder
 from csa.store.records import DamagedRecord, load_task
 from csa.system.files import names_in, remove_tree, rename, touch
@@ -42,7 +43,7 @@ class SetAside:
         self._branch = f"csa/{self.id}"
         self.tree = f"{os.path.dirname(self.folder.own_tree)}/{ASIDE}{name}"
         # Where the worktree was.
-        self._home = f"{os.path.dirname(self.tree)}/{self.id}"
+        self._place = f"{os.path.dirname(self.tree)}/{self.id}"
 
     @classmethod
     def remove(cls, folder: TaskFolder) -> "SetAside":
@@ -81,12 +82,13 @@ class SetAside:
             if name.startswith(TEMPORARY_PREFIX):
                 with suppress(OSError):
                     remove_tree(f"{notes}/{name}")
+        unlink_tree(self._as_restored())
         self._take_tree()
         if self._has_worktree():
-            in_git.lock_registration(self._root, self._home, self._branch)
+            in_git.lock_registration(self._root, self._place, self._branch)
             if is_linked(self.tree):
                 in_git.drop_copies(self.tree, notes)
-            in_git.unregister(self._root, self._home, self._branch, notes, self.name)
+            in_git.unregister(self._root, self._place, self._branch, notes, self.name)
             in_git.shield(self.tree)
         shield_from_git_clean(notes)
         touch(f"{notes}/{_SETTLED}")
@@ -98,8 +100,8 @@ class SetAside:
             raise Refusal("task_exists", f"There is a task {self.id} already.", hint)
         if owner := self.folder.other_owner():
             raise Refusal("worktree_exists", f"The worktree of {self.id} belongs to {owner}.", "Bring it back there.")
-        if os.path.isdir(self.tree) and os.path.lexists(self._home):
-            raise Refusal("worktree_exists", f"{self._home} is in the way.", "Move that folder away, then retry.")
+        if os.path.isdir(self.tree) and os.path.lexists(self._place):
+            raise Refusal("worktree_exists", f"{self._place} is in the way.", "Move that folder away, then retry.")
         if in_git.is_branch_taken(self._root, self._branch, self.name):
             hint = f"Rename it: git branch -m {self._branch} NEW-NAME"
             raise Refusal("branch_exists", f"There is another branch {self._branch} now.", hint)
@@ -112,10 +114,12 @@ class SetAside:
         if os.path.isdir(self.tree):
             in_git.restore_copies(self._root, self.tree, notes)
             in_git.unshield(self.tree)
-            rename(self.tree, self._home)
+            rename(self.tree, self._place)
         if has_worktree:
-            in_git.register_again(self._root, self._home, self._branch, notes, self.name)
-        folder = TaskFolder(self._root, self.folder.provider, self.id)
+            in_git.register_again(self._root, self._place, self._branch, notes, self.name)
+        folder = self._as_restored()
+        if task := self._task():
+            link_tree(folder, task)
         index.forget(folder)
         rename(notes, folder.path)
         # The task is back, and a ref that stays only keeps a commit for longer.
@@ -132,9 +136,16 @@ class SetAside:
             remove_tree(self.tree)
             remove_tree(f"{self.tree}{in_git.DRAFT}")
         if owns_tree and holds_branch:
-            remove_worktree(self._root, self._home, self._branch)
+            unlink_tree(self._as_restored())
+            remove_worktree(self._root, self._place, self._branch)
         in_git.unpin(self._root, self.name)
         remove_tree(doomed)
+
+    def _as_restored(self) -> TaskFolder:
+        """The task's paths once it is back. Until then, what says where its tree lies is still set aside."""
+        folder = TaskFolder(self._root, self.folder.provider, self.id)
+        folder.tree_pointer = self.folder.tree_pointer
+        return folder
 
     def _has_worktree(self) -> bool:
         task = self._task()
@@ -151,12 +162,12 @@ class SetAside:
         task = self._task()
         if task and task.place is Place.SHARED:
             return
-        if os.path.lexists(self.tree) or not os.path.lexists(self._home):
+        if os.path.lexists(self.tree) or not os.path.lexists(self._place):
             return
         if task and task.place is Place.SNAPSHOT:
-            remove_tree(self._home)
+            remove_tree(self._place)
             return
-        rename(self._home, self.tree)
+        rename(self._place, self.tree)
         # Its parent may be open to others, if it lies outside the repository.
         with suppress(OSError):
             if not os.path.islink(self.tree):

@@ -1,61 +1,67 @@
 """What `apply` has brought over from a task, as the task's folder remembers it."""
 
 import os
+from collections.abc import Collection, Mapping
 
 from csa.changes.baseline import examining
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import FileState
+from csa.changes.snapshot import Change, Snapshot
 from csa.store.layout import APPLIED
 from csa.types.record import Record
-from csa.worktrees.merge import Version, saved_version
 
 
-class AppliedChange(Record):
-    """One file's change, as it was in the worktree when it was applied."""
-
+class _StoredFile(Record):
     before: FileState | None
     after: FileState | None
-    # The fingerprint of the file with conflict markers, if the change was written as one.
     marked: str | None = None
-    # Whether a later apply was refused over this file.
     refused: bool = False
 
 
-class AppliedManifest(Record):
-    files: dict[str, AppliedChange] = {}
+class _Manifest(Record):
+    files: dict[str, _StoredFile] = {}
 
 
-class AppliedChanges:
-    """The applied changes by path, and the store that holds their contents."""
+class AppliedWork(Snapshot):
+    """The work as it was when it was last applied. Its contents are in one store."""
 
-    def __init__(self, contents: ContentStore) -> None:
-        self._contents = contents
-        self.files: dict[str, AppliedChange] = {}
+    def __init__(self, changes: Snapshot, marked: Mapping[str, str], refused: Collection[str] = ()) -> None:
+        super().__init__(changes.files, changes.stores)
+        # For each change that was written as a file with conflict markers, that file's fingerprint.
+        self.marked = marked
+        # The files over which a later apply was refused.
+        self.refused = refused
 
-    @classmethod
-    def load(cls, folder: str) -> "AppliedChanges":
-        """Those of the task in `folder`, which are none before its first apply."""
-        path = f"{folder}/{APPLIED}"
-        if not os.path.exists(path):
-            return cls(ContentStore())
-        with examining(f"read {path}"):
-            contents, manifest = ContentStore.load(path)
-            applied = cls(contents)
-            applied.files = AppliedManifest.from_json(manifest).files
-        return applied
+    def store_in(self, folder: str) -> None:
+        files = {}
+        for change in self.files:
+            path = change.path
+            files[path] = _StoredFile(change.before, change.after, self.marked.get(path), path in self.refused)
+        self.stores[0].save(f"{folder}/{APPLIED}", _Manifest(files))
 
-    def add(self, path: str, before: Version, after: Version, marked: str | None = None) -> None:
-        self.files[path] = AppliedChange(before.keep_in(self._contents), after.keep_in(self._contents), marked)
 
-    def versions(self, path: str) -> tuple[Version, Version]:
-        """The file before the change and after it."""
-        change = self.files[path]
-        return saved_version(change.before, self._contents), saved_version(change.after, self._contents)
-
-    def save(self, path: str) -> None:
-        self._contents.save(path, AppliedManifest(self.files))
+def load_applied(folder: str) -> AppliedWork:
+    """That of the task in `folder`, which is empty before its first apply."""
+    path = f"{folder}/{APPLIED}"
+    if not os.path.exists(path):
+        return AppliedWork(Snapshot(), {})
+    with examining(f"read {path}"):
+        contents, manifest = ContentStore.load(path)
+        files = _Manifest.from_json(manifest).files
+    changes = [Change(name, file.before, file.after) for name, file in files.items()]
+    marked = {name: file.marked for name, file in files.items() if file.marked}
+    refused = [name for name, file in files.items() if file.refused]
+    return AppliedWork(Snapshot(changes, [contents]), marked, refused)
 
 
 def applied_paths(folder: str) -> set[str]:
-    """The files that have been applied from the task in `folder`."""
-    return set(AppliedChanges.load(folder).files)
+    return set(load_applied(folder).paths)
+
+
+class AppliedChanges:
+    def __init__(self, folder: str) -> None:
+        self.files = {change.path: change for change in load_applied(folder).files}
+
+    @classmethod
+    def load(cls, folder: str) -> "AppliedChanges":
+        return cls(folder)

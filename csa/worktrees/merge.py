@@ -2,14 +2,16 @@
 
 import os
 import stat
+from collections.abc import Iterable
 
 from csa.changes.blobs import with_crlf
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import EXECUTABLE, FILE, FileState, fingerprint, read_state, state_of
+from csa.changes.snapshot import Change, Snapshot
 from csa.changes.walk import sign
 from csa.git.private_dir import private_environment
 from csa.git.run import GitProcess
-from csa.system.files import is_folder, parents, write_file
+from csa.system.files import is_folder, parents, read_bytes, write_file
 from csa.system.temporary import temporary_folder
 
 # Git takes a file with a NUL this early for binary, and will not merge it.
@@ -31,8 +33,36 @@ class Version:
         return contents.keep_as(self.state, self.content)
 
 
-def saved_version(state: FileState | None, contents: ContentStore) -> Version:
-    return Version(state, contents.find(state))
+def snapshot_of(files: Iterable[tuple[str, Version, Version]]) -> Snapshot:
+    """The snapshot of these paths, each with its form before and after. It has every new content, however large."""
+    contents = ContentStore()
+    changes = []
+    for path, before, after in files:
+        content = after.content
+        if content is None and after.source:
+            content = read_bytes(after.source)
+        changes.append(Change(path, before.keep_in(contents), contents.keep_as(after.state, content)))
+    return Snapshot(changes, [contents])
+
+
+def versions_in(snapshot: Snapshot, change: Change) -> tuple[Version, Version]:
+    """The file before the change and after it."""
+    return Version(change.before, snapshot.content(change.before)), Version(
+        change.after, snapshot.content(change.after)
+    )
+
+
+def spelling(tree: str, path: str) -> str:
+    """`path` in the case that the tree has it in. That can differ only on a drive that ignores case."""
+    found = tree
+    for name in path.split("/"):
+        # Only where another case leads somewhere is the folder worth listing.
+        if os.path.lexists(f"{found}/{name.swapcase()}") and os.path.lexists(f"{found}/{name}"):
+            names = os.listdir(found)
+            if name not in names:
+                name = next((other for other in names if other.casefold() == name.casefold()), name)
+        found += f"/{name}"
+    return found[len(tree) + 1 :]
 
 
 def has_real_folders(tree: str, path: str) -> bool:
@@ -53,9 +83,17 @@ def look_at(tree: str, path: str) -> os.stat_result | None:
     return info
 
 
+def look_at_exactly(tree: str, path: str) -> os.stat_result | None:
+    """`look_at`, for which a name in another case is another file's on every drive."""
+    info = look_at(tree, path)
+    if info is None or spelling(tree, path) != path:
+        return None
+    return info
+
+
 def read_version(tree: str, path: str) -> Version:
     """The file as it is now, with its digest however large it is."""
-    info = look_at(tree, path)
+    info = look_at_exactly(tree, path)
     if info is None:
         return Version(None)
     source = f"{tree}/{path}"

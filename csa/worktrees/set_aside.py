@@ -2,7 +2,7 @@
 
 The folder keeps only the files that differ from its last commit. Refs under `refs/csa/<name>/` keep that commit, the
 branch and whatever was staged from `git gc`, and git's own folder for the worktree moves to the task's `notes`.
-Each step can be repeated after a crash. `tree` is where the worktree is now, and `home` where it belongs.
+Each step can be repeated after a crash. `tree` is where the worktree is now, and `place` where it belongs.
 """
 
 import errno
@@ -116,15 +116,15 @@ def _holds_blob(path: str, size: int, blob: str) -> bool:
     return digest.hexdigest() == blob
 
 
-def lock_registration(root: str, home: str, branch: str) -> None:
-    """Keeps git from pruning a worktree whose folder has left `home`, until `unregister` has had room to run."""
-    for entry in own_registrations(root, home, branch):
+def lock_registration(root: str, place: str, branch: str) -> None:
+    """Keeps git from pruning a worktree whose folder has left `place`, until `unregister` has had room to run."""
+    for entry in own_registrations(root, place, branch):
         touch(f"{entry}/locked")
 
 
-def unregister(root: str, home: str, branch: str, notes: str, name: str) -> None:
+def unregister(root: str, place: str, branch: str, notes: str, name: str) -> None:
     """Frees the worktree's path and branch for another task."""
-    entries = own_registrations(root, home, branch)
+    entries = own_registrations(root, place, branch)
     revisions = {"branch": f"refs/heads/{branch}", "base": origin_commit(notes) or ""}
     if entries:
         revisions["head"] = f"worktrees/{os.path.basename(entries[0])}/HEAD"
@@ -165,25 +165,25 @@ def is_branch_taken(root: str, branch: str, name: str) -> bool:
     return pinned is not None and resolve_commit(root, f"refs/heads/{branch}") not in (None, pinned)
 
 
-def register_again(root: str, home: str, branch: str, notes: str, name: str) -> None:
+def register_again(root: str, place: str, branch: str, notes: str, name: str) -> None:
     """Undoes `unregister` and `lock_registration`, but for the pins."""
     if commit := resolve_commit(root, f"refs/csa/{name}/branch"):
         remove_tree(f"{common_dir(root)}/refs/heads/{branch}.lock")
         git(root, "update-ref", f"refs/heads/{branch}", commit)
     saved = f"{notes}/{_REGISTRATION}"
-    back_link = os.fsencode(f"{os.path.realpath(home)}/.git\n")
+    back_link = os.fsencode(f"{os.path.realpath(place)}/.git\n")
     if os.path.isdir(saved):
         # A move to another file system may have been cut short, and goes on where it was.
-        entries = own_registrations(root, home, branch) or [free_registration(root, home)]
+        entries = own_registrations(root, place, branch) or [free_registration(root, place)]
         write_file(f"{saved}/gitdir", back_link)
         _move_folder(saved, entries[0])
-    for entry in own_registrations(root, home, branch):
+    for entry in own_registrations(root, place, branch):
         remove_tree(f"{entry}/locked")
-        if is_folder(home) and not is_folder(f"{home}/.git"):
+        if is_folder(place) and not is_folder(f"{place}/.git"):
             write_atomically(f"{entry}/gitdir", back_link, durable=False)
             # Written in place: a draft that a crash left in the worktree would pass for the task's work.
-            remove_tree(f"{home}/.git")
-            write_file(f"{home}/.git", os.fsencode(f"gitdir: {entry}\n"))
+            remove_tree(f"{place}/.git")
+            write_file(f"{place}/.git", os.fsencode(f"gitdir: {entry}\n"))
 
 
 def shield(tree: str) -> None:

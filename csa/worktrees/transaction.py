@@ -5,6 +5,7 @@ the tree and deleted after the last, so whoever finds one can put the tree back,
 """
 
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from csa.changes.file_state import EXECUTABLE, LINK
+from csa.changes.snapshot import Snapshot
 from csa.changes.walk import Walker
 from csa.system.files import (
     all_parents,
@@ -27,7 +29,8 @@ from csa.system.files import (
     write_file,
 )
 from csa.types.record import Record
-from csa.worktrees.merge import Version, has_real_folders, look_at, read_version
+from csa.worktrees.merge import Version, has_real_folders, look_at_exactly, read_version, snapshot_of, spelling
+from csa.worktrees.ref_move import RefMove
 
 _JOURNAL = "journal.json"
 
@@ -50,6 +53,7 @@ class Journal(Record):
     files: list[FileMove] = []
     made_folders: list[str] = []
     removed_folders: list[str] = []
+    ref_move: RefMove | None = None
 
 
 @contextmanager
@@ -73,6 +77,7 @@ class Transaction:
         # The staged file for each path.
         self._writes: dict[str, str] = {}
         self._deletions: set[str] = set()
+        self._numbers = itertools.count()
 
     def __enter__(self) -> "Transaction":
         os.makedirs(os.path.dirname(self._staging), 0o700, exist_ok=True)
@@ -88,16 +93,28 @@ class Transaction:
     def paths(self) -> list[str]:
         return sorted([*self._writes, *self._deletions])
 
-    def watch(self, path: str) -> None:
-        """Makes the transaction fail if someone writes to this file from now on. Call it before reading the file."""
-        self._seen[path] = self._signature(path)
+    def read(self, path: str) -> Version:
+        """The file as the changes so far would leave it. The transaction fails if anyone else writes to it from now."""
+        if path in self._writes:
+            return read_version(self._staging, os.path.basename(self._writes[path]))
+        if path in self._deletions:
+            return Version(None)
+        self._seen.setdefault(path, self._signature(path))
+        return read_version(self._tree, path)
+
+    def snapshot(self) -> Snapshot:
+        """What committing would change."""
+        return snapshot_of((path, read_version(self._tree, path), self.read(path)) for path in self.paths)
 
     def stage(self, path: str, version: Version, like: str | None) -> None:
-        """Plans for `path` to become `version`, with the permissions of the file `like`."""
+        """Plans for `path`, which has been read, to become `version`, with the permissions of the file `like`."""
+        self._writes.pop(path, None)
+        self._deletions.discard(path)
         if version.state is None:
-            self._deletions.add(path)
+            if self._seen[path] is not None:
+                self._deletions.add(path)
             return
-        staged = f"{self._staging}/new{len(self._writes)}"
+        staged = f"{self._staging}/new{next(self._numbers)}"
         self._writes[path] = staged
         if version.source:
             shutil.copyfile(version.source, staged, follow_symlinks=False)
@@ -109,30 +126,43 @@ class Transaction:
             os.chmod(staged, _permissions(like or staged, executable=version.state.mode == EXECUTABLE))
 
     def drop_obstructed(self) -> list[str]:
-        """Gives up the files that have a link or a file on the way to them, or a folder with files in their place."""
+        """Gives up the files that have something in their way, which the transaction does not delete."""
         obstructed = [path for path in self._writes if not self._deletions.issuperset(self._obstacles(path))]
         for path in obstructed:
             del self._writes[path]
         return obstructed
 
     def _obstacles(self, path: str) -> list[str]:
-        for parent in parents(path):
-            if not os.path.lexists(f"{self._tree}/{parent}"):
-                return []
-            if not is_folder(f"{self._tree}/{parent}"):
-                return [parent]
-        if is_folder(f"{self._tree}/{path}"):
-            return [f"{path}/{inside}" for inside in Walker(f"{self._tree}/{path}").list_files()]
-        return []
+        if written := [parent for parent in parents(path) if parent in self._writes]:
+            return written
+        place = self._in_the_way(path)
+        if place is None:
+            return []
+        if is_folder(f"{self._tree}/{place}"):
+            return [f"{place}/{inside}" for inside in Walker(f"{self._tree}/{place}").list_files()]
+        return [place]
+
+    def _in_the_way(self, path: str) -> str | None:
+        """A link or a file on the way to `path`, a folder in its place, or one of its names in another case."""
+        for place in (*parents(path), path):
+            if not os.path.lexists(f"{self._tree}/{place}"):
+                break
+            found = spelling(self._tree, place)
+            if found != place or is_folder(f"{self._tree}/{place}") == (place == path):
+                return found
+        return None
 
     @contextmanager
-    def committing(self) -> Iterator[None]:
-        """Makes the changes. If one of them or the `with` block fails, all are taken back."""
+    def committing(self, ref_move: RefMove | None = None) -> Iterator[None]:
+        """Makes the changes, and last the `ref_move`. If one of them or the `with` block fails, all are taken back."""
         journal = self._prepare()
+        journal.ref_move = ref_move
         write_atomically(f"{self._staging}/{_JOURNAL}", json_bytes(journal.to_json()), durable=False)
         try:
             self._change(journal)
             yield
+            if ref_move is not None:
+                ref_move.make(self._tree)
             os.unlink(f"{self._staging}/{_JOURNAL}")
         except BaseException:
             roll_back(self._staging)
@@ -158,9 +188,9 @@ class Transaction:
         for folder in sorted(all_parents(self._writes)):
             if not _is_real_folder(self._tree, folder):
                 journal.made_folders.append(folder)
-        for path in self._writes:
-            if _is_real_folder(self._tree, path):
-                for folder, _, _ in os.walk(f"{self._tree}/{path}", topdown=False):
+        for place in filter(None, set(map(self._in_the_way, self._writes))):
+            if _is_real_folder(self._tree, place):
+                for folder, _, _ in os.walk(f"{self._tree}/{place}", topdown=False):
                     journal.removed_folders.append(os.path.relpath(folder, self._tree))
         return journal
 
@@ -174,6 +204,8 @@ class Transaction:
             os.mkdir(f"{self._tree}/{folder}")
         for path, staged in self._writes.items():
             self._check_unchanged(path)
+            if self._seen[path] is None and os.path.lexists(f"{self._tree}/{path}"):
+                raise OSError(f"{path} and {spelling(self._tree, path)} are one file on this drive")
             _move(staged, f"{self._tree}/{path}")
 
     def _check_unchanged(self, path: str) -> None:
@@ -181,7 +213,7 @@ class Transaction:
             raise OSError(f"{path} was changed by someone else meanwhile")
 
     def _signature(self, path: str) -> tuple[int, ...] | None:
-        info = look_at(self._tree, path)
+        info = look_at_exactly(self._tree, path)
         if info is None:
             return None
         # No ctime: backing a file up changes that of its other hard links.
@@ -196,16 +228,18 @@ def roll_back(staging: str) -> str | None:
     label = None
     if saved := read_regular(f"{staging}/{_JOURNAL}"):
         journal = Journal.from_json(json.loads(saved))
+        tree = os.path.normpath(f"{staging}/{journal.tree}")
         with signals_held():
-            _take_back(os.path.normpath(f"{staging}/{journal.tree}"), staging, journal)
+            if journal.ref_move is None or not journal.ref_move.is_made(tree):
+                _take_back(tree, staging, journal)
+                label = journal.label
             os.unlink(f"{staging}/{_JOURNAL}")
-        label = journal.label
     remove_tree(staging)
     return label
 
 
 def _take_back(tree: str, staging: str, journal: Journal) -> None:
-    """Undoes the writes, then the changes to folders, then the deletions."""
+    """Undoes the writes, then the changes to folders, then the deletions, and last what was staged."""
     for number, move in enumerate(journal.files):
         if move.digest is None or _digest(tree, move.path) != move.digest:
             continue
@@ -226,10 +260,12 @@ def _take_back(tree: str, staging: str, journal: Journal) -> None:
             with suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 _move(backup, target)
+    if journal.ref_move is not None:
+        journal.ref_move.take_back(tree)
 
 
 def _is_real_folder(tree: str, path: str) -> bool:
-    return has_real_folders(tree, path) and is_folder(f"{tree}/{path}")
+    return has_real_folders(tree, path) and is_folder(f"{tree}/{path}") and spelling(tree, path) == path
 
 
 def _digest(tree: str, path: str) -> str | None:

@@ -7,26 +7,33 @@ import os
 from itertools import chain
 
 from csa.changes.blobs import OBJECT_FORMATS, blob_id
-from csa.changes.file_state import OTHER, fingerprint
+from csa.changes.file_state import fingerprint
 from csa.changes.uncommitted import list_uncommitted
 from csa.git.queries import ask, current_branch, resolve_commit
-from csa.scope import is_internal
 from csa.store.layout import APPLIED
+from csa.system.files import read_regular, write_atomically
 from csa.system.text import count, some
-from csa.worktrees.applied import AppliedChanges
-from csa.worktrees.apply import merge_again
+from csa.worktrees.applied import AppliedWork, load_applied
+from csa.worktrees.apply import missing_from
 from csa.worktrees.lifecycle import origin_commit, own_registrations
-from csa.worktrees.merge import Version, read_version
+from csa.worktrees.merge import Version
 from csa.worktrees.work import Work
+
+_BRANCHED = "branched-"
+# `--all` would include the HEAD of every task's worktree.
+_USERS_REFS = ("--exclude=refs/heads/csa/*", "--exclude=refs/csa/*", "--glob=refs/*")
 
 
 def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work) -> str | None:
     """The reason to keep the task, if there is one."""
     base = origin_commit(folder)
-    paths = _unapplied(root, AppliedChanges.load(folder), work)
+    paths = _unapplied(root, load_applied(folder), work)
+    is_on_a_branch = _is_on_a_branch(root, folder, work)
     stranded = _count_stranded(root, worktree, branch, base)
-    if stranded and not os.path.exists(f"{folder}/{APPLIED}"):
+    if stranded and not is_on_a_branch and not os.path.exists(f"{folder}/{APPLIED}"):
         return f"it has {count(stranded, 'commit')} that no branch or tag of yours has"
+    if is_on_a_branch:
+        paths.intersection_update(change.path for change in work.files if change.ignored)
     if paths and not stranded and work.tree and resolve_commit(work.tree, "HEAD") != base:
         # The user has merged or kept its commits, which takes what is in them.
         paths.intersection_update(list_uncommitted(work.tree))
@@ -35,25 +42,44 @@ def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work)
     return None
 
 
-def _unapplied(root: str, applied: AppliedChanges, work: Work) -> set[str]:
+def is_merged(root: str, folder: str, work: Work, *, was_merged: bool) -> bool:
+    """Whether `root` has all of the work, in its files or in its history.
+
+    Once it `was_merged`, a conflict only shows that the user has gone on editing those lines.
+    """
+    lacking = set()
+    for path, is_conflict in missing_from(root, load_applied(folder), work):
+        if not (is_conflict and was_merged):
+            lacking.add(path)
+    tip = resolve_commit(work.tree, "HEAD") if lacking and work.tree else None
+    if work.tree and tip not in (None, origin_commit(folder)) and not ask(root, "rev-list", "-1", f"HEAD..{tip}", "--"):
+        committed = ask(root, "diff-tree", "-r", "-z", "--name-only", origin_commit(folder) or "HEAD", str(tip))
+        lacking -= set(committed.split("\0")).difference(list_uncommitted(work.tree))
+    return bool(work.files) and not lacking
+
+
+def note_branch(folder: str, work: Work, commit: str) -> None:
+    """Remembers that `apply --branch` has put this very work in a commit."""
+    write_atomically(f"{folder}/{_BRANCHED}{work.digest}", commit.encode(), durable=False)
+
+
+def _is_on_a_branch(root: str, folder: str, work: Work) -> bool:
+    commit = resolve_commit(root, read_regular(f"{folder}/{_BRANCHED}{work.digest}").decode(errors="replace"))
+    return commit is not None and not ask(root, "rev-list", "-1", commit, "--not", *_USERS_REFS, "--")
+
+
+def _unapplied(root: str, applied: AppliedWork, work: Work) -> set[str]:
     """The files that `apply` would write, and those in conflict that it has never written."""
     paths = set()
     taken_back = {}
-    for change in work.files:
-        if is_internal(change.path):
+    for path, is_conflict in missing_from(root, applied, work):
+        change, earlier = work.get(path), applied.get(path)
+        if change is None:
             continue
-        origin, theirs = work.versions(change)
-        ours = read_version(root, change.path)
-        merged = merge_again(applied, change.path, origin, ours, theirs)
-        entry = applied.files.get(change.path)
-        if change.after and change.after.mode == OTHER:
-            paths.add(change.path)
-        elif merged is ours:
-            continue
-        elif entry is None or entry.refused or fingerprint(entry.after) != theirs.fingerprint:
-            paths.add(change.path)
-        elif merged is not None:
-            taken_back[change.path] = _blob_ids(theirs)
+        if earlier is None or path in applied.refused or fingerprint(earlier.after) != fingerprint(change.after):
+            paths.add(path)
+        elif not is_conflict:
+            taken_back[path] = _blob_ids(work.versions(change)[1])
     return paths | _not_in_git(root, taken_back)
 
 
@@ -81,8 +107,7 @@ def _count_stranded(root: str, worktree: str, branch: str, base: str | None) -> 
     tips = [tip for name in names if (tip := resolve_commit(root, name)) and tip != base]
     if not tips:
         return 0
-    # `--all` would include the HEAD of every task's worktree.
-    held = ["--exclude=refs/heads/csa/*", "--exclude=refs/csa/*", "--glob=refs/*"]
+    held = list(_USERS_REFS)
     if not current_branch(root):
         held.append("HEAD")
     if base:

@@ -122,7 +122,7 @@ def test_what_the_worker_writes_or_moves_is_work_whatever_its_name(world):
     outcome = world.csa("apply", "--task", "t")
     work = ["src/.DS_Store", "src/.coverage", "src/app.py", "src/demo.egg-info/PKG-INFO"]
     assert (run["changed"], outcome["applied"], outcome["left_behind"]) == (work, work, ["src/__pycache__/a.pyc"])
-    assert len(outcome["warnings"]) == 1 and world.status()["applied"]
+    assert outcome["warnings"] == [] and world.status()["applied"]
 
 
 @pytest.mark.parametrize("flags", [WRITE_SRC, IN_WORKTREE])

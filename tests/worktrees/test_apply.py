@@ -1,17 +1,23 @@
 """Bringing a worktree's work into the main tree."""
 
 import errno
+import itertools
 import os
+import re
 import signal
+from contextlib import suppress
 
 import pytest
 
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import MAX_COPY_BYTES
+from csa.tasks.diff_apply import apply
+from csa.tasks.reconcile import require
 from csa.tasks.recovery import roll_back_apply
 from csa.worktrees import transaction
 from csa.worktrees.leftovers import leftovers_after, read_steps
 from tests.support.attempts import Task, contents, refusal, sh
+from tests.support.kills import killed_at
 from tests.support.repos import commit, git, write
 
 LINES = "".join(f"line {number}\n" for number in range(20))
@@ -259,3 +265,83 @@ def test_uncommitted_work_that_the_worker_tidied_away_is_named_and_not_lost(repo
     assert "work in README.md, notes. " in undone
     assert contents(replaced.split()[-1].removesuffix(".")) == {"data/large": ("file", large.encode())}
     assert not (repo / "data").exists()
+
+
+def test_several_tasks_are_merged_in_turn(repo, task):
+    other = Task(repo, "t2").create()
+    sh(task.tree, "sed -i 's/line 2$/first/' long; rm README.md; echo same > new")
+    sh(other.tree, "sed -i 's/line 9$/second/' long; rm README.md; echo same > new")
+    assert apply(str(repo), ["t1", "t2", "t1"]).applied == ["README.md", "long", "new"]
+    assert (repo / "long").read_text() == LINES.replace("line 2\n", "first\n").replace("line 9", "second")
+    assert (task.apply(), other.apply(), task.unsaved(), other.unsaved()) == ([], [], None, None)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("echo a > long", "echo b > long"),
+        ("rm long", "echo b >> long"),
+        ("echo a > new", "mkdir new; echo b > new/b"),
+        ("mkdir new; echo a > new/a", "echo b > new"),
+    ],
+)
+def test_tasks_that_conflict_with_each_other_change_nothing(repo, task, first, second):
+    sh(task.tree, f"echo x >> README.md; {first}")
+    sh(Task(repo, "t2").create().tree, second)
+    before = contents(repo)
+    assert refusal(apply, str(repo), ["t1", "t2"]).code == "apply_conflict"
+    assert contents(repo) == before and not require(str(repo), "t1").task.applied
+
+
+def test_a_protected_file_that_was_changed_by_hand_is_out_of_scope(repo, task):
+    task.finish(protect=["docs"])
+    sh(task.tree, "echo x >> docs/d.md")
+    assert refusal(apply, str(repo), "t1").code == "scope_violation"
+
+
+def test_a_link_or_a_hook_that_names_the_worktree_gets_a_warning(repo, task):
+    sh(task.tree, 'ln -s "$PWD/long" link; ln -s "$PWD"0/long other; mkdir __pycache__; touch __pycache__/a')
+    write(repo, {".git/hooks/pre-push": f"exec {task.tree}/.venv/bin/check"})
+    (warning,) = task.merge().warning_notes
+    assert (warning.code, warning.values["names"]) == ("names_worktree", "link, .git/hooks/pre-push")
+
+
+@pytest.fixture
+def ignoring_case(repo, monkeypatch):
+    """Has the file system find the user's files under any case, as a Windows drive does."""
+    list_folder = os.listdir
+
+    def folded(path):
+        if not isinstance(path, str) or not re.match(f"{repo}/[^.]", path):
+            return path
+        found = str(repo)
+        for name in path.removeprefix(f"{repo}/").split("/"):
+            with suppress(OSError, StopIteration):
+                name = next(other for other in list_folder(found) if other.lower() == name.lower())
+            found += f"/{name}"
+        return found
+
+    for name in ("lstat", "stat", "open", "listdir", "scandir", "unlink", "mkdir", "rmdir", "replace", "link"):
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda *args, real=real, **more: real(*map(folded, args), **more))
+
+
+@pytest.mark.parametrize("worker", ["mv long LONG", "mv long LONG; echo x >> LONG", "mv docs Docs"])
+def test_a_rename_of_case_only_is_whole_or_not_at_all_where_case_is_ignored(repo, task, ignoring_case, worker):
+    sh(task.tree, worker)
+    before = contents(repo)
+    for step in itertools.count(1):
+        was_killed = killed_at(step, task.apply, within=repo)
+        roll_back_apply(str(repo))
+        assert contents(repo) in (before, contents(task.tree))
+        if not was_killed:
+            break
+    assert contents(repo) == contents(task.tree) and task.apply() == []
+
+
+@pytest.mark.parametrize("worker", ["echo x > LONG", "mkdir Docs; echo x > Docs/D.md", "echo a > new; echo b > NEW"])
+def test_two_names_for_one_file_are_refused_where_case_is_ignored(repo, task, ignoring_case, worker):
+    sh(task.tree, worker)
+    before = contents(repo)
+    assert refusal(task.apply).code in ("apply_conflict", "apply_failed")
+    assert contents(repo) == before
