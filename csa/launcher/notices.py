@@ -6,10 +6,8 @@ and a launcher that is killed first leaves it to the next verb.
 
 import os
 
+from csa.store.layout import ON_FINISH_DUE, WAKE_DUE
 from csa.types.task import Attempt
-
-WAKE_DUE = "wake.due"
-ON_FINISH_DUE = "on-finish.due"
 
 
 def promise_notices(attempt_folder: str, attempt: Attempt) -> None:
@@ -18,7 +16,3 @@ def promise_notices(attempt_folder: str, attempt: Attempt) -> None:
     for name, is_wanted in wanted.items():
         if is_wanted:
             os.close(os.open(f"{attempt_folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
-
-
-def owes_notice(attempt_folder: str) -> bool:
-    return any(os.path.exists(f"{attempt_folder}/{name}") for name in (WAKE_DUE, ON_FINISH_DUE))

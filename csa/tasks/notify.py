@@ -2,62 +2,57 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 from csa.errors import Refusal
+from csa.launcher.descendants import TERM_GRACE_SECONDS
+from csa.providers.codex.wake import wake_command
 from csa.providers.find_program import path_for
 from csa.providers.shell import runner
-from csa.store.layout import ON_FINISH_LOG, TaskFolder
-from csa.system.files import json_bytes, write_all, write_atomically
-from csa.system.process import python_main
+from csa.store.layout import ON_FINISH_DUE, ON_FINISH_LOG, WAKE_DUE, TaskFolder
+from csa.system.files import json_bytes, remove_tree, write_all
 from csa.system.temporary import memory_file
-from csa.tasks.config import standing_config
 from csa.tasks.describe import describe_result
+from csa.tasks.late_notices import distrust_stored_commands as distrust_stored_commands
+from csa.tasks.late_notices import trust_command as trust_command
 from csa.tasks.reconcile import TaskState
 from csa.types.task import Task
 
-NOT_RUN = b"csa: --on-finish was not run. The launcher was lost, and the MCP server takes no command from a record.\n"
 WAKE_SECONDS = 60
-# The `--on-finish` commands that this process was given itself. None where any that a record names may run.
-_trusted_commands: set[str] | None = None
-
-
-def distrust_stored_commands() -> None:
-    """For a process that serves a sandboxed caller. That caller can write a record, and must not gain a command by it.
-
-    It matters only for an attempt whose launcher was lost, since a launcher has its command in memory.
-    """
-    global _trusted_commands
-    _trusted_commands = set()
-
-
-def trust_command(command: str) -> None:
-    if _trusted_commands is not None:
-        _trusted_commands.add(command)
 
 
 def notify(folder: TaskFolder, task: Task) -> None:
-    """Call once the ending is stored and the task's lock is free, so that the command can use csa on the task."""
+    """Call once the ending is stored and the task's lock is free, so that the command can use csa on the task.
+
+    From here on, Ctrl-C and SIGTERM end the notice that is being given, and call off the rest.
+    """
     state = TaskState(folder, task, active=False)
-    # The thread first, since the user's command may take any time.
-    if task.attempt.wake and task.attempt.thread is not None:
-        _wake(state, task.attempt.thread)
-    if task.attempt.on_finish is not None:
-        _run_command(state, task, task.attempt.on_finish)
+    with suppress(KeyboardInterrupt):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        # The thread first, since the user's command may take any time.
+        if task.attempt.wake and task.attempt.thread is not None:
+            _wake(state, task.attempt.thread)
+        if task.attempt.on_finish is not None:
+            _run_command(state, task, task.attempt.on_finish)
+    for name in (WAKE_DUE, ON_FINISH_DUE):
+        remove_tree(f"{state.attempt_folder}/{name}")
 
 
 def _wake(state: TaskState, thread: str) -> None:
-    from csa.providers.codex.wake import wake_command
-
-    with suppress(OSError), open(f"{state.attempt_folder}/wake.log", "wb") as log:
+    with suppress(OSError), open(f"{state.attempt_folder}/wake.log", "ab") as log:
         try:
-            argv = wake_command(thread, state.folder.id, state.status)
+            argv = wake_command(
+                thread, state.folder.id, state.status, has_tools=state.readable().attempt.thread_has_tools
+            )
             environment = {**os.environ, "PATH": path_for(argv[0])}
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            subprocess.run(argv, cwd="/", env=environment, timeout=WAKE_SECONDS, check=True, **streams)
+            due = f"{state.attempt_folder}/{WAKE_DUE}"
+            if code := _run_once(due, argv, log, WAKE_SECONDS, cwd="/", env=environment, stdin=subprocess.DEVNULL):
+                raise subprocess.CalledProcessError(code, argv)
         except (Refusal, OSError, subprocess.SubprocessError) as error:
             log.write(f"csa: the thread could not be woken: {error}\n".encode())
 
@@ -69,35 +64,40 @@ def _run_command(state: TaskState, task: Task, command: str) -> None:
     os.lseek(record, 0, os.SEEK_SET)
     callers_folder = folder.callers_folder(task)
     cwd = callers_folder if os.path.isdir(callers_folder) else folder.root
-    with suppress(OSError), open(f"{state.attempt_folder}/{ON_FINISH_LOG}", "wb") as log:
-        done = subprocess.run([*runner(None), command], cwd=cwd, stdin=record, stdout=log, stderr=log)
-        if done.returncode != 0:
-            log.write(f"csa: --on-finish exited with code {done.returncode}.\n".encode())
+    with suppress(OSError), open(f"{state.attempt_folder}/{ON_FINISH_LOG}", "ab") as log:
+        due = f"{state.attempt_folder}/{ON_FINISH_DUE}"
+        try:
+            if code := _run_once(due, [*runner(None), command], log, None, cwd=cwd, stdin=record):
+                log.write(f"csa: --on-finish exited with code {code}.\n".encode())
+        except KeyboardInterrupt:
+            log.write(b"csa: --on-finish was stopped by a signal.\n")
+            raise
 
 
-def notify_in_background(folder: TaskFolder, task: Task) -> None:
-    """For a verb that has just ended a lost attempt, and should not wait for somebody else's command."""
-    command = task.attempt.on_finish
-    if command is not None and not _is_trusted(command, folder.root):
-        with suppress(OSError):
-            write_atomically(f"{folder.attempt(task.attempt.number)}/{ON_FINISH_LOG}", NOT_RUN, durable=False)
-        task = task.copy(attempts=[*task.attempts[:-1], task.attempt.copy(on_finish=None)])
-    argv = [*python_main("csa.tasks.notify"), folder.root, folder.provider, folder.id]
-    quiet = subprocess.DEVNULL
-    with suppress(OSError):
-        # The record goes along, since the one on disk may have been resumed or rewritten by the time it is read.
-        subprocess.run(
-            argv, cwd="/", input=json_bytes(task.to_json()), stdout=quiet, stderr=quiet, start_new_session=True
-        )
+def _run_once(due: str, argv: list[str], log: IO[bytes], seconds: float | None, **options: Any) -> int | None:
+    """Returns the exit code, or None if somebody else has given the notice.
 
-
-def _is_trusted(command: str, root: str) -> bool:
-    if _trusted_commands is None or command in _trusted_commands:
-        return True
+    It is the new process that removes the file `due`, so that no death of this one can come between that and its start.
+    """
     try:
-        return command == standing_config(root, {}, []).get("on_finish")
-    except Refusal:
-        return False
+        process = subprocess.Popen(
+            argv, stdout=log, stderr=log, start_new_session=True, preexec_fn=lambda: os.unlink(due), **options
+        )
+    except subprocess.SubprocessError:
+        return None
+    try:
+        return process.wait(seconds)
+    except (KeyboardInterrupt, subprocess.TimeoutExpired):
+        _end_group(process)
+        raise
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGTERM)
+        with suppress(KeyboardInterrupt, subprocess.TimeoutExpired):
+            process.wait(TERM_GRACE_SECONDS)
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def main() -> None:

@@ -3,10 +3,13 @@
 import os
 
 from csa.errors import Refusal
-from csa.store.layout import TaskFolder, find_task
+from csa.store.index import Index
+from csa.store.layout import ON_FINISH_DUE, WAKE_DUE, TaskFolder, find_task
 from csa.store.locks import FolderLock, is_held
 from csa.store.records import DamagedRecord, ForeignRecord, load_task
 from csa.system.process import can_see, is_alive
+from csa.system.text import some
+from csa.types.notes import call, note, text_of
 from csa.types.status import Reason, Status
 from csa.types.task import Task
 
@@ -64,17 +67,20 @@ def observe(folder: TaskFolder, *, insist: bool = False) -> TaskState | None:
     `insist` is for verbs that act on the task: they finish it even from another PID namespace.
     """
     state = read(folder)
-    if state is None or not _is_lost(state):
-        return state
-    try:
-        # Whoever resumes or finishes a task holds this lock, so what is read under it is settled.
-        with FolderLock(folder.path):
-            state = read(folder)
-            if state is None or not _is_lost(state):
-                return state
-            return _finish(state, insist)
-    except FileNotFoundError:
-        return None
+    if state is not None and _is_lost(state):
+        try:
+            # Whoever resumes or finishes a task holds this lock, so what is read under it is settled.
+            with FolderLock(folder.path):
+                state = read(folder)
+                if state is not None and _is_lost(state):
+                    state = _finish(state, insist)
+        except FileNotFoundError:
+            return None
+    if state is not None and _owes_notice(state, insist):
+        from csa.tasks.late_notices import notify_in_background  # `status` does without `subprocess`.
+
+        notify_in_background(folder, state.readable())
+    return state
 
 
 def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = False) -> TaskState:
@@ -82,10 +88,20 @@ def require(root: str, task_id: str, *, insist: bool = False, foreign: bool = Fa
     folder = find_task(root, task_id)
     state = observe(folder, insist=insist) if folder else None
     if state is None:
-        raise Refusal("no_such_task", f"There is no task {task_id} in {root}.", "See `csa list`, and check --cwd.")
+        raise Refusal("no_such_task", f"There is no task {task_id} in {root}.", _existing_tasks(root))
     if state.foreign and not foreign:
         raise Refusal("foreign_run", state.error or "", damaged_hint(state))
     return state
+
+
+def _existing_tasks(root: str) -> str:
+    index = Index(root)
+    # With no ending in the index, a task is recent or still runs.
+    folders = [*index.align(), *map(index.folder, reversed(index.finished))]
+    hint = "See `csa list`, and check --cwd."
+    if not folders:
+        return hint
+    return f"The tasks are {some([folder.id for folder in folders], limit=10)}. {hint}"
 
 
 def read(folder: TaskFolder) -> TaskState | None:
@@ -119,18 +135,26 @@ def _is_lost(state: TaskState) -> bool:
     return state.status is Status.RUNNING and not state.active
 
 
+def _owes_notice(state: TaskState, insist: bool) -> bool:
+    """Whether the launcher died before it had told others of the ending, and this process can."""
+    if state.task is None or not state.final or not state.task.attempt.notifies:
+        return False
+    is_due = any(os.path.exists(f"{state.attempt_folder}/{name}") for name in (WAKE_DUE, ON_FINISH_DUE))
+    return is_due and not is_alive(state.task.attempt.launcher) and _can_finish(state, insist)
+
+
+def _can_finish(state: TaskState, insist: bool) -> bool:
+    return os.access(state.folder.path, os.W_OK) and (insist or can_see(state.readable().attempt.launcher))
+
+
 def _finish(state: TaskState, insist: bool) -> TaskState:
     folder, task = state.folder, state.readable()
     obstacle = "this process cannot write to the repository, or cannot see the run's processes"
-    if os.access(folder.path, os.W_OK) and (insist or can_see(task.attempt.launcher)):
-        from csa.launcher.finish import finish_lost
+    if _can_finish(state, insist):
+        from csa.launcher.finish import finish_lost  # `status` does without the launcher.
 
         try:
             finish_lost(folder, task)
-            if task.attempt.notifies:
-                from csa.tasks.notify import notify_in_background
-
-                notify_in_background(folder, task)
             return state
         except OSError as error:
             obstacle = f"the record cannot be written ({error.strerror})"
@@ -144,6 +168,8 @@ def _finish(state: TaskState, insist: bool) -> TaskState:
     attempt.reason = Reason.LAUNCHER_LOST
     attempt.launcher_lost = True
     attempt.error = f"The launcher is gone. This status is provisional, because {obstacle}."
-    attempt.hint = f"Run `csa status` where the task was started, or settle it with `csa cancel --task {folder.id}`."
+    template = "Run {0} where the task was started, or settle it with {1}."
+    attempt.hint_notes = [note("provisional", template, call("status"), call("cancel", "--task", folder.id))]
+    attempt.hint = text_of(attempt.hint_notes)
     state.final = False
     return state

@@ -19,7 +19,10 @@ def require_wakeable(thread: str | None) -> None:
     require_program(PROVIDER)
 
 
-def wake_command(thread: str, task_id: str, status: str) -> list[str]:
+def wake_command(thread: str, task_id: str, status: str, *, has_tools: bool) -> list[str]:
     # The text arrives as if the user had typed it, so it holds nothing that a worker wrote.
-    message = f"The csa task {task_id} has ended: {status}. Read it with `csa result --task {task_id}`."
+    how = f"`csa result --task {task_id}`"
+    if has_tools:
+        how = "csa's `wait` tool"
+    message = f"The csa task {task_id} has ended: {status}. Read it with {how}."
     return [require_program(PROVIDER), "queue", f"--thread={thread}", f"--message={message}"]
