@@ -7,7 +7,7 @@ from hashlib import sha256
 from csa.changes.file_state import MAX_COPY_BYTES, fingerprint, read_state
 from csa.changes.walk import Walker, sign
 from csa.git.config import GitConfig
-from csa.git.run import RUNS_PATTERN, GitError, GitProcess, find_git_dirs
+from csa.git.run import RUNS_PATTERN, GitError, GitProcess, find_git_dirs, git
 from csa.scope import contains, is_internal
 from csa.system.files import read_regular
 from csa.types.record import Record
@@ -89,17 +89,26 @@ def config_digest(key: str, value: str, earlier: str = "") -> str:
 
 def read_git_state(tree: str, own: str, common: str, settings: GitConfig, *, hooks_path: str, nested: bool) -> GitState:
     """Reads the state of the repository at `tree`. `hooks_path` is the extra hooks folder to look in, if any."""
-    with (
-        GitProcess(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD") as branch,
-        GitProcess(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD") as commit,
-    ):
+    with GitProcess(tree, f"--git-dir={own}", "rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--") as asked:
         state = _read_shared(tree, common, settings, hooks_path, nested)
         try:
-            head = branch.finish(ok=(0, 1)).strip() + b"@" + commit.finish(ok=(0, 1)).strip()
-            state.files[HEAD] = os.fsdecode(head)
+            state.files[HEAD] = os.fsdecode(_head(tree, own, asked.finish(ok=(0, 128)).splitlines()))
         except GitError:
             state.files[HEAD] = "unreadable"
     return state
+
+
+def _head(tree: str, own: str, answer: list[bytes]) -> bytes:
+    """The branch, if there is one, and the commit, if there is one."""
+    match answer:
+        case [commit, b"HEAD", b"--"]:
+            return b"@" + commit
+        case [commit, branch, b"--"]:
+            return branch + b"@" + commit
+    # There is no commit yet, or some branch or tag is named HEAD.
+    branch = git(tree, f"--git-dir={own}", "symbolic-ref", "-q", "HEAD", ok=(0, 1))
+    commit = git(tree, f"--git-dir={own}", "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1))
+    return branch.strip() + b"@" + commit.strip()
 
 
 def reread_git_state(tree: str, before: GitState, *, nested: bool, with_head: bool = True) -> GitState:

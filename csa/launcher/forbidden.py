@@ -78,6 +78,6 @@ def forbidden_in_git(context: Context, top: str, on_disk: str) -> Mapping[str, f
 
 
 def _access(context: Context) -> "Access":
-    from csa.permissions.access import Access
+    from csa.permissions.access import Access  # It brings the shell's parser, which can wait until the worker runs.
 
     return Access(context, RealDisk(is_ignored=lambda path: False))

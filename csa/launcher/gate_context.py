@@ -8,9 +8,9 @@ from csa.changes.violations import free_among
 from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import with_forbidden_files
 from csa.launcher.real_disk import RealDisk
+from csa.permissions.absent_tools import useless_allowances
 from csa.permissions.context import Context, Sandbox
 from csa.permissions.judgement import Judgement
-from csa.permissions.rules import useless_allowances
 from csa.providers.base import Brief, Provider
 from csa.providers.installation import all_agents
 from csa.sandbox.landlock import SIGNAL_ABI

@@ -1,9 +1,10 @@
 """What policy concludes: a finding for each thing that a request does, and one judgement of the whole."""
 
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from csa.types.permission import Grant, PolicyResult
+from csa.types.permission import Grant, PolicyResult, Rule
 
 STRICTNESS = {PolicyResult.ALLOW: 0, PolicyResult.ASK: 1, PolicyResult.DENY: 2, PolicyResult.BLOCK: 3}
 NO_RULE = "no rule matches"
@@ -83,6 +84,15 @@ def unapproved(why: str, read: str | None = None) -> Finding:
 def strictest(findings: Iterable[Finding]) -> Finding:
     """The earliest of the strictest."""
     return max(findings, key=lambda finding: STRICTNESS[finding.result])
+
+
+def name_of(rule: Rule) -> str:
+    name = f"{rule.result} {rule.kind}"
+    if rule.match is not None:
+        name += f" {json.dumps(rule.match)}"
+    if rule.source:
+        name += f" in {rule.source}"
+    return name
 
 
 def quoted(text: str) -> str:

@@ -1,15 +1,13 @@
 """A user's rules: reading them from JSON, and matching them to tools, paths and commands."""
 
-import json
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from csa.errors import Refusal
-from csa.permissions.judgement import Finding, strictest
+from csa.permissions.judgement import Finding, name_of, strictest
 from csa.permissions.shell.syntax import plain_words
-from csa.types.notes import Note, note
 from csa.types.permission import Kind, PolicyResult, Rule
 
 _KEYS = ("result", "kind", "match", "coverable")
@@ -20,7 +18,6 @@ _VERBS = {
     PolicyResult.DENY: "is denied",
     PolicyResult.BLOCK: "is blocked",
 }
-_ABSENT_TOOLS = ("Agent", "Task", "WebFetch", "WebSearch", "spawn_agent", "task", "web_search", "webfetch", "websearch")
 _TAKES_NO_VALUE = ("--no-pager", "--")
 
 
@@ -77,11 +74,7 @@ def _bad(where: str, problem: str, hint: str) -> Refusal:
 
 def finding_of(rule: Rule, subject: str, read: str | None = None) -> Finding:
     """The finding of a user's rule that matched. `subject` opens its sentence, as in "Reading `a.txt`"."""
-    name = f"{rule.result} {rule.kind}"
-    if rule.match is not None:
-        name += f" {json.dumps(rule.match)}"
-    if rule.source:
-        name += f" in {rule.source}"
+    name = name_of(rule)
     why = f"{subject} {_VERBS[rule.result]} by the rule {name}."
     return Finding(rule.result, name, why, rule.coverable, by_user_rule=True, read=read)
 
@@ -95,18 +88,6 @@ def combine(default: Finding, matched: Sequence[Finding]) -> list[Finding]:
 
 def matches_tool(rule: Rule, tool: str) -> bool:
     return rule.match is None or fnmatchcase(tool, rule.match)
-
-
-def useless_allowances(rules: Iterable[Rule]) -> list[Note]:
-    """A warning for each rule that would allow a subagent or a web tool, if the worker had one."""
-    warnings = []
-    for rule in rules:
-        if rule.result is not PolicyResult.ALLOW or rule.kind not in (Kind.NETWORK, Kind.OTHER):
-            continue
-        if rule.kind is Kind.NETWORK or any(matches_tool(rule, tool) for tool in _ABSENT_TOOLS):
-            template = "The worker has no subagent or web tool, so the rule {rule} gives it none."
-            warnings.append(note("rule_for_absent_tool", template, rule=finding_of(rule, "").rule))
-    return warnings
 
 
 def resembles(prefix: Sequence[str], words: Sequence[str]) -> bool:

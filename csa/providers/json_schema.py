@@ -200,7 +200,7 @@ def target(reference: str | None, root: object) -> Any:
     if reference is None:
         return True
     found: Any = root
-    from urllib.parse import unquote
+    from urllib.parse import unquote  # Slow to load, and seldom needed.
 
     for step in unquote(reference).split("/")[1:]:
         step = step.replace("~1", "/").replace("~0", "~")
@@ -303,6 +303,6 @@ class _Validation:
 
 
 def _is_multiple(value: float, step: float) -> bool:
-    from fractions import Fraction
+    from fractions import Fraction  # Slow to load, and seldom needed.
 
     return Fraction(str(value)) % Fraction(str(step)) == 0

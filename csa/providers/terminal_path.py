@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import shlex
 import signal
 import subprocess
@@ -53,8 +54,6 @@ def _first_system_folder(folders: list[str]) -> int:
 
 
 def _login_shell() -> str:
-    import pwd
-
     if os.path.isabs(shell := os.environ.get("SHELL", "")):
         return shell
     try:

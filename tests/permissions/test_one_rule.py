@@ -3,8 +3,8 @@
 import pytest
 
 from csa.changes.violations import check_scope, free_among
+from csa.permissions.absent_tools import useless_allowances
 from csa.permissions.context import Sandbox
-from csa.permissions.rules import useless_allowances
 from csa.types.options import Mode, Options
 from tests.support.attempts import sh
 from tests.support.repos import commit, write
