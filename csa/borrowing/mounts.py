@@ -101,7 +101,8 @@ def refresh(plan: Blueprint, unmasked: list[str]) -> None:
     """In a view whose user has changed things beneath it, hides the `unmasked` names and forgets what was cached."""
     for path in unmasked:
         _hide(plan, path)
-    kernel.call("mount", None, os.fsencode(plan.bare_tree), None, _REMOUNT | kernel.MS_NOSUID, None)
+    if plan.loan is not None:
+        kernel.call("mount", None, os.fsencode(plan.bare_tree), None, _REMOUNT | kernel.MS_NOSUID, None)
     _cover_stored(plan)
 
 

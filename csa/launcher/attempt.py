@@ -139,6 +139,8 @@ class Launcher:
             self._agents.gate.close("stop")
         self._context.run_files.keep_intact()
         self._scope_check.conclude(keeper.leftovers if keeper else {})
+        if keeper and self._attempt.prompted and self._attempt.checked:
+            keeper.fix()
 
     def _warn_at_end(self) -> None:
         workspace, check = self._workspace, self._facts.verification

@@ -30,6 +30,10 @@ from csa.types.record import MalformedRecord
 from csa.types.task import Answer, Denial, Place, Task
 from csa.verdict import Facts, decide
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from csa.launcher.keeper import WorkKeeper
+
 MAX_ERROR_LENGTH = 1200
 # In an attempt's folder while its work is landing: the facts on which that work passed.
 VERIFIED = "verified.json"
@@ -117,8 +121,9 @@ def _recover_tree(folder: TaskFolder, task: Task, tracker: Tracker) -> None:
         from csa.borrowing.view import scratch_folder
 
         remove_tree(scratch_folder(folder.own_tree))
-    if task.place is Place.WORKTREE:
-        _restore_held_work(folder, task)
+    keeper = None
+    if task.place is Place.WORKTREE and task.tree_ready:
+        keeper = _fix_work(folder, task)
     if attempt.landing is not None:
         with suppress(MalformedRecord):
             verified = Facts.from_json(read_json(f"{folder.attempt(attempt.number)}/{VERIFIED}"))
@@ -129,18 +134,21 @@ def _recover_tree(folder: TaskFolder, task: Task, tracker: Tracker) -> None:
                 attempt.warn(note("not_applied", "The work was not applied. Its launcher was lost as it landed."))
             return
     ScopeCheck(folder, task, facts).recover()
+    if keeper is not None:
+        facts.has_work, facts.conflicts = bool(keeper.work.files), keeper.still_marked()
 
 
-def _restore_held_work(folder: TaskFolder, task: Task) -> None:
+def _fix_work(folder: TaskFolder, task: Task) -> "WorkKeeper | None":
     from csa.launcher.keeper import WorkKeeper
-    from csa.worktrees.checkpoint import standing_checkpoint
     from csa.worktrees.work import load_origin
 
-    checkpoint = standing_checkpoint(folder.path)
-    # If that fails the checkpoint stays the task's work, and the next attempt tries again.
-    with suppress(ScopeCheckError, OSError):
-        if checkpoint is not None:
-            WorkKeeper(folder, task, load_origin(folder)).go_back(checkpoint)
+    try:
+        keeper = WorkKeeper(folder, task, load_origin(folder))
+        keeper.recover()
+    except (ScopeCheckError, OSError):
+        # A checkpoint stays the task's work, and the next attempt tries again.
+        return None
+    return keeper
 
 
 def _resolve_pending(path: str) -> None:

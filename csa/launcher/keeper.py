@@ -19,7 +19,7 @@ from csa.store.layout import APPLIED, VERIFY_STEPS, TaskFolder
 from csa.store.records import load_leftovers
 from csa.system.files import json_bytes, read_json, remove_tree, write_atomically
 from csa.types.task import Place, Task
-from csa.worktrees.applied import AppliedChanges
+from csa.worktrees.applied import load_applied
 from csa.worktrees.catch_up import Merged, move_head, still_marked
 from csa.worktrees.checkpoint import COMMAND, NEW_ORIGIN, SETUP_CHANGES, WORK, Checkpoint, standing_checkpoint
 from csa.worktrees.lifecycle import origin_commit, record_origin, record_origin_commit
@@ -52,15 +52,19 @@ class WorkKeeper:
             self.leftovers = load_leftovers(folder)
 
     def take_over(self) -> None:
-        """Finds the work that earlier attempts have left in a worktree, and any that was done by hand since."""
+        """Starts from the work that earlier attempts have left in a worktree, and any that was done by hand since."""
+        self.recover()
+        self.sweep()
+        self.at_start = self.work
+
+    def recover(self) -> None:
+        """Finds the work in a worktree that no launcher has been keeping."""
         checkpoint = standing_checkpoint(self._folder.path)
         if checkpoint is not None:
             self.go_back(checkpoint)
         else:
             self.work = stored_work(self._folder, self._task)
             self.fix()
-        self.sweep()
-        self.at_start = self.work
 
     def fix(self, comparison: Comparison | None = None) -> None:
         """Takes what the tree holds now for the work. `comparison` saves a look, for a caller that has had one."""
@@ -132,7 +136,7 @@ class WorkKeeper:
 
     def merged_with(self, users: Snapshot) -> Merged:
         with examining("merge the work"):
-            return Merged(self.work, users, AppliedChanges.load(self._folder.path))
+            return Merged(self.work, users, load_applied(self._folder.path))
 
     def catch_up(self, checkpoint: Checkpoint, users: Snapshot, head: str | None, merged: Merged) -> None:
         """Makes the user's files, at the commit `head`, the origin, with the merged work on top."""

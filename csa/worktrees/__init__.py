@@ -14,6 +14,8 @@ and the user's is ours. `applied` remembers what earlier applies brought, so tha
 has changed since. That memory counts only where the user's file is shown to hold the change. All files are staged
 first, and then renamed into place under a journal (`transaction`), so the tree gets all of them or none.
 `overwritten` names the user's uncommitted work that this takes away, and saves what the patch does not hold.
+`commit` merges the same work into a scratch checkout of HEAD, where the user's `hooks` run, and `ref_move` is the
+transaction's last step.
 
 **Setting aside** is how `clean` removes a task without having to be right about what matters. `unsaved` says whether
 the task should stay in view. If not, `csa.tasks.set_aside` renames its folder and its worktree. Then `set_aside` here

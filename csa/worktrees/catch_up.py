@@ -8,9 +8,8 @@ from csa.changes.uncommitted import list_only_staged
 from csa.git.queries import resolve_commit
 from csa.git.run import git
 from csa.system.files import all_parents, parents
-from csa.worktrees.applied import AppliedChanges
 from csa.worktrees.apply import merge_again
-from csa.worktrees.merge import Version, with_markers
+from csa.worktrees.merge import Version, versions_in, with_markers
 
 _MARKER = re.compile(rb"^(<{7} yours|>{7} task)\r?$", re.MULTILINE)
 
@@ -18,7 +17,7 @@ _MARKER = re.compile(rb"^(<{7} yours|>{7} task)\r?$", re.MULTILINE)
 class Merged:
     """The work on top of the user's files. Both are given as snapshots over the old origin."""
 
-    def __init__(self, work: Snapshot, users: Snapshot, applied: AppliedChanges) -> None:
+    def __init__(self, work: Snapshot, users: Snapshot, applied: Snapshot) -> None:
         self._users = users
         self._applied = applied
         self._store = ContentStore()
@@ -27,12 +26,11 @@ class Merged:
         self.marked: list[str] = []
         self.unmarked = _obstructed(work, users)
         for change in work.without(self.unmarked).files:
-            before = Version(change.before, work.content(change.before))
-            self._add(change.path, before, Version(change.after, work.content(change.after)))
+            self._add(change.path, *versions_in(work, change))
         # What an earlier apply brought may since have been taken back.
-        for path in applied.files.keys() - set(work.paths):
-            before, _ = applied.versions(path)
-            self._add(path, before, before)
+        for change in applied.without(work.paths).files:
+            before, _ = versions_in(applied, change)
+            self._add(change.path, before, before)
         # Over the new origin.
         self.work = Snapshot(self._files, [self._store])
 

@@ -15,7 +15,7 @@ from csa.git.run import git_dirs
 from csa.scope import is_internal
 from csa.store.layout import ORIGIN
 from csa.system.files import read_json
-from csa.worktrees.applied import AppliedChanges
+from csa.worktrees.applied import load_applied
 from csa.worktrees.checkpoint import SETUP_CHANGES
 from csa.worktrees.lifecycle import origin_commit
 
@@ -64,10 +64,10 @@ def _as_before_setup(found: Snapshot, folder: str) -> list[str]:
 
 def made_by_others(found: Snapshot, folder: str) -> Snapshot:
     """Without the files that are as an earlier apply of the task left them."""
-    applied = AppliedChanges.load(folder).files
+    applied = load_applied(folder)
     own = []
     for change in found.files:
-        if change.path in applied and fingerprint(applied[change.path].after) == fingerprint(change.after):
+        if (earlier := applied.get(change.path)) and fingerprint(earlier.after) == fingerprint(change.after):
             own.append(change.path)
     return found.without(own)
 

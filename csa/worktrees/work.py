@@ -10,14 +10,14 @@ from csa.changes.compare import Comparison
 from csa.changes.file_state import OTHER, has_fingerprint
 from csa.changes.patch import net_changes
 from csa.changes.snapshot import Change, Snapshot
-from csa.scope import is_internal, permits
+from csa.scope import is_internal
 from csa.store.layout import ORIGIN, TaskFolder
 from csa.store.records import load_leftovers
 from csa.system.files import all_parents, parents
 from csa.types.task import Task
 from csa.worktrees.applied import applied_paths
 from csa.worktrees.checkpoint import WORK, standing_checkpoint
-from csa.worktrees.merge import Version, look_at, read_version
+from csa.worktrees.merge import Version, look_at, read_version, versions_in
 
 _MAX_NAMED_IN_FOLDER = 50
 
@@ -38,8 +38,7 @@ class Work(Snapshot):
 
     def versions(self, change: Change) -> tuple[Version, Version]:
         """The file before the change and after it."""
-        before = Version(change.before, self.content(change.before))
-        after = Version(change.after, self.content(change.after))
+        before, after = versions_in(self, change)
         if self.tree is None or change.after is None:
             return before, after
         found = read_version(self.tree, change.path)
@@ -49,18 +48,6 @@ class Work(Snapshot):
             # It may hold secrets. Without its content it goes straight across, and into no record.
             found.content = None
         return before, found
-
-    def outside(self, root: str, scopes: Sequence[str]) -> list[str]:
-        """What applying the work to `root` would bring that these scopes do not permit."""
-        outside = []
-        for change in self.files:
-            if permits(scopes, change.path, ignored=change.ignored):
-                continue
-            # A rebase in the worktree brings in what the main tree has already.
-            _, after = self.versions(change)
-            if read_version(root, change.path).fingerprint != after.fingerprint:
-                outside.append(change.path)
-        return outside
 
     def name_left_behind(self) -> list[str]:
         """`left_behind`, with a folder's name in place of its files where they are many and none is work."""

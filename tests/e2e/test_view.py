@@ -94,7 +94,7 @@ def test_a_build_from_an_edit_that_was_taken_back_is_made_again(stub):
 
 
 def test_the_next_command_sees_what_the_user_has_installed_anew_and_none_of_their_new_files(world):
-    commit(world.repo, {".gitignore": "node_modules/\n"})
+    commit(world.repo, {".gitignore": "node_modules/\n", "plant": "touch $VIRTUAL_ENV/planted\n"})
     venv = world.folder / "env"
     world.env["VIRTUAL_ENV"] = str(venv)
 
@@ -106,7 +106,7 @@ def test_the_next_command_sees_what_the_user_has_installed_anew_and_none_of_thei
     def install_again(_):
         install("two\n")
         write(world.repo, {"theirs": ""})
-        return bash(f"cat node_modules/pkg/version {venv}/pkg/version theirs > seen; touch {venv}/planted")
+        return bash(f"cat node_modules/pkg/version {venv}/pkg/version theirs > seen; sh plant")
 
     install("one\n")
     world.model.play(bash(f"cat node_modules/pkg/version {venv}/pkg/version"), install_again, outcome())
