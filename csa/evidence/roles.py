@@ -28,7 +28,7 @@ _is_test = _matcher(
     "test tests Test Tests __tests__ spec specs e2e cypress testdata test-data testsuite unittests __snapshots__ "
     "__fixtures__ __mocks__ /t *.Tests *.Test *-tests *_tests *_test androidTest "
     "test.* tests.* test_*.* test-*.* *_test.* *_tests.* *-test.* *_unittest.* *.test.* *.test-d.* *.spec.* *_spec.* "
-    "*.cy.* *[a-z0-9]Test.* *[a-z0-9]Tests.* *.snap *.bats *.feature"
+    "*.cy.* *Test.* *Tests.* *.snap *.bats *.feature"
 )
 _is_settings = _matcher(
     "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc "
