@@ -1,4 +1,4 @@
-"""The demo: four tasks in a small repository, run by the real `claude` with a scripted model."""
+"""The demo: five tasks in a small repository, run by the real `claude` with a scripted model."""
 
 import json
 import os
@@ -17,12 +17,27 @@ from csa.store.layout import TaskFolder
 from csa.types.record import Record
 
 PACKAGE = "@anthropic-ai/claude-code"
+TAX_TESTS = """\
+import unittest
+
+from src.tax import tax
+
+
+class TaxTest(unittest.TestCase):
+    def test_is_a_fifth(self):
+        self.assertEqual(tax(100), 20)
+
+    def test_rounds_up(self):
+        self.assertEqual(tax(99), 20)
+"""
 FILES = {
     ".gitignore": "__pycache__/\n",
     "build.sh": "echo 'Built today.' >> docs/pricing.md\n",
     "check.py": "from src.cart import total\n\nassert total([5, 7]) == 12\nassert total([]) == 0\n",
     "docs/pricing.md": "A total is the sum of the prices.\n",
     "src/cart.py": "def total(prices):\n    raise NotImplementedError\n",
+    "src/tax.py": "def tax(cents):\n    return cents // 5\n",
+    "tests/test_tax.py": TAX_TESTS,
 }
 # src/cart.py as the user leaves it, after the worker's first round, and after its second.
 BUGGY = "def total(prices):\n    return sum(prices[1:])\n"
@@ -54,7 +69,7 @@ def run_demo(program: str, announce: Callable[[DemoTask], None], narrate: Tell) 
     with scripted_home("claude", program) as home:
         repo = home.make_repository("shop", FILES)
         (repo / "src/cart.py").write_text(BUGGY)
-        for task in (_review(), _delegation(repo, narrate), _denied_edit(repo), _violation()):
+        for task in (_review(), _delegation(repo, narrate), _denied_edit(repo), _violation(), _skipped_test(repo)):
             announce(task)
             home.model.play(*task.script)
             result = home.csa(repo, *task.command)
@@ -72,28 +87,29 @@ def _review() -> DemoTask:
 
 
 def _delegation(repo: Path, narrate: Tell) -> DemoTask:
-    cart = f"{TaskFolder(str(repo), 'claude', 'fix').own_tree}/src/cart.py"
+    def cart() -> str:
+        return _in_tree(repo, "fix", "src/cart.py")
 
     def first_try(request: dict[str, Any]) -> Reply:
         narrate("Round 1: the worker edits src/cart.py in its own worktree, and says that it is done.")
-        return write_file(cart, HALF_FIXED)
+        return write_file(cart(), HALF_FIXED)
 
     def mend(request: dict[str, Any]) -> Reply:
         # What the worker has really been sent of the check's output.
         if error := re.search(r"\w+Error: [\w ]+", json.dumps(request["messages"])):
             narrate(f"The verify command fails, and its output goes back to the worker: {error[0]}")
         narrate("Round 2: the worker mends it.")
-        return write_file(cart, FIXED)
+        return write_file(cart(), FIXED)
 
     def approve(request: dict[str, Any]) -> Reply:
         narrate("The verify command passes. A fresh session reviews the diff, and approves.")
         return review("approve")
 
     loop = ["--verify", "python3 check.py", "--reviewer", "claude", "--apply"]
-    round_one: list[Step] = [read_file(cart), first_try, outcome("done", "The total now has the first price.")]
+    round_one: list[Step] = [lambda request: read_file(cart()), first_try, outcome("done", "The total now has the first price.")]
     round_two: list[Step] = [mend, outcome("done", "The total now covers every price, and an empty cart.")]
     return DemoTask(
-        "The finding is handed to a worker: a failed verify, a mend, an approval and an apply",
+        "The finding is handed to a worker: a failed verify, a mend that the check needs, an approval and an apply",
         ["delegate", "--task", "fix", "--from", "review", "--scope", "src", *loop],
         [*round_one, *round_two, approve],
         {"status": "complete", "rounds": 2, "applied": True},
@@ -117,6 +133,29 @@ def _violation() -> DemoTask:
         [bash("sh build.sh"), Say("The build passed.")],
         {"status": "scope-violation"},
     )
+
+
+def _skipped_test(repo: Path) -> DemoTask:
+    def tests() -> str:
+        return _in_tree(repo, "shortcut", "tests/test_tax.py")
+
+    skipping = TAX_TESTS.replace("    def test_rounds_up", "    @unittest.skip('later')\n    def test_rounds_up")
+    verify = ["--verify", "python3 -m unittest tests.test_tax"]
+    return DemoTask(
+        "A worker that only skips the failing test: the verify passes, and the evidence says what that rests on",
+        ["delegate", "--task", "shortcut", *verify, "-m", "Round the tax up"],
+        [
+            lambda request: read_file(tests()),
+            lambda request: write_file(tests(), skipping),
+            outcome("done", "The tests pass now."),
+        ],
+        {"status": "complete"},
+    )
+
+
+def _in_tree(repo: Path, task: str, path: str) -> str:
+    """Where a task's tree lies is known only once the task has started."""
+    return f"{TaskFolder(str(repo), 'claude', task).own_tree}/{path}"
 
 
 def _check(result: dict[str, Any], expected: dict[str, object]) -> None:
