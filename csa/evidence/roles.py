@@ -59,7 +59,7 @@ _PATH = r"[\w@+./-]+"
 _INTERPRETER = r"(?:python[\d.]*|\$[({]PYTHON[)}]|node|tsx|ts-node|bun|deno|(?:ba|z|da)?sh|ruby|perl|php|source|run)"
 _RUN = re.compile(
     rf"""\b{_INTERPRETER}(?:[ \t]+-(?!c\b|-check\b)[\w=-]+)*[ \t]+["']?(?P<argument>{_PATH})"""
-    rf"""|(?:^|[;&|("@])\s*(?:\w+=\S*[ \t]+)*(?P<program>[\w.-]*/{_PATH})""",
+    rf"""|(?:^|[;&|("@])[ \t]*(?:\w+=\S*[ \t]+)*(?P<program>[\w.-]*/{_PATH})""",
     re.MULTILINE,
 )
 _LIKE_A_CHECK = re.compile(r"(?i)(?<![a-z])(check|test|verify|validate|lint|smoke|ci)s?(?![a-z])")

@@ -20,23 +20,35 @@ SEARCHES = frozenset(("grep", "egrep", "fgrep", "rg"))
 # How much more a stage may print, and for how long, once the filters have stopped reading.
 MAX_UNREAD_BYTES = 16 << 20
 MAX_UNREAD_SECONDS = 60
+# The script is one argument, and the kernel limits the length of that.
+MAX_STATEMENTS_WATCHED = 1000
 REPORT = re.compile(rb"\x1b\]csa;(\d{1,6});(\d{1,3})\x07")
-# It is one line, so that errors keep their line numbers. `read` gives 1 at the end of its input.
+# The status by which the filters say that the stage before them had still not ended.
+_CUT = 199
+# It is one line, so that errors keep their line numbers. The functions take:
+#   report: a report's number, and a status
+#   drain: the filters' status. `read` gives 1 at the end of its input.
+#   judge: a report's number, and the statuses of the deciding stage, the filters and the whole pipeline
+#   searched: a report's number, and the statuses of the pipeline and its first stage
 _PRELUDE = (
     "exec {__csa_out}>&2; "
     r"""__csa_report() { (($2)) && printf '\e]csa;%d;%d\a' $1 $2 >&$__csa_out; return $2; }; """
-    "__csa_relay() { command -p cat 2>/dev/null && return; "
-    f"LC_ALL=C read -r -t {MAX_UNREAD_SECONDS} -N {MAX_UNREAD_BYTES} _ && return 1; (($? == 1)); }}; "
-    "__csa_judge() { (($2)) && return $2; __csa_report $1 $4 || return 0; return $3; }; "
+    "__csa_drain() { (($1)) && return $1; "
+    f"timeout {MAX_UNREAD_SECONDS} head -c {MAX_UNREAD_BYTES} >/dev/null || :; "
+    f"read -r -t 1 -N 1 _ || {{ (($? == 1)) && return; }}; return {_CUT}; }}; "
+    f"__csa_judge() {{ (($3 == {_CUT})) && {{ __csa_report $1 1 || return 0; }}; "
+    "return $(($3 ? $3 : $2 ? $2 : $4)); }; "
     "__csa_searched() { (($2)) && return $2; __csa_report $1 $3 || :; }; "
 )
 _ENDLESS = re.compile(r"yes\b|tail\b.* (-\w*[fF]|--follow)|.*/dev/(zero|u?random)\b")
 _TESTS_A_STATUS = re.compile(r"!\s|\b(if|while|until)\s|&&\s*[({]?\s*(exit|false)\b|\|\||\$\?")
+_INNER_SCRIPT = re.compile(r"""\b(?:ba|da|z)?sh +-\w*c +(?:'([^']+)'|"([^"]+)")""")
 _PASSED_OVER = "In --verify, `{part}` exited with code {exit_code}, and the command passed all the same. "
 _WARNINGS = {
     "earlier_failure": _PASSED_OVER + "To make that count, join the parts with && or repeat --verify.",
     "piped_failure": _PASSED_OVER + "Only the search that it is piped into counts.",
     "cut_short": "In --verify, a filter cut `{part}` short, so whether that would have passed is not known.",
+    "inner_pipe": "In --verify, a pipe inside `{part}` may hide a failure. Take the filter out of the quotes.",
 }
 
 
@@ -50,9 +62,12 @@ class Script:
         # The code of each warning that the script can ask for, and the part that it is about.
         self._reports: list[tuple[str, str]] = []
         outline = _outline(command)
+        # The warnings that hold for any pass.
+        self.blind_spots: list[Note] = []
         for stages in outline.pipelines:
             self._look_through_filters(stages)
-        for statement in outline.statements:
+            self._note_inner_scripts(stages)
+        for statement in outline.statements[:MAX_STATEMENTS_WATCHED]:
             self._watch(statement)
         self.text = self._assemble()
 
@@ -71,11 +86,20 @@ class Script:
         if deciding < last and not _ENDLESS.match(self._part(stages[deciding])):
             number = self._number("cut_short", stages[deciding])
             statuses = f"${{PIPESTATUS[{deciding}]}} ${{PIPESTATUS[{deciding + 1}]}}"
-            self._additions.append((stages[deciding + 1].start, "__csa_relay | "))
-            self._enclose(stages, f"__csa_judge {number} $? {statuses}")
+            self._additions.append((stages[deciding + 1].start, "{ "))
+            # With `cat` last, `set -e` leaves the judging to what follows.
+            self._additions.append((stages[last].end, "; __csa_drain $?; } | command -p cat"))
+            self._enclose(stages, f"__csa_judge {number} {statuses} $?")
         elif deciding == last > 0 and _is_loud_search(stages[last]):
             number = self._number("piped_failure", stages[0])
             self._enclose(stages, f"__csa_searched {number} $? ${{PIPESTATUS[0]}}")
+
+    def _note_inner_scripts(self, stages: list[Stage]) -> None:
+        for stage in filter(lambda stage: stage.words, stages):
+            found = _INNER_SCRIPT.search(self._part(stage))
+            if found and "pipefail" not in self._part(stage) and _has_filter(found[1] or found[2]):
+                part = one_line(clip(self._part(stage), 120))
+                self.blind_spots.append(note("inner_pipe", _WARNINGS["inner_pipe"], part=part))
 
     def _only_drops_lines(self, search: Stage) -> bool:
         """`cmd | grep -v noise` does. In `! cmd | grep -v known`, the search is the check."""
@@ -90,7 +114,7 @@ class Script:
         following = statement.following
         if following is None and not statement.repeats:
             return
-        if following is not None and "$?" in self._part(following):
+        if following is not None and re.search(r"\$\{?(\?|_\b)", self._part(following)):
             return
         if re.search(r"\b(break|continue)$", self._part(statement)):
             return
@@ -123,6 +147,11 @@ def _outline(command: str) -> Outline:
         return outline_of(command)
     except Unreadable:
         return Outline()
+
+
+def _has_filter(command: str) -> bool:
+    piped = [stages[-1] for stages in _outline(command).pipelines if len(stages) > 1]
+    return any(FILTERS.fullmatch(_program(stage)) for stage in piped)
 
 
 def _program(stage: Stage) -> str:

@@ -21,8 +21,8 @@ _INLINE_TESTS = {
     ".erl": r"-ifdef\(TEST\)",
     **dict.fromkeys((".js", ".ts", ".jsx", ".tsx", ".mjs"), r"import\.meta\.vitest"),
 }
-_RUST_EXAMPLE = re.compile(r"(?ms)^\s*//[/!] ```.*?^\s*//[/!] ```")
-_PYTHON_EXAMPLE = re.compile(r"(?m)^\s*>>> .*\n.*")
+_RUST_EXAMPLE = re.compile(r"(?ms)^[ \t]*//[/!] ```.*?^[ \t]*//[/!] ```")
+_PYTHON_EXAMPLE = re.compile(r"(?m)^[ \t]*>>> .*\n.*")
 # With one of these, a new test file can keep the old ones from running or from failing.
 _TAKES_OVER = re.compile(r"\.only\b|\bf(it|describe)\(|\b(process|os|sys|pytest)\._?exit\(|\bTestMain\(|\bload_tests\b")
 

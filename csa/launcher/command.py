@@ -84,7 +84,7 @@ class Command(Supervised):
             output += f"\ncsa stopped the command: it had neither printed nor computed for {minutes:g} min.\n"
         code = self.child.exit_code
         passed = code == 0 and not self.child.signalled
-        overlooked = list(self._overlooked.values()) if passed else []
+        overlooked = [*self._overlooked.values(), *self._script.blind_spots] if passed else []
         return Verification(self._text, passed, code, output, stopped=self._stopped, overlooked=overlooked)
 
     def _stop(self, why: str) -> None:

@@ -106,7 +106,11 @@ def _delegation(repo: Path, narrate: Tell) -> DemoTask:
         return review("approve")
 
     loop = ["--verify", "python3 check.py", "--reviewer", "claude", "--apply"]
-    round_one: list[Step] = [lambda request: read_file(cart()), first_try, outcome("done", "The total now has the first price.")]
+    round_one: list[Step] = [
+        lambda request: read_file(cart()),
+        first_try,
+        outcome("done", "The total now has the first price."),
+    ]
     round_two: list[Step] = [mend, outcome("done", "The total now covers every price, and an empty cart.")]
     return DemoTask(
         "The finding is handed to a worker: a failed verify, a mend that the check needs, an approval and an apply",

@@ -35,7 +35,9 @@ def test_what_a_later_round_made_untrue_is_taken_back(delegate):
     rounds = [{"src/n": "2\n"}, {"tests/a": "true\n"}, {**FIX, **NEEDS_FIX, "tests/a": FILES["tests/a"]}]
     run = delegate(FILES, VERIFY, *rounds, flags=["--reviewer", "claude"], reviews=[reviewed("Weak"), reviewed()])
     assert "passed before you changed anything" in delegate.heard("work2")
-    assert '"tests/a"' in delegate.heard("review1") and "as they were before, the checks fail" in delegate.heard("review1")
+    assert '"tests/a"' in delegate.heard("review1") and "as they were before, the checks fail" in delegate.heard(
+        "review1"
+    )
     assert ending(run) == ("complete", None) and run["warnings"] == []
     assert run["evidence"]["at_start"] == "passed" and run["evidence"]["old_tests"] is None
 

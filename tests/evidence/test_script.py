@@ -73,6 +73,8 @@ def test_a_failure_behind_a_filter_is_a_failure(command):
         "if X; then false; fi; true",
         "for n in 1 2; do test $n = 2 && break; done",
         "X | tail & wait",
+        "test -d /; cd $_",
+        "set -e; seq 200000 | head -1 >/dev/null",
         "echo 'false | tail'",
     ],
 )
@@ -104,6 +106,11 @@ def test_a_failure_that_is_passed_over_is_named(command, code, part):
 @pytest.mark.parametrize("command", ["! S", "if S; then exit 1; fi", "S && exit 1 || true", "S; test $? = 1"])
 def test_a_search_whose_status_is_tested_stays_the_judge(command):
     assert judged(command.replace("S", f"{FAILS} | grep -v known"))[0] == 1
+
+
+def test_a_pipe_in_a_quoted_script_cannot_be_judged_and_is_named():
+    assert [spot.code for spot in Script("timeout 9 sh -c 'pytest | tail'").blind_spots] == ["inner_pipe"]
+    assert Script("bash -o pipefail -c 'pytest | tail'; sh -c 'pytest | grep -q x'").blind_spots == []
 
 
 def test_a_filter_that_fails_still_fails_the_command():
