@@ -76,10 +76,6 @@ class Facts(Record):
                 return check
         return self.checks[-1] if self.checks else None
 
-    @verification.setter
-    def verification(self, only: Verification | None) -> None:
-        self.checks = [only] if only else []
-
     def forget_checks(self) -> None:
         """For a new round, in which the work may change."""
         self.checks, self.verify_changed_work = [], []

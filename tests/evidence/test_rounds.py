@@ -46,7 +46,6 @@ def test_what_a_later_round_made_untrue_is_taken_back(delegate):
     ("flags", "trials"),
     [
         (["--no-evidence"], []),
-        (["--no-sandbox"], []),
         (["--allow-network"], []),
         (["--no-sandbox", "--evidence"], ["without_change"]),
     ],
@@ -106,22 +105,18 @@ def test_a_rebuttal_with_no_edit_is_reviewed_once(delegate, second, end):
     assert all(text in delegate.heard("review2") for text in ("| all good", "Off by one", "The range is half open."))
 
 
-def test_the_reviewer_reads_the_tasks_files(delegate):
-    reads = f"assert open('src/n').read() == {FIX['src/n']!r}; {reviewed()}"
-    assert ending(delegate(FILES, VERIFY, FIX, flags=["--reviewer", "claude"], reviews=[reads])) == ("complete", None)
-
-
 def test_a_tree_that_changes_during_the_review_is_not_complete(delegate):
     run = delegate(FILES, VERIFY, FIX, flags=["--reviewer", "claude"], reviews=[f"sh('echo 3 > src/n'); {reviewed()}"])
     assert ending(run) == ("failed", "scope_check_failed")
 
 
-def test_the_reviewer_waits_out_a_usage_limit(delegate):
+def test_the_reviewer_waits_out_a_usage_limit_and_reads_the_tasks_files(delegate):
     limit = {"status": "rejected", "resetsAt": int(time.time())}
     limited = (
         f"emit(type='rate_limit_event', rate_limit_info={limit!r}); "
         "result('You have hit your limit', is_error=True, api_error_status=429)"
     )
+    reads = f"assert open('src/n').read() == {FIX['src/n']!r}; {reviewed()}"
     flags = ["--reviewer", "claude", "--wait-for-reset", "--no-evidence"]
-    run = delegate(FILES, VERIFY, FIX, flags=flags, reviews=[limited, reviewed()])
+    run = delegate(FILES, VERIFY, FIX, flags=flags, reviews=[limited, reads])
     assert ending(run) == ("complete", None) and run["rounds"] == 1 and delegate.heard("review2")

@@ -31,7 +31,7 @@ class Python:
 
 
 class JavaScript:
-    verify = "npm test"
+    verify = "npm test --no-update-notifier"
     source, test, new_test = "cart.js", "test/cart.test.js", "test/more.test.js"
     right = "exports.total = (prices) => prices.reduce((a, b) => a + b, 0);\n"
     wrong = right.replace("prices.reduce", "prices.slice(1).reduce")
