@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from csa import prompts
 from csa.changes.baseline import Baseline
 from csa.changes.patch import show_changes
+from csa.changes.snapshot import Snapshot
 from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import forbidden_test
 from csa.launcher.gate import Gate
@@ -37,7 +38,6 @@ from csa.types.status import Reason
 from csa.types.task import Attempt, Place, Task, Verification
 from csa.verdict import decide
 from csa.worktrees.review_snapshot import DIFF_NAME
-from csa.worktrees.work import Work
 
 MAX_SUMMARY_BYTES = 8000
 NOTES_FILES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "CONTEXT.md")
@@ -105,7 +105,7 @@ class Reviewer:
         )
         self._task = Task(0, context.task.task, self._provider.name, [self._attempt], Place.SNAPSHOT, schema=PRESET)
 
-    def review(self, work: Work, request: str, baseline: Baseline, *, told: Told | None = None) -> object:
+    def review(self, work: Snapshot, request: str, baseline: Baseline, *, told: Told | None = None) -> object:
         """The review's structured output. If there is none, the attempt has been stopped, with the cause.
 
         After a usage limit, the attempt's `resets_at` says when it lifts, as it does for the worker's.
@@ -158,7 +158,7 @@ class Reviewer:
         brief = Brief(options, PRESET, None, worker.source, worker.tree, worker.tree, folder, folder)
         return brief.copy(shell_variables=worker.shell_variables)
 
-    def _disown_changed_notes(self, brief: Brief, work: Work) -> None:
+    def _disown_changed_notes(self, brief: Brief, work: Snapshot) -> None:
         """An agent loads the tree's notes as instructions, so a worker that edits them could steer its reviewer."""
         changed = [change.path for change in work.files if os.path.basename(change.path) in NOTES_FILES]
         if changed:
@@ -174,7 +174,7 @@ class Reviewer:
             paragraphs.append(prompts.review_answer(told.earlier, _answer_in(told.report)))
         return paragraphs
 
-    def _write_prompt(self, brief: Brief, work: Work, background: list[str]) -> str:
+    def _write_prompt(self, brief: Brief, work: Snapshot, background: list[str]) -> str:
         tests = [forbidden_test(brief, provider) for provider in (self._provider, self._context.provider)]
         withheld = [change.path for change in work.files if any(is_forbidden(change.path) for is_forbidden in tests)]
         if withheld:
