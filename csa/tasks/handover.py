@@ -1,16 +1,20 @@
 """A review's findings, found again by their ids: to hand them to a worker, or to the next review."""
 
+from contextlib import suppress
+
 from csa import prompts
 from csa.errors import Refusal
 from csa.store.layout import Location, find_task
 from csa.store.records import load_answer
 from csa.system.text import clip, one_line, some
 from csa.tasks.inputs import checked_prompt
+from csa.tasks.listing import TaskListing
+from csa.tasks.merged import is_applied
 from csa.tasks.reconcile import TaskState, require
-from csa.types.findings import Finding, findings_of, number_findings, verdict_of
+from csa.types.findings import Finding, findings_of, number_findings, remember_findings, verdict_of
 from csa.types.notes import call, note
 from csa.types.options import CallOptions
-from csa.types.task import Place, Task
+from csa.types.task import Place, Subject, Task
 
 MAX_FINDINGS_NAMED = 12
 
@@ -26,7 +30,7 @@ def with_findings(root: str, options: CallOptions, prompt: str) -> str:
     if not findings:
         raise Refusal("no_findings", f"The review {name} has no findings.", "There is nothing to hand over.")
     if options.only:
-        require_findings(name, findings, options.only)
+        _require_findings(name, findings, options.only)
         findings = [finding for finding in findings if str(finding["id"]) in options.only]
     return checked_prompt(f"{prompts.findings_to_fix(findings)}\n\n{prompt}".strip())
 
@@ -47,7 +51,25 @@ def findings_in(state: TaskState) -> list[Finding]:
     raise Refusal("not_a_review", f"The task {name} has no review in its result.", "Name a review; see `csa list`.")
 
 
-def require_findings(review_id: str, findings: list[Finding], wanted: list[str]) -> None:
+def continue_chain(state: TaskState, subject: Subject, dismiss: list[str]) -> Subject:
+    """The subject of `review --again`, with all that its chain has found and dismissed, and `dismiss` too."""
+    chain = subject.chain or state.readable().attempts[0].nonce
+    earlier = subject.earlier
+    # The review that is named need not be the last of its chain.
+    for other in TaskListing(state.folder.root).everything():
+        if other.task is not None and other.task.subject is not None and other.task.subject.chain == chain:
+            earlier = other.task.subject.earlier
+            with suppress(Refusal):
+                earlier = remember_findings(earlier, findings_in(other))
+    earlier = remember_findings(earlier, findings_in(state))
+    _require_findings(state.folder.id, earlier, dismiss)
+    for finding in earlier:
+        if str(finding["id"]) in dismiss:
+            finding["dismissed"] = True
+    return subject.copy(chain=chain, earlier=earlier)
+
+
+def _require_findings(review_id: str, findings: list[Finding], wanted: list[str]) -> None:
     """Refuses an id that none of the findings has."""
     titles = {str(finding["id"]): one_line(clip(str(finding.get("title")), 50)) for finding in findings}
     if unknown := [name for name in wanted if name not in titles]:
@@ -64,7 +86,7 @@ def warn_of_missing_work(location: Location, new: Task, review_id: str) -> None:
         return
     state = require(location.root, reviewed_id)
     reviewed = state.readable()
-    if reviewed.place is Place.WORKTREE and not reviewed.applied and state.folder.own_tree != location.tree:
+    if reviewed.place is Place.WORKTREE and not is_applied(state) and state.folder.own_tree != location.tree:
         template = (
             "The findings are about the work of {task}, which is not applied, so this task lacks it. "
             "To mend that work, run {0}."

@@ -22,13 +22,13 @@ from csa.system.files import CHUNK, remove_tree
 from csa.system.text import count, first_line, some
 from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
-from csa.tasks.handover import findings_in, with_findings
+from csa.tasks.handover import continue_chain, findings_in, with_findings
 from csa.tasks.handover import warn_of_missing_work as warn_of_missing_work
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import call_options
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.start import admit, fresh_id, plan_task
-from csa.types.findings import AGAIN
+from csa.types.findings import AGAIN, Finding
 from csa.types.notes import note
 from csa.types.options import CallOptions
 from csa.types.task import Place, Subject, Task
@@ -48,7 +48,7 @@ def start_review(location: Location, task_id: str | None, choices: Choices, focu
         reviewed = require(location.root, subject.of)
         context.append(prompts.review_request(request_of(reviewed.folder, reviewed.readable())))
     if earlier is not None:
-        context.append(prompts.review_again(earlier))
+        context += _about_earlier(subject, earlier)
         task.schema = AGAIN
     with _captured(folder, task, subject) as (target, scratch):
         task.subject = subject.copy(digest=_digest(scratch))
@@ -76,24 +76,37 @@ def findings_for_handover(root: str, review_id: str) -> str:
     return with_findings(root, CallOptions(from_review=review_id), "")
 
 
-def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str, object]:
-    """The subject, the tree that it belongs to, and with `--again` the earlier review's output."""
+def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str, list[Finding] | None]:
+    """The subject, the tree that it belongs to, and with `--again` the earlier review's findings."""
     call = call_options(choices.said)
     named = [name for name in ("base", "commit", "of", "again") if name in choices.said]
     if len(named) > 1 or (call.include_dirty and named not in ([], ["base"])):
         hint = "Give one of --base, --commit, --of and --again. Only --base takes --include-dirty."
         raise Refusal("bad_option", "A review has one subject.", hint)
+    if call.dismiss and call.again is None:
+        raise Refusal("bad_option", "--dismiss settles a finding of an earlier review.", "Name that with --again.")
     if call.again is not None:
         state = require(location.root, call.again)
-        output, earlier = {"verdict": "-", "findings": findings_in(state)}, state.readable()
+        findings, earlier = findings_in(state), state.readable()
         if earlier.subject is None:
             hint = "Start a new `csa review`."
             raise Refusal("not_a_review", f"The task {call.again} does not record what it reviewed.", hint)
-        return earlier.subject, state.folder.source(earlier), output
+        return continue_chain(state, earlier.subject, call.dismiss), state.folder.source(earlier), findings
     if call.of is not None:
         state = require(location.root, call.of)
         return Subject(of=call.of), state.folder.source(state.readable()), None
     return Subject(call.base, call.commit, call.include_dirty), location.tree, None
+
+
+def _about_earlier(subject: Subject, findings: list[Finding]) -> list[str]:
+    """What the reviewer is told of the last review's findings, and of those that have been dismissed."""
+    dismissed = {finding["id"]: finding for finding in subject.earlier if finding.get("dismissed")}
+    paragraphs = []
+    if unsettled := [finding for finding in findings if finding["id"] not in dismissed]:
+        paragraphs.append(prompts.review_again({"verdict": "request-changes", "findings": unsettled}))
+    if dismissed:
+        paragraphs.append(prompts.review_dismissed(list(dismissed.values())))
+    return paragraphs
 
 
 @contextmanager
@@ -129,7 +142,7 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
 def _work_of(state: TaskState) -> tuple[str, Snapshot]:
     """A task's changes, and the tree that holds them."""
     from csa.tasks.diff_apply import work_of
-    from csa.worktrees.work import recorded_work
+    from csa.worktrees.work import stored_work
 
     folder, task = state.folder, state.readable()
     if task.place is Place.SNAPSHOT:
@@ -140,7 +153,7 @@ def _work_of(state: TaskState) -> tuple[str, Snapshot]:
     with refusing("review_failed", "collect the task's work", f"See `csa diff --task {folder.id}`.", ScopeCheckError):
         if task.place is Place.WORKTREE:
             return folder.own_tree, work_of(folder, task)
-        return folder.tree(task), recorded_work(folder.attempt(attempt.number) for attempt in task.attempts)
+        return folder.tree(task), stored_work(folder, task)
 
 
 def _digest(scratch: str) -> str:

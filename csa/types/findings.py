@@ -7,6 +7,7 @@ from csa.scope import contains
 Finding = dict[str, object]
 
 SEVERITIES = ("critical", "high", "medium", "low", "info")
+MAX_EVIDENCE_REMEMBERED = 300
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _FINDING = {
     "severity": {"type": "string", "enum": list(SEVERITIES)},
@@ -108,6 +109,18 @@ def settle_findings(output: object, earlier: list[Finding]) -> None:
     had_dismissed = len(output["findings"]) < len(reported)
     if had_dismissed and output["verdict"] == "request-changes" and not serious_findings(output):
         output["verdict"] = "approve"
+
+
+def remember_findings(earlier: list[Finding], findings: list[Finding]) -> list[Finding]:
+    """A chain's findings, with those of one more review. What has been dismissed stays so."""
+    known = {finding["id"]: finding for finding in earlier}
+    for finding in findings:
+        old = known.get(finding["id"], {})
+        known[finding["id"]] = {key: finding.get(key) for key in ("id", "title", "file", "line")}
+        known[finding["id"]]["evidence"] = str(finding.get("evidence"))[:MAX_EVIDENCE_REMEMBERED]
+        if old.get("dismissed") and _name_of(old) == _name_of(finding):
+            known[finding["id"]]["dismissed"] = True
+    return list(known.values())
 
 
 def _recognise(findings: list[Finding], earlier: list[Finding]) -> None:
