@@ -3,7 +3,7 @@
 from csa.scope import is_git_itself, is_internal
 from csa.system.text import count
 from csa.types.findings import findings_of
-from csa.types.notes import Call, Note, call, note, text_of
+from csa.types.notes import Call, Note, call, note
 from csa.types.options import TABLE, Mode
 from csa.types.permission import BY_RULE
 from csa.types.status import Reason, Status
@@ -60,13 +60,6 @@ def ending_hints(task: Task, answer: Answer, login_hint: str, advice: Note | Non
     elif attempt.status is Status.COMPLETE:
         hints += _for_complete(task, answer)
     return hints
-
-
-def ending_hint(task: Task, answer: Answer, login_hint: str, sandbox_hint: str | None, advice: Note | None) -> str:
-    task.attempt.hint_notes = ending_hints(task, answer, login_hint, advice)
-    if sandbox_hint:
-        task.attempt.hint_notes.insert(0, note("sandbox", "{text}", text=sandbox_hint))
-    return text_of(task.attempt.hint_notes)
 
 
 def after_applying(task: Task, hints: list[Note]) -> list[Note]:

@@ -30,6 +30,7 @@ class _AnyVerb(TypedDict, total=False):
     allow_network: bool | None
     allow_port: Sequence[int] | None
     allow_domain: Sequence[str] | None
+    allow_env: Sequence[str] | None
     borrow: bool | None
     borrowing: bool | None
     setup: str | None
@@ -54,6 +55,7 @@ class _AnyVerb(TypedDict, total=False):
     no_allow_network: bool | None
     no_allow_port: bool | None
     no_allow_domain: bool | None
+    no_allow_env: bool | None
     no_borrow: bool | None
     no_setup: bool | None
     no_model: bool | None

@@ -161,9 +161,33 @@ class Session:
         """
         return diff(self._state(), stat=stat).decode(errors="surrogateescape")
 
-    def apply(self, *, accept_changes: bool = False, three_way: bool = False) -> Applied:
-        """Merges a worktree's changes into the tree that it came from, as `csa apply` does."""
-        applied = apply(self._location.root, self.task, accept_changes=accept_changes, three_way=three_way)
+    def apply(
+        self,
+        *,
+        accept_changes: bool = False,
+        three_way: bool = False,
+        verify: bool = False,
+        commit: bool = False,
+        message: str | None = None,
+        branch: str | None = None,
+        together_with: Sequence[str] = (),
+    ) -> Applied:
+        """Merges a worktree's changes into the tree that it came from, as `csa apply` does.
+
+        `together_with` names more tasks, of which all are applied or none.
+        """
+        if isinstance(together_with, str):
+            raise Refusal("bad_option", "together_with is a single value.", f"Pass a list, as in [{together_with!r}].")
+        applied = apply(
+            self._location.root,
+            [self.task, *together_with],
+            accept_changes=accept_changes,
+            three_way=three_way,
+            verify=verify,
+            commit=commit,
+            message=message,
+            branch=branch,
+        )
         # The ending that `wait` has kept is out of date now.
         self._is_own_attempt = False
         return applied

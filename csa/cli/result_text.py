@@ -8,12 +8,13 @@ from typing import Any
 
 from csa.cli.status_text import doing
 from csa.cli.style import by_meaning, dollars, duration, paint, wrapped
+from csa.evidence.summary import evidence_line
 from csa.hints import denier
 from csa.store.layout import VERIFY_LOG
 from csa.system.text import clip, count, harmless, one_line
 from csa.types.findings import findings_of, verdict_of
 from csa.types.record import Record
-from csa.types.task import Held
+from csa.types.task import Evidence, Held
 
 # What `describe_result` returns.
 Result = dict[str, Any]
@@ -113,6 +114,8 @@ def facts_of(result: Result, counts: LineCounts, room: Room) -> list[Fact]:
     if result["mode"] == "write" or result["changed"]:
         facts.append(Fact("changed", _changes(result, counts, room)))
     facts += _verify_facts(result, room)
+    if result["evidence"] and (line := evidence_line(Evidence.from_json(result["evidence"]))):
+        facts.append(Fact("evidence", one_line(clip(line, room.characters))))
     if verdict_of(result["review"]):
         facts.append(_review_fact(result))
     return facts + _landing_facts(result)

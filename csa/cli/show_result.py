@@ -56,7 +56,7 @@ def _for_people(state: TaskState, result: "Result", *, short: bool) -> str:
 
 def _next_step(state: TaskState, result: "Result") -> str | None:
     if not state.active:
-        return text_of(next_steps(state))
+        return text_of(next_steps(state, applied=result["applied"]))
     if result.get("pending"):
         return None
     return f"`csa result --task {state.folder.id} --wait 540` waits for it."

@@ -124,11 +124,17 @@ def _end_of_page(start: bytearray, size: int) -> int:
 
 def apply(call: McpCall) -> Data:
     root, arguments = call.location.root, call.arguments
+    if not (names := _task_ids(call)):
+        raise Refusal("bad_option", "apply needs the argument task or tasks.", "Add it.")
     outcome = diff_apply.apply(
         root,
-        arguments["task"],
+        names,
         accept_changes=arguments.get("accept_changes", False),
         three_way=arguments.get("3way", False),
+        verify=arguments.get("verify", False),
+        commit=arguments.get("commit", False),
+        message=arguments.get("message"),
+        branch=arguments.get("branch"),
     )
     cleaned = arguments.get("clean", False) and clean_applied(root, outcome)
     totals = {"applied_total": len(outcome.applied), "conflicts_total": len(outcome.conflicts)}

@@ -3,11 +3,13 @@
 import json
 from typing import Any
 
+from csa.evidence.summary import evidence_line
 from csa.mcp.wording import reworded, worded
 from csa.system.text import clip
 from csa.tasks.describe import describe, describe_pending, describe_result, next_steps, warnings_of
 from csa.tasks.reconcile import TaskState
 from csa.types.findings import findings_of, verdict_of
+from csa.types.task import Evidence
 
 MAX_RECORD_BYTES = 1500
 # Codex cuts the middle out of a tool's output at about 48,000 characters.
@@ -27,9 +29,9 @@ Data = dict[str, Any]
 def short_record(state: TaskState, warnings: list[str], max_bytes: int | None = None) -> Data:
     """`warnings` are the call's own. The worker's answer comes last, with whatever room `max_bytes` leaves."""
     full = describe_result(state)
-    in_tools = {warning.text: worded(warning) for warning in warnings_of(state)}
+    in_tools = {warning.text: worded(warning) for warning in warnings_of(state, applied=full["applied"])}
     full["warnings"] = [in_tools.get(text) or reworded(text) for text in (*warnings, *full["warnings"])]
-    full["hint"] = _hint(state)
+    full["hint"] = _hint(state, applied=full["applied"])
     if state.task is not None:
         full["refused"] = list(map(worded, state.task.attempt.refused))
     record = {"task": full["task"], "status": full["status"]}
@@ -70,12 +72,12 @@ def listed_record(state: TaskState) -> Data:
     return record
 
 
-def _hint(state: TaskState) -> str:
+def _hint(state: TaskState, *, applied: bool) -> str:
     if describe_pending(state):
         return "Put each pending request to the user, give the answer to `respond`, then call `wait`."
     if state.active:
         return "Call `wait` for its ending."
-    return " ".join(map(worded, next_steps(state)))
+    return " ".join(map(worded, next_steps(state, applied=applied)))
 
 
 def _short_request(request: Data) -> Data:
@@ -97,9 +99,8 @@ def _work(full: Data) -> Data:
     if verify := full["verify"]:
         # The end of a failure's output is in `error`.
         work["verify"] = {"ok": verify["ok"], "stale": verify["stale"]}
-    if evidence := full["evidence"]:
-        found = {**evidence, "tests_changed": _first_paths(evidence["tests_changed"])}
-        work["evidence"] = {name: value for name, value in found.items() if value}
+    if full["evidence"]:
+        work["evidence"] = _evidence(Evidence.from_json(full["evidence"]))
     if full["landing"]:
         work["landing"] = full["landing"]
     if verdict := verdict_of(full["review"]):
@@ -108,6 +109,17 @@ def _work(full: Data) -> Data:
             findings.append({key: finding.get(key) for key in ("id", "severity", "title")})
         work["review"] = {"verdict": verdict, "findings": findings}
     return work
+
+
+def _evidence(evidence: Evidence) -> Data:
+    found = {
+        "summary": evidence_line(evidence),
+        "at_start": evidence.at_start,
+        "without_change": evidence.without_change,
+        "old_tests": evidence.old_tests,
+        "tests_changed": _first_paths(evidence.tests_changed),
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 def _first_paths(paths: list[str]) -> list[str]:

@@ -231,12 +231,15 @@ _TOOLS = [
     ),
     Tool(
         "apply",
-        "Bring a task's work into your tree, uncommitted, all or nothing. 3way writes conflict markers instead of "
-        "refusing; clean then removes the task.",
-        _CHANGES_FILES,
+        "Bring the work of one task or several into your tree, all or none. verify first tests the merged result. "
+        "3way writes conflict markers instead of refusing. Use commit or branch only if the user wants a commit.",
+        # Through verify, and the hooks of a commit.
+        _RUNS_COMMANDS,
         handlers.apply,
-        {"task": _TEXT, "3way": _SWITCH, "clean": _SWITCH},
-        required=["task"],
+        {
+            "task": _TEXT, "tasks": _of_type("array"), "verify": _SWITCH, "3way": _SWITCH, "clean": _SWITCH,
+            "commit": _SWITCH, "message": _TEXT, "branch": _TEXT,
+        },
         unlisted={"accept_changes": _SWITCH},
     ),
     Tool(

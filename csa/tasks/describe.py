@@ -4,11 +4,12 @@ import os
 import time
 
 from csa.store.layout import STREAM
-from csa.store.records import ChangesFile, load_answer, load_changes, load_leftovers
+from csa.store.records import ChangesFile, load_answer, load_changes
 from csa.system.process import can_see, is_alive
 from csa.system.text import clip_all
+from csa.tasks.cost import total_cost
+from csa.tasks.merged import is_applied
 from csa.tasks.reconcile import TaskState, damaged_hint
-from csa.types.cost import total_cost
 from csa.types.findings import AGAIN, PRESET, number_findings
 from csa.types.notes import Note, from_text, note, text_of
 from csa.types.status import Status
@@ -27,9 +28,8 @@ DENIALS_IN_RESULT = 25
 IGNORED_IN_RESULT = 20
 MAX_FOREIGN = 10
 STALE_WARNING = "The worktree has changed since --verify passed, so the pass says nothing of it as it is now."
-NOT_APPLIED = "The work was not applied."
 # Releases before 0.3 stored only text. This is how those of their notes began whose codes matter.
-_RELEASED_CODES = {NOT_APPLIED: "not_applied", "Read `csa result": "read_result"}
+_RELEASED_CODES = {"The work was not applied.": "not_applied", "Read `csa result": "read_result"}
 _FROM_ATTEMPT = (
     *("exit_code", "is_error", "num_turns", "model_resolved", "denials", "out_of_scope"),
     *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force"),
@@ -48,6 +48,7 @@ def describe(state: TaskState) -> "Description":
     if task is None:
         return _describe_damaged(state)
     attempt = task.attempt
+    applied = is_applied(state)
     description: Description = {
         "task": folder.id,
         "provider": folder.provider,
@@ -55,14 +56,14 @@ def describe(state: TaskState) -> "Description":
         "status": attempt.status,
         "reason": attempt.reason,
         "error": attempt.error,
-        **_describe_hints(hints_of(state)),
+        **_describe_hints(_hints_of(state, applied=applied)),
         "attempt": attempt.number,
         "session_id": task.session_id,
         "started_at": timestamp(attempt.started_at),
         "finished_at": timestamp(attempt.finished_at),
         "elapsed_s": _age(attempt.started_at, attempt.finished_at),
         **{name: getattr(attempt, name) for name in _FROM_ATTEMPT},
-        **_describe_warnings(warnings_of(state)),
+        **_describe_warnings(warnings_of(state, applied=applied)),
         "refused": [{**refusal.describe(), "text": refusal.text} for refusal in attempt.refused],
         "environment": {"how": attempt.environment.how, "folders": attempt.environment.folders[:PATHS_IN_RESULT]},
         "cost_usd": total_cost(task),
@@ -72,7 +73,7 @@ def describe(state: TaskState) -> "Description":
         "landing": attempt.landing and attempt.landing.to_json(),
         "evidence": attempt.evidence and attempt.evidence.to_json(),
         "has_changes": any(earlier.changed_total for earlier in task.attempts),
-        "applied": task.applied,
+        "applied": applied,
         "usage": attempt.usage,
         "paid_by": attempt.paid_by,
         "resets_at": timestamp(attempt.resets_at),
@@ -86,7 +87,7 @@ def describe(state: TaskState) -> "Description":
     return description
 
 
-def hints_of(state: TaskState) -> list[Note]:
+def _hints_of(state: TaskState, *, applied: bool) -> list[Note]:
     """What to do next. The stored hints date from the ending, when the work may have been still to apply."""
     task = state.task
     if task is None:
@@ -94,7 +95,7 @@ def hints_of(state: TaskState) -> list[Note]:
     if state.active:
         return []
     attempt = task.attempt
-    if task.applied and attempt.status is Status.COMPLETE:
+    if applied and attempt.status is Status.COMPLETE:
         from csa.hints import after_applying
 
         return after_applying(task, attempt.hint_notes)
@@ -103,20 +104,20 @@ def hints_of(state: TaskState) -> list[Note]:
     return attempt.hint_notes
 
 
-def next_steps(state: TaskState) -> list[Note]:
+def next_steps(state: TaskState, *, applied: bool) -> list[Note]:
     """The hints for a front end that is showing the result, and in it what the sandbox refused."""
     shown = state.task.attempt.refused if state.task else []
-    return [hint for hint in hints_of(state) if hint.code != "read_result" and hint not in shown]
+    return [hint for hint in _hints_of(state, applied=applied) if hint.code != "read_result" and hint not in shown]
 
 
-def warnings_of(state: TaskState) -> list[Note]:
+def warnings_of(state: TaskState, *, applied: bool) -> list[Note]:
     """The latest attempt's warnings that are still true."""
     if state.task is None:
         return []
     attempt = state.task.attempt
     stored = {warning.text: warning for warning in attempt.warning_notes}
     warnings = [stored.get(text) or _released_note(text) for text in attempt.warnings]
-    if state.task.applied:
+    if applied:
         return [warning for warning in warnings if warning.code != "not_applied"]
     return warnings
 
@@ -141,7 +142,8 @@ def describe_result(state: TaskState) -> "Description":
         verify = {**answer.verify.to_json(), "stale": is_stale(state)}
         del verify["work"]
         if verify["stale"]:
-            description.update(_describe_warnings([*warnings_of(state), note("stale", STALE_WARNING)]))
+            warnings = warnings_of(state, applied=description["applied"])
+            description.update(_describe_warnings([*warnings, note("stale", STALE_WARNING)]))
     denials = []
     for denial in answer.denial_details[:DENIALS_IN_RESULT]:
         denials.append({"tool": denial.tool, "input": denial.input, "hint": denial.hint, "by": denial.by})
@@ -177,18 +179,18 @@ def is_stale(state: TaskState, work: "Work | None" = None) -> bool | None:
         # Its launcher's last look at the worktree is as good as another.
         return False
     from csa.changes.baseline import ScopeCheckError
-    from csa.launcher.written import written_paths
     from csa.tasks.trees import follow_repository
-    from csa.worktrees.leftovers import read_steps, work_digest
+    from csa.worktrees.work import work_of
 
-    if work is not None and work.tree is not None:
-        return work.digest != verification.work
-    follow_repository(folder)
-    try:
-        steps = read_steps(folder.own_tree, folder.path, task.attempt.byproducts, written_paths(folder, task))
-    except (OSError, ScopeCheckError):
+    if work is None:
+        follow_repository(folder)
+        try:
+            work = work_of(folder, task)
+        except (OSError, ScopeCheckError):
+            return None
+    if work.tree is None:
         return None
-    return work_digest(steps, load_leftovers(folder)) != verification.work
+    return work.digest != verification.work
 
 
 def describe_pending(state: TaskState) -> "list[Description]":
@@ -265,7 +267,7 @@ def _describe_damaged(state: TaskState) -> "Description":
         "provider": state.folder.provider,
         "status": state.status,
         "error": state.error,
-        **_describe_hints(hints_of(state)),
+        **_describe_hints(_hints_of(state, applied=False)),
         "run_dir": state.folder.path,
         "lock_held": state.active,
     }

@@ -1,9 +1,12 @@
 """The real Codex as the client, after `install --mcp`, with a real claude as the worker."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -93,6 +96,67 @@ def test_one_tool_call_gets_a_verified_and_applied_change(codex):
     assert git(codex.repo, "status", "--porcelain") == " M src/app.py\n" and len(output) < 1500
     assert (codex.runs / run["task"] / "a1/prompt.md").read_text() == prompt
     assert "what to look at hardest" in json.dumps(leads_requests(codex)[0]["tools"])
+
+
+@pytest.fixture
+def slow_codex(codex):
+    """Its server takes two seconds to start, as it may behind wsl.exe, and its tools are approved."""
+    config = Path(codex.env["CODEX_HOME"], "config.toml")
+    slowly = 'command = "sh"\nargs = ["-c", \'sleep 2; exec "$@"\', "sh", \\1, '
+    config.write_text(re.sub(r"command = (.*)\nargs = \[", slowly, config.read_text()))
+    add_to_config(codex, APPROVED + APPROVED.replace("delegate", "review"))
+    return codex
+
+
+def test_three_delegations_in_one_reply_overlap_and_land_on_a_green_tree(slow_codex):
+    def once_all_have_begun(reply):
+        def step(request):
+            all_begun.wait(DEADLINE_SECONDS / 2)
+            return reply
+
+        return step
+
+    codex, all_begun, calls = slow_codex, threading.Barrier(3), []
+    verify = "for test in src/*_test.sh; do sh $test || exit; done"
+    for name in ("ant", "bee", "cow"):
+        work = bash(f"echo {name} > src/{name}; echo 'grep {name} src/{name}' > src/{name}_test.sh")
+        codex.model.play(once_all_have_begun(work), outcome(), cue=f"Add the {name}.")
+        calls.append(tool("delegate", task=name, message=f"Add the {name}.", verify=verify, apply=True))
+    # The lead's later requests hold the workers' cues too, and the longest cue wins.
+    request = "Have three animals added, side by side."
+    codex.model.play(calls, tool("list"), cue=request)
+    run_codex(codex, "exec", "--sandbox", "workspace-write", request)
+    *runs, listed = map(record_in, tool_outputs(codex))
+    assert not all_begun.broken and [task["applied"] for task in listed["tasks"]] == [True] * 3, runs
+    assert sorted(run["landing"]["moved"] for run in runs) == [False, True, True]
+    assert all(run["landing"]["verified"] and len(json.dumps(run)) < 1500 for run in runs), runs
+    assert subprocess.check_output(verify, shell=True, cwd=codex.repo) == b"ant\nbee\ncow\n"
+
+
+def test_findings_are_split_into_fixed_and_dismissed_and_the_next_review_knows_both(slow_codex):
+    def fix_as_the_hint_says(request):
+        name, arguments = re.search(r"`(\w+) (.*?)`", record_in(tool_outputs(codex)[-1])["hint"]).groups()
+        return tool(name, **json.loads(arguments), only=["f1"], apply=True, task="fix")
+
+    codex = slow_codex
+    write(codex.repo, {"src/app.py": "changed\n"})
+    place = {"file": "src/app.py", "line": 1, "evidence": "e", "recommendation": "r"}
+    real, wrong = ({"severity": "high", "title": title, **place} for title in ("A real bug", "A false alarm"))
+    again = {**review("request-changes", wrong).input, "earlier_findings": [{"title": "A real bug", "stands": False}]}
+    steps = [review("request-changes", real, wrong), bash("echo fixed >> src/app.py"), outcome()]
+    codex.model.play(*steps, Call("StructuredOutput", again), cue=WORKER)
+    codex.model.play(
+        tool("review", task="r1"), fix_as_the_hint_says, tool("review", task="r2", again="r1", dismiss=["f2"])
+    )
+    run_codex(codex, "exec", "--sandbox", "workspace-write", "Have it reviewed.")
+    _, fixed, second = map(record_in, tool_outputs(codex))
+    handed = (codex.runs / "fix/a1/prompt.md").read_text()
+    assert fixed["applied"] and "A real bug" in handed and "A false alarm" not in handed
+    to_check, _, settled = (codex.runs / "r2/a1/prompt.md").read_text().partition("has dismissed")
+    assert "A real bug" in to_check and "A false alarm" not in to_check
+    assert "A false alarm" in settled and "+fixed" in settled
+    found = second["structured_output"]
+    assert (found["verdict"], found["findings"], found["dismissed_findings"][0]["id"]) == ("approve", [], "f2")
 
 
 def test_nothing_is_approved_beforehand_and_a_read_only_session_starts_no_writer(codex):
