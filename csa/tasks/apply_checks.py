@@ -1,15 +1,18 @@
 """What `apply` asks of each task: the reasons to refuse its work, and the warnings that go with taking it."""
 
 import os
+from contextlib import suppress
 
+from csa.changes.baseline import ScopeCheckError
 from csa.changes.byproducts import byproduct_test
 from csa.changes.snapshot import Change
 from csa.changes.uncommitted import list_only_staged
 from csa.errors import Refusal
 from csa.git.queries import current_branch
+from csa.git.run import GitError
 from csa.scope import is_git_itself, permits
 from csa.store.layout import TaskFolder, runs_folder
-from csa.store.records import ChangesFile, load_changes
+from csa.store.records import ChangesFile, load_answer, load_changes
 from csa.system.text import some
 from csa.tasks.describe import STALE_WARNING, is_stale
 from csa.tasks.listing import TaskListing
@@ -17,12 +20,15 @@ from csa.tasks.reconcile import TaskState
 from csa.tasks.trees import users_of
 from csa.types.notes import Note, call, note
 from csa.types.status import Status
-from csa.types.task import Attempt, Landing, Phase, Place, Task
+from csa.types.task import Answer, Attempt, Landing, Phase, Place, Task
+from csa.worktrees.catch_up import still_marked
 from csa.worktrees.dangling import dangling_warnings
 from csa.worktrees.merge import read_version
+from csa.worktrees.moves import find_moves, operation_under_way
 from csa.worktrees.work import Work
 
-LEFT_BEHIND = "Left behind as ignored or made by tools:"
+# The warnings that a pass has seen files which no apply brings.
+_UNAPPLIED_SUPPORT = ("wrote_ignored", "dependencies_changed")
 
 
 def check_applicable(state: TaskState) -> None:
@@ -48,6 +54,13 @@ def check_unused(folder: TaskFolder, tree: str) -> None:
         if other.folder.id != folder.id and not is_queued:
             message = f"The task {other.folder.id} is active there, and would be blamed for these changes."
             raise Refusal("tree_busy", message, f"Wait for it: `csa status --task {other.folder.id} --wait 540`.")
+
+
+def check_unmarked(task: Task, work: Work) -> None:
+    if marked := still_marked(work, task.conflicts):
+        message = f"The work still has the conflict markers of catching up, in {some(marked)}."
+        hint = f"Nothing was changed. `csa resume --task {task.task}` has its worker resolve them."
+        raise Refusal("apply_conflict", message, hint)
 
 
 def check_in_scope(folder: TaskFolder, task: Task, work: Work) -> None:
@@ -78,7 +91,7 @@ def warnings_of_work(folder: TaskFolder, task: Task, work: Work) -> list[Note]:
     warnings = []
     is_cache = byproduct_test(task.attempt.byproducts)
     if names := [path for path in work.name_left_behind() if not is_cache(path)]:
-        template = LEFT_BEHIND + " {names}. Copy what you need from {tree}."
+        template = "Left behind as ignored or made by tools: {names}. Copy what you need from {tree}."
         warnings.append(note("left_behind", template, names=some(names, limit=50), tree=folder.own_tree))
     return warnings + dangling_warnings(folder.source(task), paths_of_worktree(folder), work)
 
@@ -107,7 +120,20 @@ def warnings_of_task(state: TaskState, work: Work) -> list[Note]:
 
 def landing_of(state: TaskState, work: Work, by_other_tasks: set[str]) -> tuple[Landing, list[str]]:
     """How the work would land with no further verify, and the files that keep its own verify from counting there."""
+    folder, task = state.folder, state.readable()
+    with suppress(GitError, OSError, ScopeCheckError):
+        moved = find_moves(folder.source(task), folder.path, folder.own_tree).paths
+        unseen = sorted(by_other_tasks.union(moved))
+        return Landing(moved=bool(unseen), verified=not unseen and _has_passed(state, work)), unseen
     return Landing(), []
+
+
+def _has_passed(state: TaskState, work: Work) -> bool:
+    """Whether verify has passed on the origin with this very work, and nothing more."""
+    verification = (load_answer(state.attempt_folder) or Answer()).verify
+    if verification is None or not verification.ok or verification.work != work.digest:
+        return False
+    return not any(warning.code in _UNAPPLIED_SUPPORT for warning in state.readable().attempt.warning_notes)
 
 
 def warnings_of_tree(state: TaskState, unseen: list[str]) -> list[Note]:
@@ -124,4 +150,6 @@ def warnings_of_tree(state: TaskState, unseen: list[str]) -> list[Note]:
     if task.source_branch and current_branch(source) != task.source_branch:
         template = "The task began on {branch}, and your tree is no longer on that branch."
         warnings.append(note("other_branch", template, branch=task.source_branch.removeprefix("refs/heads/")))
+    if operation := operation_under_way(source):
+        warnings.append(note("git_busy", "Your tree is in the middle of a {operation}.", operation=operation))
     return warnings

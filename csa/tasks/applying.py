@@ -96,12 +96,15 @@ class Applying:
                 with transaction.committing(ref_move):
                     for task in merging.tasks:
                         task.record()
-                self.outcome.applied = transaction.paths
-                self.outcome.conflicts = merging.conflicts
+                self._report(transaction, merging)
                 self.outcome.verified = bool(landings) and all(landing.verified for landing, _ in landings)
                 for state, task, (landing, warnings) in zip(self.states, merging.tasks, landings, strict=False):
                     self.warn_of(state, warnings)
                     self._save(state, landing, applied=not task.conflicts)
+
+    def _report(self, transaction: Transaction, merging: Merging) -> None:
+        self.outcome.applied = transaction.paths
+        self.outcome.conflicts = merging.conflicts
         if unmarked := sorted(set().union(*(task.unmarked for task in merging.tasks))):
             template = "No markers can show the conflict in {names}. Yours stays; the task's is in its worktree."
             self.outcome.warn(note("conflict_unmarked", template, names=some(unmarked)))

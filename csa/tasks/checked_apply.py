@@ -18,6 +18,7 @@ from csa.tasks.recovery import recover_apply
 from csa.types.notes import note
 from csa.types.task import Answer
 from csa.worktrees.commit import Commit
+from csa.worktrees.moves import operation_under_way
 from csa.worktrees.unsaved import note_branch
 
 MAX_TRIES = 3
@@ -89,6 +90,7 @@ class CheckedApply:
             yield
 
     def _make_commit(self) -> Commit:
+        self._check_git_idle()
         commit = Commit(self._source, self._branch)
         commit.make(self._applying.works, self._message or _message_of(self._applying.states))
         if commit.id is None and self._branch is not None:
@@ -96,6 +98,11 @@ class CheckedApply:
             raise Refusal("empty_diff", message, "No branch was made. `git branch NAME` makes one where you are.")
         self._applying.rewrites = commit.rewrites
         return commit
+
+    def _check_git_idle(self) -> None:
+        if self._branch is None and (operation := operation_under_way(self._source)):
+            hint = "Nothing was changed. Finish or abort that first, or use --branch NAME."
+            raise Refusal("git_busy", f"Your tree is in the middle of a {operation}.", hint)
 
     def _result(self, commit: Commit | None) -> Snapshot:
         """What is to be verified, as changes to the user's tree."""
@@ -105,6 +112,7 @@ class CheckedApply:
             return self._applying.preview()
 
     def _commit_in_tree(self, commit: Commit, is_unmoved: Callable[[], bool] | None) -> None:
+        self._check_git_idle()
         if not commit.is_on_head():
             raise TreeMoved
         self._applying.change_tree(is_unmoved, commit.move_of_head(), is_verified=self._verifies)

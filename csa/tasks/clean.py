@@ -16,7 +16,7 @@ from csa.system.files import names_in, remove_tree
 from csa.system.temporary import remove_abandoned_folders
 from csa.system.text import some
 from csa.tasks.apply_checks import paths_of_worktree
-from csa.tasks.diff_apply import work_of
+from csa.tasks.diff_apply import current_work
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.listing import TaskListing, is_reported, started_at
 from csa.tasks.reconcile import TaskState, observe, require
@@ -228,7 +228,7 @@ def _still_wanted(state: TaskState, *, chosen: bool) -> str | None:
     if not os.path.isdir(source):
         source = folder.root
     try:
-        return unsaved_work(source, folder.own_tree, task.branch, folder.path, work_of(folder, task))
+        return unsaved_work(source, folder.own_tree, task.branch, folder.path, current_work(folder, task))
     except _FAILURES as error:
         return f"csa cannot tell what it holds: {error}"
 

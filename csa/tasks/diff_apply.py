@@ -12,12 +12,9 @@ from csa.changes.baseline import ScopeCheckError
 from csa.changes.patch import show_changes, stream_net_diff
 from csa.errors import Refusal
 from csa.git.run import refusing, require_own_runs
-from csa.launcher.written import written_paths
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.locks import FolderLock
-from csa.store.records import load_leftovers
 from csa.tasks import apply_checks as checks
-from csa.tasks.apply_checks import LEFT_BEHIND as LEFT_BEHIND
 from csa.tasks.applying import Applied as Applied
 from csa.tasks.applying import Applying
 from csa.tasks.applying import TreeMoved as TreeMoved
@@ -25,8 +22,10 @@ from csa.tasks.guards import refuse_inside_run
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.trees import follow_repository
 from csa.types.task import Place, Task
+from csa.worktrees.checkpoint import WORK
 from csa.worktrees.lifecycle import is_worktree
-from csa.worktrees.work import Work, find_work, recorded_work
+from csa.worktrees.work import Work, stored_work
+from csa.worktrees.work import work_of as work_of
 
 
 def diff(state: TaskState, *, stat: bool) -> bytes:
@@ -40,10 +39,12 @@ def stream_diff(state: TaskState, *, stat: bool) -> Iterator[bytes]:
         follow_repository(folder)
     with refusing("diff_failed", "make the diff", "Read each attempt's changes.patch.", ScopeCheckError):
         if task.place is Place.WORKTREE and task.tree_ready and is_worktree(folder.own_tree):
-            work = work_of(folder, task)
-            yield from show_changes(work, stat=stat)
+            yield from show_changes(work_of(folder, task), stat=stat)
+        elif task.place is Place.WORKTREE and os.path.exists(f"{folder.path}/{WORK}"):
+            # Once a task has caught up, its attempts' changes no longer have one base.
+            yield from show_changes(stored_work(folder, task), stat=stat)
         else:
-            yield from stream_net_diff(_attempt_folders(folder, task), stat=stat)
+            yield from stream_net_diff([folder.attempt(attempt.number) for attempt in task.attempts], stat=stat)
 
 
 def apply(
@@ -78,9 +79,7 @@ def apply(
     return applying.outcome
 
 
-def apply_ended(
-    folder: TaskFolder, task: Task, work: Work | None = None, *, if_unmoved: Callable[[], bool] | None = None
-) -> Applied:
+def apply_ended(folder: TaskFolder, task: Task, work: Work, *, if_unmoved: Callable[[], bool] | None = None) -> Applied:
     """Applies `work` for the task's own launcher, which keeps the record.
 
     `if_unmoved` is asked under the lock, just before the tree is changed. If it says no, this raises `TreeMoved`.
@@ -88,8 +87,6 @@ def apply_ended(
     state = TaskState(folder, task, active=False)
     with FolderLock(runs_folder(folder.root)), _refusing_failure(folder):
         checks.check_applicable(state)
-        if work is None:
-            work = work_of(folder, task)
         checks.check_in_scope(folder, task, work)
         applying = Applying([state], [work])
         applying.warn_of(state, checks.warnings_of_work(folder, task, work))
@@ -120,7 +117,8 @@ def _read_tasks(root: str, task_ids: list[str], *, accept_changes: bool, three_w
             message = f"The tasks {task_ids[0]} and {folder.id} were started from different trees."
             raise Refusal("bad_option", message, "Apply them one at a time.")
         checks.check_unused(folder, folder.own_tree)
-        works.append(work_of(folder, task))
+        works.append(current_work(folder, task))
+        checks.check_unmarked(task, works[-1])
         if not accept_changes:
             checks.check_in_scope(folder, task, works[-1])
     applying = Applying(states, works, three_way=three_way)
@@ -134,17 +132,11 @@ def _refusing_failure(folder: TaskFolder) -> AbstractContextManager[None]:
     return refusing("apply_failed", "apply the changes", hint, ScopeCheckError)
 
 
-def work_of(folder: TaskFolder, task: Task) -> Work:
-    """The work of a worktree task that has ended or is running."""
-    if not os.path.lexists(folder.own_tree):
-        return recorded_work(_attempt_folders(folder, task))
-    follow_repository(folder)
-    if not is_worktree(folder.own_tree):
-        hint = f"`csa diff --task {task.task}` prints what its attempts changed, which `git apply` takes."
-        raise Refusal("workdir_gone", f"{folder.own_tree} is no longer a worktree.", hint)
-    written = written_paths(folder, task)
-    return find_work(folder.own_tree, folder.path, load_leftovers(folder), task.attempt.byproducts, written)
-
-
-def _attempt_folders(folder: TaskFolder, task: Task) -> list[str]:
-    return [folder.attempt(attempt.number) for attempt in task.attempts]
+def current_work(folder: TaskFolder, task: Task) -> Work:
+    """`work_of`, also if the repository has moved. It refuses a folder that is no longer the task's worktree."""
+    if os.path.lexists(folder.own_tree):
+        follow_repository(folder)
+        if not is_worktree(folder.own_tree):
+            hint = f"`csa diff --task {task.task}` prints what its attempts changed, which `git apply` takes."
+            raise Refusal("workdir_gone", f"{folder.own_tree} is no longer a worktree.", hint)
+    return work_of(folder, task)

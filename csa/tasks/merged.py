@@ -84,11 +84,11 @@ def _look(state: TaskState, task: Task, *, was_merged: bool) -> bool:
     from csa.changes.baseline import ScopeCheckError
     from csa.errors import Refusal
     from csa.git.run import GitError
-    from csa.tasks.diff_apply import work_of
+    from csa.tasks.diff_apply import current_work
     from csa.worktrees.unsaved import is_merged
 
     folder = state.folder
     try:
-        return is_merged(folder.source(task), folder.path, work_of(folder, task), was_merged=was_merged)
+        return is_merged(folder.source(task), folder.path, current_work(folder, task), was_merged=was_merged)
     except (GitError, OSError, Refusal, ScopeCheckError):
         return False

@@ -56,12 +56,3 @@ def load_applied(folder: str) -> AppliedWork:
 
 def applied_paths(folder: str) -> set[str]:
     return set(load_applied(folder).paths)
-
-
-class AppliedChanges:
-    def __init__(self, folder: str) -> None:
-        self.files = {change.path: change for change in load_applied(folder).files}
-
-    @classmethod
-    def load(cls, folder: str) -> "AppliedChanges":
-        return cls(folder)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import delegations
 from tests.support.attempts import sh
-from tests.support.repos import commit, git
+from tests.support.repos import commit, git, write
 from tests.support.world import WRITE_SRC
 
 # Each name in a file of uses has to be defined.
@@ -83,3 +84,14 @@ def test_the_link_to_a_tree_outside_goes_and_comes_back_with_its_task(stub):
     stub.csa("clean", "--undo", "--task", "t")
     assert link.resolve() == tree and stub.csa("apply", "--task", "t", "--clean")["applied"] == ["src/new"]
     assert stub.csa("clean", "--purge")["purged"] == ["t"] and not tree.parent.exists()
+
+
+def test_a_conflicts_hint_catches_up_and_markers_never_land(stub):
+    delegations.delegate(stub, ["echo task > src/app.py"])
+    write(stub.repo, {"src/app.py": "mine\n"})
+    (catch_up,) = suggested(stub.refusal("apply", "--task", "t")["hint"])
+    stub.spawn(*catch_up, env=delegations.scripted(stub)).communicate()
+    (resolve,) = suggested(stub.refusal("apply", "--task", "t", "--3way")["hint"])
+    stub.csa(*resolve, env=delegations.scripted(stub, "echo both > src/app.py"))
+    stub.csa("apply", "--task", "t")
+    assert (stub.repo / "src/app.py").read_text() == "both\n"

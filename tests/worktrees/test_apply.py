@@ -11,11 +11,10 @@ import pytest
 
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import MAX_COPY_BYTES
-from csa.tasks.diff_apply import apply
+from csa.tasks.diff_apply import apply, current_work
 from csa.tasks.reconcile import require
 from csa.tasks.recovery import roll_back_apply
 from csa.worktrees import transaction
-from csa.worktrees.leftovers import leftovers_after, read_steps
 from tests.support.attempts import Task, contents, refusal, sh
 from tests.support.kills import killed_at
 from tests.support.repos import commit, git, write
@@ -187,11 +186,9 @@ def test_the_main_tree_keeps_its_own_line_endings(repo):
 
 def test_leftovers_stay_behind_unless_they_hold_work(repo, task):
     sh(task.tree, "echo work >> src/app.py; mkfifo pipe; mkdir __pycache__; echo x > __pycache__/a; echo x > a.log")
-    skip = {}
-    for _ in range(2):
-        before = read_steps(str(task.tree), task.folder, ())
-        sh(task.tree, "echo formatted >> src/app.py; echo x >> report; echo x >> edited")
-        skip = leftovers_after(before, read_steps(str(task.tree), task.folder, ()), skip)
+    sh(task.tree, "echo x >> report; echo x >> edited")
+    state = require(str(repo), "t1")
+    skip = current_work(state.folder, state.task).only(["report", "edited"]).identities
     sh(task.tree, "echo mine >> edited")
     task.note_leftovers(skip)
     assert b"report" not in task.diff()

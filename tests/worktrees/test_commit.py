@@ -127,6 +127,7 @@ def test_a_failing_hook_changes_nothing_whatever_it_did(repo, task, how):
         *(("git branch a/b", {"branch": name}, "branch_exists") for name in ("main", "main/x", "a")),
         ("git config user.name ''", {"commit": True}, "no_identity"),
         ("git config commit.gpgSign yes; git config gpg.program false", {"commit": True}, "apply_failed"),
+        ("git rev-parse HEAD > .git/MERGE_HEAD", {"commit": True}, "git_busy"),
         ("touch .git/index.lock", {"commit": True}, "apply_failed"),
         ("touch .git/refs/heads/main.lock", {"commit": True}, "apply_failed"),
         ("echo mine > long", {"commit": True}, "apply_conflict"),
