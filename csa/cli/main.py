@@ -9,7 +9,7 @@ from csa.cli.help_text import HelpFormatter, verb_list
 from csa.cli.output import OutputError, notices, print_json, write
 from csa.cli.surroundings import as_refusal, prepare_process
 from csa.errors import Refusal
-from csa.system.text import one_line
+from csa.system.text import harmless, one_line
 
 # Each verb is a module in `csa.cli.verbs`. `csa --help` lists them in this order.
 VERB_GROUPS = {
@@ -21,6 +21,7 @@ VERB_GROUPS = {
         "diff": "show what a task changed",
         "apply": "bring a worktree task's changes into your tree",
         "resume": "continue a finished task in the same session",
+        "verify": "run the verify command in a task's tree, or as a new task would",
         "clean": "remove finished tasks and their worktrees, or bring them back",
     },
     "closer control": {
@@ -34,6 +35,7 @@ VERB_GROUPS = {
     },
     "setting up": {
         "demo": "see the whole loop, with no account and no cost",
+        "init": "save a verify command for this repository, and keep csa's files out of its packages",
         "doctor": "check the set-up, and prove that the guards hold",
         "install": "install or update the Codex skill",
         "mcp": "serve csa's tools to a lead agent, over MCP on stdio",
@@ -143,8 +145,12 @@ def _is_read_by_a_person(argv: list[str]) -> bool:
 def _print_in_words(refusal: Refusal) -> None:
     from csa.cli.style import paint, wrapped
 
-    message = wrapped(one_line(f"csa: {refusal.message} ({refusal.code})"))
-    write(f"{paint(message, 'red')}\n{wrapped(one_line(refusal.hint))}\n".encode())
+    # Any further lines are a command's output.
+    cause, *output = refusal.message.split("\n")
+    lines = [paint(wrapped(one_line(f"csa: {cause} ({refusal.code})")), "red")]
+    lines += [f"  {harmless(line)}" for line in output]
+    lines.append(wrapped(one_line(refusal.hint)))
+    write("".join(f"{line}\n" for line in lines).encode())
 
 
 def _require_linux() -> None:

@@ -1,9 +1,12 @@
 """Making the runs folder, and keeping `git clean` away from a task's folder."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from csa.store.layout import runs_folder
-from csa.system.files import read_regular, write_atomically
+from csa.store.locks import FolderLock
+from csa.system.files import is_folder, is_same_file, names_in, read_regular, remove_tree, write_atomically
 
 _SHIELD_HEAD = b"ref: refs/heads/kept-by-csa\n"
 
@@ -14,6 +17,30 @@ def make_runs_folder(root: str) -> None:
     os.makedirs(folder, 0o700, exist_ok=True)
     if not os.path.exists(f"{folder}/.gitignore"):
         write_atomically(f"{folder}/.gitignore", b"*\n", durable=False)
+
+
+@contextmanager
+def locked_runs_folder(root: str) -> Iterator[None]:
+    """Makes the runs folder and holds its lock, even if `remove_empty_runs_folder` comes between the two."""
+    with ExitStack() as held:
+        while True:
+            with suppress(FileNotFoundError):
+                make_runs_folder(root)
+                if is_same_file(held.enter_context(FolderLock(runs_folder(root))), runs_folder(root)):
+                    break
+            held.close()
+        yield
+
+
+def remove_empty_runs_folder(root: str) -> None:
+    """Removes it if it holds nothing but its ignore rule and empty folders. Call it with the folder locked."""
+    folder = runs_folder(root)
+    inside = [f"{folder}/{name}" for name in names_in(folder) if name != ".gitignore"]
+    if all(is_folder(path) and not names_in(path) and not os.path.basename(path).startswith(".") for path in inside):
+        for path in inside:
+            os.rmdir(path)
+        remove_tree(f"{folder}/.gitignore")
+        os.rmdir(folder)
 
 
 def shield_from_git_clean(folder: str) -> None:

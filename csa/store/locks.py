@@ -21,13 +21,14 @@ class FolderLock:
         if not wait:
             self._operation |= fcntl.LOCK_NB
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> int:
         self._descriptor = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(self._descriptor, self._operation)
         except BaseException:
             os.close(self._descriptor)
             raise
+        return self._descriptor
 
     def __exit__(self, *_: object) -> None:
         release(self._descriptor)

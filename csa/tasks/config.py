@@ -73,19 +73,14 @@ def standing_config(root: str, defaults: Config, warnings: list[Note]) -> Config
     project = read_if_present(path)
     if is_trusted(root, user):
         return merged(project, user)
-    tightening = {}
+    ignored = loosened_keys(project, user, defaults)
+    tightening = {key: value for key, value in project.items() if key not in ignored and _may_tighten(key)}
+    if "rules" in ignored:
+        tightening["rules"] = [rule for rule in project["rules"] if rule.result is not PolicyResult.ALLOW]
     # It may not take the place of the user's own check.
-    if "verify" in project and "verify" not in user:
-        tightening[UNTRUSTED_VERIFY] = project.pop("verify")
-    ignored = []
-    for key, value in project.items():
-        otherwise = user.get(key, defaults.get(key, KEYS[key].default))
-        if key == "rules":
-            tightening[key] = [rule for rule in value if rule.result is not PolicyResult.ALLOW]
-        elif KEYS[key].config is FromConfig.TIGHTENING and _is_no_looser(key, value, otherwise):
-            tightening[key] = value
-        if value not in (tightening.get(key), otherwise, []):
-            ignored.append(key)
+    if "verify" in ignored and "verify" not in user:
+        tightening[UNTRUSTED_VERIFY] = project["verify"]
+        ignored.remove("verify")
     if ignored:
         template = (
             "{path} can only tighten, so what it loosens in {keys} was ignored. "
@@ -94,6 +89,24 @@ def standing_config(root: str, defaults: Config, warnings: list[Note]) -> Config
         values = {"path": path, "keys": ", ".join(ignored), "root": json.dumps(root), "own": user_config_path()}
         warnings.append(note("config_not_trusted", template, **values))
     return merged(tightening, user)
+
+
+def loosened_keys(project: Config, user: Config, defaults: Config) -> list[str]:
+    """The keys of a repository's config that it takes trust to follow."""
+    keys = []
+    for key, value in project.items():
+        otherwise = user.get(key, defaults.get(key, KEYS[key].default))
+        if key == "rules":
+            is_harmless = all(rule.result is not PolicyResult.ALLOW for rule in value)
+        else:
+            is_harmless = value in (otherwise, []) or (_may_tighten(key) and _is_no_looser(key, value, otherwise))
+        if not is_harmless:
+            keys.append(key)
+    return keys
+
+
+def _may_tighten(key: str) -> bool:
+    return KEYS[key].config is FromConfig.TIGHTENING
 
 
 def is_trusted(root: str, user: Config) -> bool:

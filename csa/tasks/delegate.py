@@ -4,10 +4,9 @@ from csa.providers import load_provider
 from csa.providers.base import Provider
 from csa.store.layout import Location
 from csa.system.text import first_line
-from csa.tasks import handover
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices
-from csa.tasks.inputs import checked_prompt
+from csa.tasks.handover import warn_of_missing_work, with_findings
 from csa.tasks.options import chosen_provider
 from csa.tasks.start import admit, fresh_id, plan_task
 from csa.types.findings import OUTCOME
@@ -20,29 +19,24 @@ DEFAULTS = {"mode": Mode.WRITE, "scopes": ["."], "worktree": True, "include_dirt
 
 
 def delegate(location: Location, task_id: str | None, choices: Choices, prompt: str, *, attached: bool) -> Launched:
-    provider = load_provider(chosen_provider(choices, location.root))
-    obstacle = _sandbox_obstacle(provider)
-    defaults = {**DEFAULTS, "sandbox": obstacle is None, "permission_mode": PermissionMode.FULL_AUTO}
-    new = plan_task(location, fresh_id("task") if task_id is None else task_id, choices.copy(defaults=defaults))
+    choices = with_defaults(choices, location.root)
+    new = plan_task(location, fresh_id("task") if task_id is None else task_id, choices)
     task = new.task
     task.delegated = True
     if new.call.schema is None:
         task.schema = OUTCOME
     if not task.attempt.sandbox:
-        do_without_sandbox(task.attempt, choices, provider, obstacle or "it is switched off")
+        provider = load_provider(task.provider)
+        do_without_sandbox(task.attempt, choices, provider, _sandbox_obstacle(provider) or "it is switched off")
     if new.call.from_review is not None:
         task.title = first_line(prompt or f"Fix the findings of {new.call.from_review}")
-        handover.warn_of_missing_work(location, task, new.call.from_review)
-    return admit(location, new, handover.with_findings(location.root, new.call, prompt), attached=attached)
+        warn_of_missing_work(location, task, new.call.from_review)
+    return admit(location, new, with_findings(location.root, new.call, prompt), attached=attached)
 
 
-def with_findings(root: str, review_id: str | None, prompt: str) -> str:
-    """The prompt, after the findings that `--from` hands over."""
-    if review_id is None:
-        return checked_prompt(prompt)
-    from csa.tasks.review import findings_for_handover
-
-    return checked_prompt(f"{findings_for_handover(root, review_id)}\n\n{prompt}".strip())
+def with_defaults(choices: Choices, root: str) -> Choices:
+    can_confine = _sandbox_obstacle(load_provider(chosen_provider(choices, root))) is None
+    return choices.copy(defaults={**DEFAULTS, "sandbox": can_confine, "permission_mode": PermissionMode.FULL_AUTO})
 
 
 def do_without_sandbox(attempt: Attempt, choices: Choices, provider: Provider, why: str) -> None:

@@ -8,6 +8,7 @@ from csa.errors import Refusal
 from csa.scope import contains
 from csa.store.homes import state_homes
 from csa.store.layout import TaskFolder
+from csa.system.files import remove_tree
 from csa.tasks.paths import linux_path
 from csa.tasks.trees import point_to_home
 from csa.types.task import Place, Task
@@ -48,6 +49,7 @@ def settle_in(folder: TaskFolder, task: Task, home: str | None) -> None:
         point_to_home(folder, home)
     except OSError as error:
         if task.attempt.worktree_root is None:
+            remove_tree(folder.tree_pointer)
             return
         hint = "Set worktree_root to a folder that you can write."
         raise Refusal("not_writable", f"csa cannot keep worktrees in {home}: {error.strerror}.", hint) from None

@@ -20,7 +20,7 @@ from csa.tasks.inputs import checked_schema, read_object
 from csa.tasks.paths import linux_path
 from csa.tasks.scopes import check_protected, resolve_protected, resolve_scope
 from csa.types.notes import Note, note
-from csa.types.options import TABLE, CallOptions, Caps, Mode, Options
+from csa.types.options import OPENINGS, TABLE, CallOptions, Caps, Mode, Options
 from csa.types.permission import PermissionMode
 from csa.types.record import Record
 from csa.types.task import Attempt, Place, Task
@@ -31,7 +31,6 @@ MODES_THAT_BYPASS_A_HANDLER = (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO
 # A config's value for these is meant for one provider, or for a task that writes.
 FOR_ONE_PROVIDER = ("model", "effort")
 FOR_WRITERS = ("verify", "rounds", "reviewer", "protect", "prove")
-OPENINGS = ("allow_write", "allow_network", "allow_port", "allow_domain", "allow_env")
 
 
 class AttemptPlan(Record):
@@ -131,6 +130,8 @@ def _carried_over(earlier: Task, standing: Config) -> Config:
     last = earlier.attempt
     values = {field.name: getattr(last, field.name) for field in Options.fields}
     values.update(vars(last.caps), provider=earlier.provider)
+    # The verb `verify` applies only when it is told to, which says nothing about the attempts after it.
+    values["apply"] = next((attempt.apply for attempt in reversed(earlier.attempts) if attempt.has_worker), False)
     del values["verify"]
     if not (last.verify_is_untrusted or last.verify_was_withheld):
         values["verify"] = tuple(last.verify_commands)

@@ -25,6 +25,7 @@ from csa.tasks.homes import choose_home, settle_in
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import plan_attempt, schema_of
 from csa.tasks.packagers import packager_warnings
+from csa.tasks.throwaway import remove_abandoned
 from csa.tasks.trees import discard_tree
 from csa.types.findings import PRESET
 from csa.types.options import CallOptions, Mode
@@ -97,6 +98,7 @@ def admit(
         remove_task_folder(folder)
 
     with refusing_unwritable(location.root):
+        remove_abandoned(location.root)
         with admitting(folder, task):
             _check_id_free(location.root, task.task)
             unlink_tree(folder)

@@ -90,8 +90,8 @@ def prepare_tree(folder: TaskFolder, task: Task, deadline: float) -> bool:
 
 def point_to_home(folder: TaskFolder, home: str) -> None:
     """Records, at both ends, that the task's tree lies in `home`."""
-    claim_home(folder.root, home)
     write_atomically(folder.tree_pointer, os.fsencode(home))
+    claim_home(folder.root, home)
 
 
 def follow_repository(folder: TaskFolder) -> None:
@@ -137,17 +137,18 @@ def _make_worktree(folder: TaskFolder, task: Task, deadline: float) -> None:
     from csa.worktrees.lifecycle import populate_worktree, register_worktree
 
     source = folder.source(task)
+    marker = {HELPER_VARIABLE: task.attempt.nonce}
     # git trips over another worktree's half-written registration.
     with FolderLock(runs_folder(folder.root)):
         if task.attempt.number > 1:
             discard_tree(folder, task)
-        register_worktree(source, folder.own_tree, task.branch)
+        register_worktree(source, folder.own_tree, task.branch, env=marker)
     uncommitted = populate_worktree(
         source,
         folder.own_tree,
         folder.path,
         include_dirty=task.include_dirty,
-        env={HELPER_VARIABLE: task.attempt.nonce},
+        env=marker,
         timeout_s=deadline - time.monotonic(),
         is_forbidden=_forbidden_in_source(folder, task),
     )

@@ -235,7 +235,7 @@ class Options(Record):
     @property
     def has_opening(self) -> bool:
         """Whether sandboxed commands may reach anything beyond the task's tree."""
-        return bool(self.allow_network or self.allow_write or self.allow_port or self.allow_domain or self.allow_env)
+        return any(getattr(self, name) for name in OPENINGS)
 
     @property
     def notifies(self) -> bool:
@@ -291,6 +291,24 @@ TABLE: dict[str, Option] = {
 }
 
 
+# The verb `verify` is a `resume` or a `delegate` with no worker, and takes those of their options that need none.
+ONLY_WITH_A_TASK = ("apply", "update", "accept_changes", "gathers_evidence", "prove")
+OPENINGS = ("allow_write", "allow_network", "allow_port", "allow_domain", "allow_env")
+_OF_VERIFY = (
+    "verify",
+    *ONLY_WITH_A_TASK,
+    "sandbox",
+    *OPENINGS,
+    "policy",
+    "borrowing",
+    "setup",
+    "timeout_min",
+    "idle_min",
+)
+
+
 def options_of(verb: str) -> list[Option]:
     """Those that the verb has a flag for."""
+    if verb == "verify":
+        return [TABLE[name] for name in _OF_VERIFY]
     return [entry for entry in TABLE.values() if verb in entry.verbs and entry.help is not None]

@@ -85,12 +85,22 @@ def _check_branch_free(root: str, branch: str) -> None:
             raise Refusal("branch_exists", f"Git cannot make the branch {branch} while {name} exists.", hint)
 
 
-def register_worktree(root: str, path: str, branch: str) -> str:
+def register_worktree(root: str, path: str, branch: str, env: Mapping[str, str] | None = None) -> str:
     """Makes the branch and an empty worktree, and returns the commit that they start from."""
     base = check_worktree_possible(root, path, branch)
     with refusing(_FAILED, "make a worktree", _CHECK_GIT):
         try:
-            git(root, "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, "--", path, base)
+            options = ("--quiet", "--no-checkout", "--no-track", "-b", branch)
+            git(
+                root,
+                "worktree",
+                "add",
+                *options,
+                "--",
+                path,
+                base,
+                env={**clean_environment(os.environ), **(env or {})},
+            )
         except (GitError, OSError):
             remove_worktree(root, path, branch)
             raise
@@ -115,13 +125,13 @@ def populate_worktree(
     with refusing(_FAILED, "check out the worktree", hint, ScopeCheckError):
         if not is_worktree(path):
             raise GitError(f"{path} is no longer a worktree")
+        os.makedirs(folder, 0o700, exist_ok=True)
         reset = (*_IN_PLACE, "reset", "--hard", "--quiet", "--no-recurse-submodules")
         with GitProcess(path, *reset, env={**clean_environment(os.environ), **env}) as checkout:
-            with private_git_of(root) as private:
+            with private_git_of(root, folder) as private:
                 entries = read_status(private, ignored=True)
                 unwatched = unwatched_paths(private)
             checkout.finish(timeout_s=timeout_s)
-        os.makedirs(folder, 0o700, exist_ok=True)
         remove_tree(f"{folder}/{APPLIED}")
         ignored = [name for state, name in entries if state == "!!"]
         uncommitted = sorted({name.removesuffix("/") for state, name in entries if state != "!!"})

@@ -11,8 +11,8 @@ from csa.cli.run_flags import choices_of
 from csa.errors import Refusal
 from csa.store.layout import Location
 from csa.tasks.choices import choices_from
-from csa.tasks.options import OPENINGS, plan_attempt
-from csa.types.options import TABLE, CallOptions, FromConfig
+from csa.tasks.options import plan_attempt
+from csa.types.options import OPENINGS, TABLE, CallOptions, FromConfig
 from csa.types.permission import PermissionMode
 from csa.types.task import Task
 from tests.support.repos import make_repo, write
