@@ -7,14 +7,15 @@ from csa.changes.baseline import examining, take_baseline
 from csa.changes.compare import Comparison
 from csa.changes.snapshot import Snapshot
 from csa.errors import Refusal
-from csa.store.layout import runs_folder
+from csa.store.layout import Location, runs_folder
 from csa.store.locks import FolderLock
 from csa.store.records import load_answer
 from csa.system.temporary import temporary_folder
-from csa.system.text import encodable, harmless
+from csa.system.text import encodable, harmless, last_lines
 from csa.tasks.applying import Applying, TreeMoved
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.recovery import recover_apply
+from csa.tasks.verify import verify_tree
 from csa.types.notes import note
 from csa.types.task import Answer
 from csa.worktrees.commit import Commit
@@ -164,4 +165,26 @@ def _watching(tree: str) -> Iterator[Callable[[], bool]]:
 
 def _verify_merged(states: Sequence[TaskState], merged: Snapshot) -> None:
     """Refuses unless each task's verify passes with `merged` on top of the user's tree. A shared one runs once."""
-    raise Refusal("bad_option", "This build cannot verify a merged result.", "Leave out --verify.")
+    passed = []
+    for state in states:
+        folder, task = state.folder, state.readable()
+        check = (task.attempt.verify_commands, task.attempt.setup, task.subdir)
+        if task.attempt.verify is None or check in passed:
+            continue
+        location = Location(folder.root, folder.source(task), folder.callers_folder(task))
+        verification = verify_tree(location, task.attempt, merged, task.provider)
+        if not verification.ok:
+            headline = f"The verify command of {task.task} fails on the merged result: {verification.command}"
+            lines = [headline, last_lines(verification.output, _OUTPUT_CHARACTERS), verification.hint]
+            hint = _how_to_mend([state.folder.id for state in states])
+            raise Refusal("verify_failed", "\n".join(filter(None, lines)), hint)
+        passed.append(check)
+
+
+def _how_to_mend(task_ids: list[str]) -> str:
+    if len(task_ids) == 1:
+        return f"Nothing was changed. `csa resume --task {task_ids[0]} --update` has its worker mend that in your tree."
+    return (
+        f"Nothing was changed. Take them one at a time, from `csa apply --task {task_ids[0]} --verify` on, "
+        "to find the one that has to catch up."
+    )

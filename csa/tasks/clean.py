@@ -22,6 +22,7 @@ from csa.tasks.listing import TaskListing, is_reported, started_at
 from csa.tasks.reconcile import TaskState, observe, require
 from csa.tasks.recovery import recover_apply
 from csa.tasks.set_aside import DOOMED, KEPT_DAYS, SetAside, all_set_aside
+from csa.tasks.throwaway import remove_abandoned
 from csa.tasks.trees import follow_repository
 from csa.types.notes import Note, call, note
 from csa.types.options import PROVIDERS, Mode
@@ -100,6 +101,8 @@ def clean(
             cleaning.removed.append(state.folder.id)
         else:
             cleaning.kept.append(Kept(state.folder.id, reason))
+    if not dry_run:
+        remove_abandoned(root)
     return cleaning
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import delegations
-from tests.support.attempts import sh
+from tests.support.attempts import contents, sh
 from tests.support.repos import commit, git, write
-from tests.support.world import WRITE_SRC
+from tests.support.world import WRITE_SRC, wait_for
 
 # Each name in a file of uses has to be defined.
 VERIFY = "for name in $(cat src/uses*); do grep -qx $name src/defined || { echo no $name; exit 1; }; done"
@@ -31,6 +31,55 @@ def work(world, task, script, *flags):
 
 def suggested(text):
     return [shlex.split(command) for command in re.findall(r"`csa ([^`]+)`", text)]
+
+
+def test_verify_runs_on_all_the_tasks_and_the_tree_together(shop):
+    work(shop, "renames", "echo sum | tee src/defined > src/uses", "--verify", VERIFY)
+    work(shop, "calls", "echo total > src/uses-more", "--verify", VERIFY)
+    work(shop, "other", "echo x > src/other", "--verify", "test -f src/other")
+    before = contents(shop.repo)
+    refused = shop.refusal("apply", "--task", "renames", "--task", "calls", "--verify")
+    assert (refused["code"], contents(shop.repo)) == ("verify_failed", before) and "no total" in refused["error"]
+    write(shop.repo, {"src/uses-mine": "total\n"})
+    assert shop.refusal(*suggested(refused["hint"])[0])["code"] == "verify_failed"
+    outcome = shop.csa("apply", "--task", "other", "--task", "calls", "--verify")
+    assert (outcome["applied"], outcome["verified"], outcome["warnings"]) == (["src/other", "src/uses-more"], True, [])
+    tasks = {task["task"]: (task["applied"], task["landing"]) for task in shop.csa("list")["tasks"]}
+    landed = (True, {"moved": True, "verified": True, "held": None})
+    assert tasks == {"renames": (False, None), "calls": landed, "other": landed}
+
+
+def test_without_verify_the_record_says_whether_the_pass_counts_there(shop):
+    for task in ("first", "second"):
+        work(shop, task, f"echo x > src/{task}", "--verify", VERIFY)
+    assert shop.csa("apply", "--task", "first")["warnings"] == []
+    (warning,) = shop.csa("apply", "--task", "second")["warnings"]
+    assert shop.csa("apply", "--task", "first")["applied"] == []
+    assert shop.status("first")["landing"] == {"moved": False, "verified": True, "held": None}
+    assert shop.status("second")["landing"] == {"moved": True, "verified": False, "held": None}
+    assert shop.csa(*suggested(warning)[0])["verified"] and shop.status("second")["landing"]["verified"]
+
+
+def test_an_edit_during_the_verify_is_verified_too_and_blocks_no_verb(shop):
+    gate = shop.folder / "gate"
+    waiting = f"if test -e {gate}; then touch {gate}.reached; while test -e {gate}; do sleep 0.02; done; fi"
+    work(shop, "t", "echo sum | tee src/defined > src/uses", "--verify", f"{waiting}; {VERIFY}")
+    gate.touch()
+    applying = shop.spawn("apply", "--task", "t", "--verify", "--json")
+    wait_for(gate.with_suffix(".reached").exists)
+    write(shop.repo, {"src/uses-mine": "total\n"})
+    assert shop.csa("clean")["removed"] == []
+    gate.unlink()
+    assert b"verify_failed" in applying.communicate()[0] and (shop.repo / "src/defined").read_text() == "total\n"
+
+
+def test_a_branch_is_verified_without_the_users_uncommitted_changes(shop):
+    write(shop.repo, {"src/defined": "total\ntax\n"})
+    work(shop, "needs", "echo tax > src/uses-tax", "--verify", VERIFY, "--include-dirty")
+    work(shop, "free", "echo total > src/uses-more", "--verify", VERIFY, "--include-dirty")
+    assert shop.refusal("apply", "--task", "needs", "--branch", "a", "--verify")["code"] == "verify_failed"
+    assert shop.csa("apply", "--task", "free", "--branch", "a", "--verify", "--clean")["cleaned"]
+    assert git(shop.repo, "show", "--format=", "--name-only", "a") == "src/uses-more\n"
 
 
 def test_the_message_is_the_title_and_the_summary(stub):
