@@ -141,7 +141,7 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
 
 def _work_of(state: TaskState) -> tuple[str, Snapshot]:
     """A task's changes, and the tree that holds them."""
-    from csa.tasks.diff_apply import work_of
+    from csa.tasks.diff_apply import current_work
     from csa.worktrees.work import stored_work
 
     folder, task = state.folder, state.readable()
@@ -152,7 +152,7 @@ def _work_of(state: TaskState) -> tuple[str, Snapshot]:
         raise Refusal("workdir_gone", f"The task's tree {folder.tree(task)} is gone.", hint)
     with refusing("review_failed", "collect the task's work", f"See `csa diff --task {folder.id}`.", ScopeCheckError):
         if task.place is Place.WORKTREE:
-            return folder.own_tree, work_of(folder, task)
+            return folder.own_tree, current_work(folder, task)
         return folder.tree(task), stored_work(folder, task)
 
 
