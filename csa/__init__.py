@@ -8,6 +8,7 @@ __all__ = [
     "Cleaning",
     "Event",
     "FileChange",
+    "Initialised",
     "PermissionRequest",
     "PermissionResponse",
     "Refusal",
@@ -15,19 +16,22 @@ __all__ = [
     "Session",
     "create_agent",
     "delegate",
+    "init",
     "open_task",
     "review",
+    "verify",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from csa.api.entry_points import create_agent, delegate, open_task, review
+    from csa.api.entry_points import create_agent, delegate, init, open_task, review, verify
     from csa.api.outcomes import Event, Result
     from csa.api.session import Session
     from csa.errors import CapabilityUnsupportedError, Refusal
     from csa.providers.base import Capabilities
     from csa.tasks.clean import Cleaning
     from csa.tasks.diff_apply import Applied
+    from csa.tasks.init import Initialised
     from csa.types.permission import FileChange, PermissionRequest, PermissionResponse
 else:
     _MODULES = {
@@ -37,6 +41,7 @@ else:
         "Cleaning": "csa.tasks.clean",
         "Event": "csa.api.outcomes",
         "FileChange": "csa.types.permission",
+        "Initialised": "csa.tasks.init",
         "PermissionRequest": "csa.types.permission",
         "PermissionResponse": "csa.types.permission",
         "Refusal": "csa.errors",
@@ -44,8 +49,10 @@ else:
         "Session": "csa.api.session",
         "create_agent": "csa.api.entry_points",
         "delegate": "csa.api.entry_points",
+        "init": "csa.api.entry_points",
         "open_task": "csa.api.entry_points",
         "review": "csa.api.entry_points",
+        "verify": "csa.api.entry_points",
     }
 
     def __getattr__(name):

@@ -6,7 +6,7 @@ import typing
 
 import pytest
 
-from csa.api.keywords import AgentOptions, DelegateOptions, PromptOptions, ReviewOptions
+from csa.api.keywords import AgentOptions, DelegateOptions, PromptOptions, ReviewOptions, VerifyOptions
 from csa.cli.main import verb_parser
 from csa.types.options import options_of
 from tests.support.tools import PROJECT
@@ -31,6 +31,7 @@ session.start(rounds=1.5)  # wrong
         (DelegateOptions, ["delegate"], WHOLE_VERB),
         (ReviewOptions, ["review"], WHOLE_VERB),
         (PromptOptions, ["start", "resume"], set()),
+        (VerifyOptions, ["verify"], set()),
     ],
 )
 def test_the_keywords_are_those_of_the_table(options, verbs, others):

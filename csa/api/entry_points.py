@@ -2,24 +2,28 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from csa.api.keywords import AgentOptions, DelegateOptions, Path, PermissionHandler, ReviewOptions
-from csa.api.outcomes import Result
+from csa.api.keywords import AgentOptions, DelegateOptions, Path, PermissionHandler, ReviewOptions, VerifyOptions
+from csa.api.outcomes import Result, result_from
 from csa.api.session import Session
 from csa.errors import Refusal
 from csa.providers import load_provider
 from csa.store.layout import Location
+from csa.store.records import ChangesFile
 from csa.tasks.admission import Launched
 from csa.tasks.choices import Choices, choices_from
 from csa.tasks.control import require_callback
 from csa.tasks.delegate import delegate as start_delegation
+from csa.tasks.init import Initialised
+from csa.tasks.init import init as initialise
 from csa.tasks.options import chosen_provider
 from csa.tasks.paths import find_location
 from csa.tasks.reconcile import require
 from csa.tasks.review import start_review
 from csa.tasks.start import fresh_id, plan_task
+from csa.tasks.verify import verify_command, verify_task
 from csa.types.options import Mode
 from csa.types.permission import PermissionMode
 
@@ -97,6 +101,28 @@ def review(prompt: str = "", *, detach: bool = False, **options: "Unpack[ReviewO
     return _run_verb("review", prompt, detach, **options)
 
 
+def verify(
+    *, task: str | None = None, cwd: Path = ".", allow_windows_fs: bool = False, **options: "Unpack[VerifyOptions]"
+) -> Result:
+    """Runs the verify command with no worker, as `csa verify` does: on a task's tree, or as a new task would see it."""
+    location = find_location(os.fspath(cwd), allow_windows_fs=allow_windows_fs)
+    choices = choices_from("verify", options)
+    if task is None:
+        record = verify_command(location, choices)
+        return result_from(record, ChangesFile(out_of_scope=record["out_of_scope"]))
+    with _session_of(location, verify_task(location.root, task, choices, attached=False), None) as session:
+        return session.wait()
+
+
+def init(
+    verify: str | Sequence[str] = (), *, trust: bool = False, cwd: Path = ".", allow_windows_fs: bool = False
+) -> Initialised:
+    """Makes a repository ready for tasks, as `csa init` does."""
+    location = find_location(os.fspath(cwd), allow_windows_fs=allow_windows_fs)
+    commands = [verify] if isinstance(verify, str) else verify
+    return initialise(location, commands, lambda _: trust is True)
+
+
 _STARTERS = {"delegate": start_delegation, "review": start_review}
 
 
@@ -122,13 +148,17 @@ def _run_verb(
     location = find_location(os.fspath(cwd), allow_windows_fs=allow_windows_fs)
     choices = _choices(verb, options, location, on_permission_request)
     launched: Launched = _STARTERS[verb](location, task, choices, prompt, attached=False)
-    folder = launched.folder
-    session = Session(location, folder.id, folder.provider, Choices("resume"), on_permission_request)
-    session._adopt(launched)
+    session = _session_of(location, launched, on_permission_request)
     if detach:
         return session
     with session:
         return session.wait()
+
+
+def _session_of(location: Location, launched: Launched, handler: PermissionHandler | None) -> Session:
+    session = Session(location, launched.folder.id, launched.folder.provider, Choices("resume"), handler)
+    session._adopt(launched)
+    return session
 
 
 def _choices(

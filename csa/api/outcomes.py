@@ -59,8 +59,12 @@ def result_of(state: TaskState) -> Result:
     record = describe_result(state)
     # The record's lists of paths are cut, and these are whole.
     changes = load_changes(state.attempt_folder) or ChangesFile(out_of_scope=record["out_of_scope"])
+    return result_from(record, changes)
+
+
+def result_from(record: dict[str, Any], changes: ChangesFile) -> Result:
     return Result(
-        task=record["task"],
+        task=record["task"] or "",
         status=record["status"],
         reason=record["reason"],
         error=record["error"],

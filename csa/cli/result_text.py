@@ -111,7 +111,7 @@ def facts_of(result: Result, counts: LineCounts, room: Room) -> list[Fact]:
         facts.append(Fact("refused", one_line(refusal), "yellow"))
     if result["status"] == "running":
         return [*facts, Fact(result["phase"], one_line(doing(result)), "cyan")]
-    if result["mode"] == "write" or result["changed"]:
+    if (result["mode"] == "write" and result["has_worker"]) or result["changed"]:
         facts.append(Fact("changed", _changes(result, counts, room)))
     facts += _verify_facts(result, room)
     if result["evidence"] and (line := evidence_line(Evidence.from_json(result["evidence"]))):

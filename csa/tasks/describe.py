@@ -32,7 +32,7 @@ STALE_WARNING = "The worktree has changed since --verify passed, so the pass say
 _RELEASED_CODES = {"The work was not applied.": "not_applied", "Read `csa result": "read_result"}
 _FROM_ATTEMPT = (
     *("exit_code", "is_error", "num_turns", "model_resolved", "denials", "out_of_scope"),
-    *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force"),
+    *("out_of_scope_total", "launcher_lost", "scopes", "permission_mode", "caps_not_in_force", "has_worker"),
 )
 
 

@@ -22,15 +22,13 @@ from csa.system.files import CHUNK, remove_tree
 from csa.system.text import count, first_line, some
 from csa.tasks.admission import Launched, refusing_unwritable
 from csa.tasks.choices import Choices
-from csa.tasks.handover import continue_chain, findings_in, with_findings
-from csa.tasks.handover import warn_of_missing_work as warn_of_missing_work
+from csa.tasks.handover import continue_chain, findings_in
 from csa.tasks.inputs import checked_prompt
 from csa.tasks.options import call_options
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.start import admit, fresh_id, plan_task
 from csa.types.findings import AGAIN, Finding
 from csa.types.notes import note
-from csa.types.options import CallOptions
 from csa.types.task import Place, Subject, Task
 from csa.worktrees.lifecycle import uncommitted_paths
 from csa.worktrees.review_snapshot import DIFF_NAME, Target, capture_target
@@ -70,10 +68,6 @@ def has_target_changed(folder: TaskFolder, review: Task) -> bool:
             return _digest(scratch) != review.subject.digest
     except Refusal:
         return True
-
-
-def findings_for_handover(root: str, review_id: str) -> str:
-    return with_findings(root, CallOptions(from_review=review_id), "")
 
 
 def _choose_subject(location: Location, choices: Choices) -> tuple[Subject, str, list[Finding] | None]:

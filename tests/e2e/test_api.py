@@ -210,3 +210,22 @@ def test_a_session_knows_that_it_has_applied_its_work(in_process):
         assert not session.wait().applied
         session.apply()
         assert session.wait().applied
+
+
+def test_a_repository_is_made_ready_and_two_tasks_are_checked_and_committed_together(in_process, monkeypatch):
+    world = in_process.use_stub()
+    monkeypatch.setenv("CSA_CLAUDE", world.env["CSA_CLAUDE"])
+    where = {"cwd": world.repo}
+    assert csa.verify(verify=["true", "false"], **where).reason == "verify_failed"
+    assert csa.init("test -f README.md", trust=True, **where).trusted and csa.verify(**where).verify["ok"]
+    git(world.repo, "add", "-A")
+    git(world.repo, "commit", "-qm", "Set up")
+    for name in "ab":
+        done = "result(structured_output={'outcome': 'done', 'summary': 's', 'left': []})"
+        result = csa.delegate(f"sh('echo new > src/{name}'); {done}", task=name, evidence=name == "a", **where)
+        assert (result.status, result.landing, result.refused) == ("complete", None, [])
+    assert csa.open_task("a", **where).wait().evidence["without_change"] == "passed"
+    assert csa.verify(task="b", verify="test -f src/b", **where).record["attempt"] == 2
+    applied = csa.open_task("a", **where).apply(together_with=["b"], verify=True, commit=True, message="Add both")
+    assert (applied.applied, applied.verified) == (["src/a", "src/b"], True)
+    assert git(world.repo, "log", "-1", "--format=%s") == "Add both\n"

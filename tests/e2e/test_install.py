@@ -13,7 +13,7 @@ from tests.support.repos import make_repo, write
 from tests.support.tools import PROJECT
 from tests.support.users import NO_NAMESPACES
 
-DEMO_STATUSES = ["complete", "complete", "complete", "scope-violation"]
+DEMO_STATUSES = ["complete", "complete", "complete", "scope-violation", "complete"]
 
 
 def run(*argv, **options):
@@ -39,6 +39,7 @@ def test_pip_gives_a_working_demo_and_a_skill_that_outlives_it(world, source):
     tasks = json.loads(run(venv / "bin/csa", "demo", "--json", **installed))["tasks"]
     assert [task["status"] for task in tasks] == DEMO_STATUSES and tasks[2]["denials"] == 1
     assert (tasks[1]["rounds"], tasks[1]["review"]["verdict"], tasks[1]["applied"]) == (2, "approve", True)
+    assert (tasks[1]["evidence"]["without_change"], tasks[4]["evidence"]["old_tests"]) == ("failed", "failed")
     world.model.play(bash("echo new > src/new.py"), outcome())
     run(venv / "bin/csa", "delegate", "--cwd", world.repo, "--task", "d", "-m", "Go.", "--check", **installed)
     client = McpClient(world, program=[venv / "bin/csa"], **installed)
@@ -58,6 +59,7 @@ def test_the_demo_shows_the_loop_with_no_account_git_identity_or_sandbox(world):
     steps = ["Round 1", "goes back to the worker: IndexError", "Round 2", "and approves", "fix: complete", "no sandbox"]
     assert sorted(steps, key=printed.index) == steps
     assert "denied-edit: complete" in printed and "violation: scope-violation" in printed
+    assert "not tried with tests/test_tax.py as before" in printed
     assert world.model.requests == [] and not (world.home / ".claude").exists()
 
 

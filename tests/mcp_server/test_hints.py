@@ -40,6 +40,10 @@ class Lead:
     def have_worker(self, script):
         (self.world.folder / "next").write_text(script)
 
+    def either(self, in_shell, over_mcp):
+        """Of a hint's two remedies, each door tries one."""
+        return over_mcp if self._client else in_shell
+
     def record(self):
         if self._client:
             return self._client.call("wait", task="t")
@@ -128,12 +132,11 @@ def test_each_failure_is_mended_by_its_hint_and_the_work_is_taken(lead):
     assert lead.follow("clean")["removed"] == ["t"]
 
 
-@pytest.mark.parametrize("naming", ["PATH", "accept"])
-def test_a_violation_is_allowed_or_waived(lead, naming):
+def test_a_violation_is_allowed_or_waived(lead):
     lead.have_worker(f"sh('echo more >> docs/guide.md'); {WORK}")
     assert lead.world.delegate("--no-sandbox", "--scope", "src")["status"] == "scope-violation"
     lead.have_worker("done()")
-    assert lead.follow(naming)["status"] == "complete"
+    assert lead.follow(lead.either("accept", "PATH"))["status"] == "complete"
 
 
 @pytest.mark.parametrize("door", ["shell", "mcp"])
@@ -168,8 +171,8 @@ def assert_landed(lead, content):
     assert content in (lead.world.repo / "src/new.py").read_text()
 
 
-@pytest.mark.parametrize("naming", ["update", "3way"])
-def test_a_conflict_is_mended_by_the_worker_or_left_to_the_user(lead, naming):
+def test_a_conflict_is_mended_by_the_worker_or_left_to_the_user(lead):
+    naming = lead.either("update", "3way")
     moving_the_tree(lead, "echo mine > src/new.py")
     hold(lead, "conflict")
     lead.have_worker("sh('grep -q \"<<<<<<<\" src/new.py && echo both > src/new.py'); done()")
@@ -188,8 +191,8 @@ def test_work_that_fails_on_the_merged_tree_is_mended(lead):
     assert_landed(lead, "strict")
 
 
-@pytest.mark.parametrize("naming", ["apply", "update"])
-def test_work_that_is_held_on_another_branch_lands_on_either(lead, naming):
+def test_work_that_is_held_on_another_branch_lands_on_either(lead):
+    naming = lead.either("apply", "update")
     moving_the_tree(lead, "git switch -qc other")
     hold(lead, "other_branch")
     assert "Switch back to main " in lead.record()["hint"]

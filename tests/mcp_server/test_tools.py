@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from unittest.mock import ANY
 
 from csa.mcp.lead import SANDBOX_STATE, lead_from
 from csa.mcp.tools import TOOLS
@@ -155,6 +156,18 @@ def test_the_record_follows_a_resume_and_an_apply(stub):
     client.call("apply", task="t")
     for hint in (client.call("wait")["hint"], stub.csa("result")["hint"]):
         assert "clean" in hint and "apply" not in hint
+
+
+def test_several_tasks_are_verified_and_applied_together_or_not_at_all(stub):
+    client = McpClient(stub)
+    for name, other in ("ab", "ba"):
+        verify = [f"test -f src/{name}", f"! test -f src/{other}"]
+        run = client.call("delegate", task=name, message=running(f"touch src/{name}"), verify=verify, evidence=True)
+        assert run["evidence"] == {"summary": ANY, "without_change": "failed"}
+    assert client.refusal("apply", tasks=["a", "b"], verify=True)["code"] == "verify_failed"
+    assert client.refusal("apply")["code"] == "bad_option" and not (stub.repo / "src/a").exists()
+    assert client.call("apply", tasks=["a", "b"], branch="both", message="Add both")["tasks"] == ["a", "b"]
+    assert git(stub.repo, "log", "-1", "--format=%s", "both") == "Add both\n"
 
 
 def test_work_that_is_applied_after_a_conflict_no_longer_warns_of_it(stub):

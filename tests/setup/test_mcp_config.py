@@ -14,6 +14,7 @@ from csa.setup import mcp_config
 from csa.setup.mcp_check import mcp_check
 from csa.setup.toml_text import statements, strings_in, written
 from tests.support.repos import write
+from tests.support.tools import PROJECT
 from tests.support.users import ORDINARY
 
 # An independent reader. Under Python 3.10, pytest brings it.
@@ -150,6 +151,7 @@ def test_in_wsl_install_also_prints_the_form_for_windows(world):
     assert r"\\wsl.localhost\Ubuntu-22.04" + str(world.home).replace("/", "\\") in told
     skill = world.home / ".codex/skills/claude-subagents"
     pages = (skill / "SKILL.md").read_text() + (skill / "references/recipes.md").read_text()
+    assert (PROJECT / "SKILL.md").stat().st_size < 4500
     assert set(re.findall(r"wsl\.exe -d ([\w.-]+)", pages)) == {"Ubuntu-22.04"} and mcp_config.GRACE_KEY in told
     entry = parsed(world.csa("install")["windows"]["mcp_entry"])["mcp_servers"]["csa"]
     here = parsed((world.home / ".codex/config.toml").read_text())["mcp_servers"]["csa"]
