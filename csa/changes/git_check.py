@@ -104,9 +104,6 @@ class GitCheck:
                 prefixes.add(f"{folder}/")
         return prefixes
 
-    def warnings(self) -> list[str]:
-        return [warning.text for warning in self.notes()]
-
     def notes(self) -> list[Note]:
         """A warning for each kind of change that `violations` has excused."""
         warnings = []

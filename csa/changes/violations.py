@@ -18,7 +18,6 @@ class CheckResult:
 
     def __init__(self, comparison: Comparison, standing: dict[str, Violation], notes: list[Note]) -> None:
         self.notes = notes
-        self.warnings = [warning.text for warning in notes]
         self.comparison = comparison
         self.changes = comparison.changes
         self.changed = self.changes.paths

@@ -138,7 +138,7 @@ class Login(Record):
 
 
 class Dialogue(ABC):
-    """One attempt's conversation, as JSON lines over the worker's stdin and stdout. It does no I/O after `launch`.
+    """One attempt's conversation, as JSON lines over the worker's stdin and stdout. It never waits for either.
 
     Replies go to `outbox`. A saved stream is decoded by a dialogue that was never launched, whose outbox is ignored.
     """

@@ -22,7 +22,9 @@ def instructions(brief: Brief) -> str:
     else:
         lines.append("Never commit, stage, stash or switch branches.")
     if brief.alias:
-        lines.append(f"{json.dumps(brief.tree)} and {json.dumps(brief.alias)} are the same folder: the task's tree.")
+        lines.append(
+            f"The task's tree is {json.dumps(brief.tree)}. Use that path; {json.dumps(brief.alias)} is the same."
+        )
     if options.mode is Mode.REVIEW:
         lines.append("This is a read-only task. Change no file of the project.")
     else:

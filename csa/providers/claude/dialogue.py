@@ -10,6 +10,7 @@ from csa.providers.claude.command import command, write_prelude
 from csa.providers.claude.control import AFTER_FILE_TOOL, Control
 from csa.providers.claude.notes import Notes
 from csa.providers.claude.results import Replies, to_report, to_tokens
+from csa.providers.claude.sessions import claim_session, new_uuid
 from csa.providers.claude.settings import guards, lost_protection, settings
 from csa.providers.claude.tools import BROWSER_SERVER, to_request
 from csa.providers.failures import without_consent
@@ -44,6 +45,7 @@ class ClaudeDialogue(Dialogue):
         self._api_error: str | None = None
         self._resets_at: float | None = None
         self._saved_output = ""
+        self._session_to_claim: str | None = None
         self._notes: Notes | None = None
         self._replies = Replies(brief.options.caps.max_turns)
 
@@ -58,6 +60,9 @@ class ClaudeDialogue(Dialogue):
         if warning := lost_protection(self.brief):
             self.warnings.append(warning)
         argv = command(program, self.brief, settings(self.brief, confined), notes, confined)
+        if self.brief.session_id is None and self.brief.at_own_path().tree != self.brief.tree:
+            self._session_to_claim = new_uuid()
+            argv.append(f"--session-id={self._session_to_claim}")
         return Launch(argv, {**environment, **required["env"]})
 
     def skill_folders(self) -> list[str]:
@@ -67,9 +72,11 @@ class ClaudeDialogue(Dialogue):
         return self._filter.feed(chunk)
 
     def say(self, text: str) -> None:
-        uuid = "{}-{}-4{}-8{}-{}".format(*(os.urandom(6).hex()[:size] for size in (8, 4, 3, 3, 12)))
+        uuid = new_uuid()
         if self._prompted:
             self._queued.add(uuid)
+        elif self._session_to_claim:
+            claim_session(self.brief, self._session_to_claim)
         self._prompted = True
         # `client_composed` keeps `/clear` from running as a command, and `@file` from being read past the gate.
         message = {"role": "user", "content": text}

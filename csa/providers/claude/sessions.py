@@ -1,6 +1,7 @@
 """Where Claude keeps its sessions: in a folder that is named after the one that they started in.
 
-`--continue` looks only in that folder. `--resume ID` finds a session in any, and goes on writing it there.
+`--continue` looks in that folder, and if it is empty, for any session whose first `cwd` is the present one.
+`--resume ID` finds a session in any, and goes on writing it there.
 """
 
 import glob
@@ -10,6 +11,7 @@ import string
 
 from csa.providers.base import Brief
 from csa.providers.claude import config_folder
+from csa.system.files import json_bytes, write_atomically
 
 MAX_NAME = 200
 _DIGITS = string.digits + string.ascii_lowercase
@@ -24,6 +26,19 @@ def session_binds(brief: Brief) -> list[tuple[str, str]]:
     for folder in (real, shown_at):
         os.makedirs(folder, mode=0o700, exist_ok=True)
     return [(real, shown_at)]
+
+
+def new_uuid() -> str:
+    return "{}-{}-4{}-8{}-{}".format(*(os.urandom(6).hex()[:size] for size in (8, 4, 3, 3, 12)))
+
+
+def claim_session(brief: Brief, session_id: str) -> None:
+    """Makes the task's own path a new session's first `cwd`. Claude refuses the id if this comes before its start."""
+    own = os.path.realpath(brief.at_own_path().workdir)
+    os.makedirs(project_folder(own), mode=0o700, exist_ok=True)
+    write_atomically(
+        f"{project_folder(own)}/{session_id}.jsonl", json_bytes({"type": "csa", "cwd": own}), durable=False
+    )
 
 
 def has_session(session_id: str) -> bool:
