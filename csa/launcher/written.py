@@ -13,7 +13,6 @@ from csa.permissions.shell.writers import WRITERS
 from csa.providers.base import Brief
 from csa.scope import permits
 from csa.types.permission import PermissionRequest
-from csa.types.task import Task
 
 
 def written_by(request: PermissionRequest, brief: Brief) -> set[str]:
@@ -61,7 +60,3 @@ def _named_by(part: Part) -> Iterator[str]:
                 yield effect.destination
                 for source in effect.sources:
                     yield f"{effect.destination}/{os.path.basename(source.rstrip('/'))}"
-
-
-def written_paths(folder: object, task: Task) -> set[str]:
-    return {path for attempt in task.attempts for path in attempt.written}

@@ -12,7 +12,7 @@ from csa.providers import load_provider
 from csa.providers.base import Provider
 from csa.providers.find_program import require_program
 from csa.store import inbox, index, locks
-from csa.store.folders import make_runs_folder
+from csa.store.folders import locked_runs_folder
 from csa.store.layout import PROMPT, TaskFolder, runs_folder
 from csa.store.records import save_task
 from csa.system.files import FULL_DISK, LIMITS, RAISE_LIMITS, make_private_folder, remove_tree, write_atomically
@@ -101,10 +101,9 @@ def refusing_unwritable(root: str) -> Iterator[None]:
 @contextmanager
 def admitting(folder: TaskFolder, task: Task) -> Iterator[None]:
     """Holds the repository's lock, having checked that the task may run beside those that are active."""
-    make_runs_folder(folder.root)
     # Finishing a lost task is slow, so that happens before the lock is taken.
     TaskListing(folder.root).remember()
-    with locks.FolderLock(runs_folder(folder.root)):
+    with locked_runs_folder(folder.root):
         exclude_runs_folder(folder.root)
         others = [state for state in TaskListing(folder.root).active if state.folder.id != folder.id]
         check_one_writer(folder, task, others)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing, suppress
 
 from csa.changes.baseline import Baseline, examining, load_baseline, load_lent
@@ -122,15 +122,3 @@ def stored_work(folder: TaskFolder, task: Task) -> Work:
     else:
         changes, _ = net_changes(folder.attempt(attempt.number) for attempt in task.attempts)
     return Work(changes, None, list(filter(is_internal, changes.paths)))
-
-
-def recorded_work(attempt_folders: Iterable[str]) -> Work:
-    return Work(net_changes(attempt_folders)[0], None)
-
-
-def find_work(
-    path: str, folder: str, leftovers: Mapping[str, str], byproducts: Sequence[str], written: Collection[str] = ()
-) -> Work:
-    with closing(load_baseline(path, folder, name=ORIGIN)) as origin, examining("examine the worktree"):
-        origin.lent = load_lent(folder)
-        return work_in(Comparison(origin, byproducts, applied_paths(folder), written=written), leftovers)

@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.bench import runs, scope_check, supervision
+from tests.bench import evidence, runs, scope_check, supervision
 from tests.support.tools import PROJECT
 
 RATIOS = {
@@ -16,6 +16,7 @@ RATIOS = {
     "delegate": runs.delegation,
     "sandbox": runs.sandboxed,
     "borrow": runs.borrowing,
+    "evidence": evidence.measure,
     "wake": supervision.waking,
     "scope": scope_check.measure,
 }

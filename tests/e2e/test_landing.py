@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.delegations import codes, delegate, go_on, heard, pausing, reach, resume
+from tests.support.delegations import codes, delegate, go_on, heard, pausing, reach, resume, scripted
+from tests.support.projects import shell, use_click
 from tests.support.repos import commit, git, write
 from tests.support.world import ending, wait_for
 
@@ -174,3 +175,38 @@ def test_a_worktree_without_the_uncommitted_changes_meets_them_as_it_lands(stub)
     write(stub.repo, {"red": ""})
     run = delegate(stub, [RETITLE], "--no-include-dirty", "--verify", "test ! -e red", "--apply", "--rounds", "1")
     assert landing(run) == ("complete", False, True, False, "verify_failed")
+
+
+def test_six_tasks_land_at_once_on_a_real_project(stub):
+    use_click(stub, "uv")
+    helper = "src/click/_helper.py"
+    commit(stub.repo, {helper: "def old():\n    return 1\n", "tests/test_helper.py": "import click._helper\n"})
+    verify = "pytest -q -p no:cacheprovider tests/test_parser.py tests/test_helper*.py"
+    calling = "printf 'from click._helper import %s\\n' $(grep -o 'old\\|new' {helper}) > tests/test_helper_call.py"
+    calling = calling.format(helper=helper)
+    work = {
+        "rename": [f"sed -i s/old/new/ {helper}", f"sed -i s/old/new/ {helper} tests/test_helper_call.py"],
+        "call": [calling, calling],
+        "title-a": ["sed -i '1s/.*/# A/' README.md"],
+        "title-b": ["sed -i '1s/.*/# B/' README.md"],
+        "parser": ["echo '# parsed' >> src/click/parser.py"],
+        "docs": ["echo more > docs/more.md"],
+    }
+    for task, (first, *later) in work.items():
+        scripts = [f"{first}; {pausing(stub, task)}", *later]
+        delegate(stub, scripts, "--detach", "--apply", "--verify", verify, task=task)
+    for task in work:
+        reach(stub, task)
+    for task in work:
+        go_on(stub, task)
+    runs = {task: stub.finished(task) for task in work}
+    assert {run["status"] for run in runs.values()} == {"complete"}
+    [held] = [run for run in runs.values() if not run["applied"]]
+    assert held["task"].startswith("title") and held["landing"]["held"] == "conflict"
+    assert sorted(runs[task]["rounds"] for task in ("rename", "call")) == [1, 2]
+    assert sum(run["landing"]["verified"] for run in runs.values()) == 5
+    hinted = held["hint_notes"][0]["calls"][0]
+    resolving = scripted(stub, "sed -i '1,5c# A and B' README.md", task=held["task"])
+    assert stub.csa(hinted["verb"], *hinted["arguments"], env=resolving)["landing"]["verified"]
+    assert (stub.repo / "README.md").read_text().startswith("# A and B\n")
+    assert " passed" in shell(stub, "bash", "-c", f".venv/bin/{verify}")

@@ -110,7 +110,7 @@ def test_the_next_command_sees_what_the_user_has_installed_anew_and_none_of_thei
 
     install("one\n")
     world.model.play(bash(f"cat node_modules/pkg/version {venv}/pkg/version"), install_again, outcome())
-    run = world.delegate("--no-evidence", "--verify", f"cat seen {venv}/planted; test ! -e theirs")
+    run = world.delegate("--no-evidence", "--verify", "cat seen && test ! -e theirs")
     assert (run["status"], run["verify"]["output"]) == ("complete", "two\ntwo\n")
     assert "theirs: No such file" in world.heard() and not (venv / "planted").exists()
 
