@@ -13,11 +13,8 @@ from csa.permissions.context import Context, Sandbox
 from csa.permissions.judgement import Judgement
 from csa.providers.base import Brief, Provider
 from csa.providers.installation import all_agents
-from csa.sandbox.landlock import SIGNAL_ABI
 from csa.store.homes import state_homes
-from csa.types.options import Options
 from csa.types.permission import PermissionRequest
-from csa.types.task import Confinement
 
 
 class GateContext:
@@ -32,6 +29,7 @@ class GateContext:
         stand_ins: Sequence[str] = (),
     ) -> None:
         options = brief.options
+        self._brief = brief
         self._run_files = context.run_files
         self._disk = RealDisk(baseline.is_ignored, lambda: context.window)
         self._context = Context(
@@ -51,7 +49,6 @@ class GateContext:
             tree_homes=[(state_homes(), 2), (os.path.realpath(os.path.dirname(context.folder.own_tree)), 1)],
             protect=options.protect,
             free_among=lambda paths: free_among(baseline, paths, options),
-            sandbox=_sandbox(options, context.task.attempt.confinement),
         )
         self._context = with_forbidden_files(self._context, brief, provider)
         for warning in useless_allowances(self._context.rules):
@@ -79,14 +76,14 @@ class GateContext:
         from csa.permissions.policy import judge
 
         self._run_files.follow_move()
-        return judge(request, self._context, self._disk)
+        return judge(request, self._context._replace(sandbox=self._sandbox()), self._disk)
 
-
-def _sandbox(options: Options, confinement: Confinement | None) -> Sandbox | None:
-    if not options.sandbox:
-        return None
-    keeps_signals = confinement is not None and confinement.landlock_abi >= SIGNAL_ABI
-    return Sandbox([*options.allow_write, f"{home_folder()}/.cache"], keeps_signals)
+    def _sandbox(self) -> Sandbox | None:
+        """As it is now: what it can do is known only once it has started."""
+        options = self._brief.options
+        if not options.sandbox:
+            return None
+        return Sandbox([*options.allow_write, f"{self._context.home}/.cache"], self._brief.confines_signals)
 
 
 def home_folder() -> str:

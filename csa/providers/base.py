@@ -70,6 +70,8 @@ class Brief(Record):
     shell_variables: dict[str, str] = {}
     # A private folder outside the tree, which the worker may read and write.
     scratch: str | None = None
+    # Whether the sandbox keeps a command's signals to the processes that the commands started.
+    confines_signals: bool = False
     # Further sentences for the worker's instructions.
     notices: list[str] = []
 

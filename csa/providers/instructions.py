@@ -17,14 +17,8 @@ def instructions(brief: Brief) -> str:
         "Every tool call is checked. A denial says why, and either what would work instead or that it is final.",
         "Write no report files. Leave nothing running.",
     ]
-    if brief.has_own_git:
-        lines.append("Your work is what the files hold when you finish. You need not commit; leave nothing stashed.")
-    else:
+    if not brief.has_own_git:
         lines.append("Never commit, stage, stash or switch branches.")
-    if brief.alias:
-        lines.append(
-            f"The task's tree is {json.dumps(brief.tree)}. Use that path; {json.dumps(brief.alias)} is the same."
-        )
     if options.mode is Mode.REVIEW:
         lines.append("This is a read-only task. Change no file of the project.")
     else:
@@ -59,9 +53,7 @@ def _what_runs(brief: Brief) -> list[str]:
     if brief.has_own_git and mode is not PermissionMode.FULL_AUTO:
         lines.append(advice.OWN_GIT)
     if options.sandbox:
-        lines.append(
-            "Commands may write ignored files, and have a /tmp of their own, which your other tools cannot see."
-        )
+        lines.append("Whatever the scopes, commands may write the files that git ignores.")
     if mode not in (PermissionMode.DONT_ASK, PermissionMode.FULL_AUTO):
         lines.append("You may try other commands: they wait for the caller's approval.")
     if brief.scratch:

@@ -190,3 +190,30 @@ def test_a_worker_cannot_start_or_answer_by_accident(world):
     world.model.play(bash(f"{csa} start --task inner -m x; {csa} respond --task t --request r1-1 allow"))
     assert ending(world.start(*PROSE, "--permission-mode", "full-auto")) == ("complete", None)
     assert world.heard().count("inside_run") == 2
+
+
+def test_a_sandboxed_writer_may_do_unasked_what_cannot_reach_the_user(world):
+    write(world.home, {".claude/settings.json": json.dumps({"permissions": {"deny": ["Edit(src/frozen.py)"]}})})
+    world.configure(rules=[{"result": "allow", "kind": "network"}])
+    own_path = world.repo / ".agent-runs/wt/t"
+    allowed = [
+        "mkdir -p build && echo x > build/o && echo private > /tmp/o",
+        "echo changed > src/app.py && git stash -q && cat src/app.py /tmp/o && git stash pop -q",
+        "git mv src/app.py src/shop.py",
+    ]
+    denied = [write_file(world.repo / "src/tests/test_a.py", "x"), write_file(own_path / "src/frozen.py", "x")]
+    world.model.play(*map(bash, allowed), *denied)
+    flags = ("--worktree", "--sandbox", "--protect", "src/tests")
+    run = world.start(*WRITE_SRC, *flags)
+    assert (run["status"], run["changed"], run["denials"]) == ("complete", ["src/app.py", "src/shop.py"], 2)
+    assert "sum(prices)\\nprivate" in world.heard() and '[\\"src/tests\\"]' in world.heard()
+    assert any("no subagent or web tool" in warning for warning in run["warnings"])
+
+
+def test_a_persons_denial_offers_no_way_round(world):
+    world.model.play(bash("make docs"), write_file(world.repo / "docs/a", "x"))
+    world.start(*ASKING)
+    respond(world, world.pending()[0], "deny")
+    by_person, by_policy = world.finished()["denial_details"]
+    assert (by_person["by"], by_person["hint"]) == ("respond", "The caller denied this.")
+    assert by_policy["by"] == "policy" and "--scope docs/a" in by_policy["hint"]

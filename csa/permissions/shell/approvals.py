@@ -64,7 +64,7 @@ class Approvals:
         sandbox = self._context.sandbox
         if sandbox is None:
             return None
-        if words[0].text == "kill" and sandbox.keeps_signals:
+        if words[0].text in ("kill", "pkill") and sandbox.keeps_signals:
             return allowed("a signal inside the sandbox")
         is_git_write = words[0].text == "git" and self._context.has_own_git and git.is_plain_write(words[1:])
         if is_git_write and self._is_inside(cwd, ".") and self._file_effects.has_usual_repository(cwd):
