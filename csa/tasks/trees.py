@@ -50,10 +50,6 @@ def check_one_writer(folder: TaskFolder, task: Task, active: list[TaskState]) ->
             raise Refusal("tree_busy", f"The task {name} is active in this tree, and a writer needs it alone.", hint)
 
 
-def overlap_warnings(task: Task, active: list[TaskState]) -> list[str]:
-    return [warning.text for warning in overlap_notes(task, active)]
-
-
 def overlap_notes(task: Task, active: list[TaskState]) -> list[Note]:
     """A warning for each of the first few active tasks whose scopes meet this one's."""
     warnings = []
