@@ -43,7 +43,7 @@ def part(path: str, before: str, after: str, sources: Collection[str], *, is_run
 
 def _part_json(before: str, after: str) -> Parted | None:
     try:
-        old, new = (json.loads(text.removeprefix("\ufeff")) for text in (before, after))
+        old, new = (json.loads(text.removeprefix("\ufeff") or "{}") for text in (before, after))
     except (ValueError, RecursionError):
         return None
     if not isinstance(old, dict) or not isinstance(new, dict):

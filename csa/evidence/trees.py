@@ -83,7 +83,7 @@ class Parts:
             return Question(None, doubt="It changes only tests, check settings or manifests.")
         snapshot = self._work.without(self._paths[Role.SOURCE])
         for path, parted in self._manifests.items():
-            snapshot = snapshot.with_content(path, os.fsencode(parted.old_sources))
+            snapshot = _with_text(snapshot, path, parted.old_sources)
         if kept:
             return Question(snapshot, "passed", f"The changes to {some(kept)} cannot be taken out.")
         if examples := [change.path for change in self._changes(Role.SOURCE) if self._changes_examples(change)]:
@@ -97,7 +97,7 @@ class Parts:
         snapshot = self._work.without(self._paths[Role.TEST] + self._paths[Role.SETTINGS])
         for path, parted in self._manifests.items():
             if parted.changes_checks:
-                snapshot = self._with_text(snapshot, path, parted.old_checks)
+                snapshot = _with_text(snapshot, path, parted.old_checks)
         for change in self._changes(Role.TEST) + self._changes(Role.SETTINGS):
             if change.before is None and self._roles.is_named(change.path):
                 return Question(snapshot, "failed", f"Verify names {change.path}, which is new.")
@@ -112,11 +112,6 @@ class Parts:
 
     def _text(self, state: FileState | None) -> str:
         return os.fsdecode(self._work.content(state) or b"")
-
-    def _with_text(self, snapshot: Snapshot, path: str, text: str) -> Snapshot:
-        if not text:
-            return snapshot.without([path])
-        return snapshot.with_content(path, os.fsencode(text))
 
     def _part_manifests(self) -> None:
         sources = [change.path for change in self._changes(Role.SOURCE) if None in (change.before, change.after)]
@@ -154,3 +149,10 @@ class Parts:
         else:
             return False
         return example.findall(self._text(change.before)) != example.findall(self._text(change.after))
+
+
+def _with_text(snapshot: Snapshot, path: str, text: str) -> Snapshot:
+    """A new manifest of which nothing is left is taken out."""
+    if not text:
+        return snapshot.without([path])
+    return snapshot.with_content(path, os.fsencode(text))

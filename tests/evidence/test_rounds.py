@@ -77,8 +77,17 @@ def test_a_verify_that_hangs_is_stopped_and_is_no_pass_even_if_it_then_exits_0(d
     assert "| 1 failing\n" in delegate.heard("work2") and "neither printed nor computed" in delegate.heard("work2")
 
 
-def test_a_pass_after_a_failure_on_the_same_files_is_called_flaky(delegate):
-    run = delegate(FILES, "test -d build || ! mkdir build", FIX, flags=["--no-evidence"])
+def test_a_verify_that_computes_in_silence_is_left_alone(delegate):
+    computes = "for n in $(seq 20); do awk 'BEGIN { while (n++ < 1e6); }'; sleep 0.2; done"
+    run = delegate(FILES, computes, FIX, flags=["--idle-min", 0.05, "--no-evidence"])
+    assert ending(run) == ("complete", None) and run["rounds"] == 1
+
+
+@pytest.mark.parametrize("rounds", [2, 1])
+def test_a_pass_after_a_failure_on_the_same_files_is_called_flaky(delegate, rounds):
+    run = delegate(FILES, "test -d build || ! mkdir build", FIX, flags=["--no-evidence", "--rounds", rounds])
+    if rounds == 1:
+        run = delegate.world.resume()
     assert ending(run) == ("complete", None) and list(delegate.warnings()) == ["flaky"]
 
 

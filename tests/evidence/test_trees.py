@@ -96,6 +96,11 @@ def test_a_new_dependency_is_no_changed_check_and_leaves_a_pass_without_the_chan
     assert set(contents(work.without_change())) == {"Cargo.toml", "Cargo.lock"}
 
 
+def test_a_new_manifest_that_holds_the_check_is_not_the_change_that_the_check_needs():
+    work = parts({**FIX, "package.json": (None, '{"scripts": {"test": "true"}}')}, "npm test")
+    assert set(contents(work.without_change())) == {"package.json"} and set(contents(work.old_tests())) == set(FIX)
+
+
 def test_a_list_of_sources_goes_with_the_source():
     def makefile(objects, ending):
         return f"OBJECTS = {objects}\n\ntest:\n\t./check{ending}\n"
