@@ -90,7 +90,9 @@ def warnings_of_work(folder: TaskFolder, task: Task, work: Work) -> list[Note]:
     """Those that take no look at either tree."""
     warnings = []
     is_cache = byproduct_test(task.attempt.byproducts)
-    if names := [path for path in work.name_left_behind() if not is_cache(path)]:
+    # Caches go first, or many of them would be named as the folder that they are in.
+    wanted = Work(work, work.tree, [path for path in work.left_behind if not is_cache(path)])
+    if names := wanted.name_left_behind():
         template = "Left behind as ignored or made by tools: {names}. Copy what you need from {tree}."
         warnings.append(note("left_behind", template, names=some(names, limit=50), tree=folder.own_tree))
     return warnings + dangling_warnings(folder.source(task), paths_of_worktree(folder), work)

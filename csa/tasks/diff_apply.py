@@ -24,8 +24,7 @@ from csa.tasks.trees import follow_repository
 from csa.types.task import Place, Task
 from csa.worktrees.checkpoint import WORK
 from csa.worktrees.lifecycle import is_worktree
-from csa.worktrees.work import Work, stored_work
-from csa.worktrees.work import work_of as work_of
+from csa.worktrees.work import Work, stored_work, work_of
 
 
 def diff(state: TaskState, *, stat: bool) -> bytes:

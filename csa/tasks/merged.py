@@ -82,13 +82,12 @@ def _git_folder(tree: str) -> str:
 
 def _look(state: TaskState, task: Task, *, was_merged: bool) -> bool:
     from csa.changes.baseline import ScopeCheckError
-    from csa.errors import Refusal
     from csa.git.run import GitError
-    from csa.tasks.diff_apply import current_work
     from csa.worktrees.unsaved import is_merged
+    from csa.worktrees.work import work_of
 
     folder = state.folder
     try:
-        return is_merged(folder.source(task), folder.path, current_work(folder, task), was_merged=was_merged)
-    except (GitError, OSError, Refusal, ScopeCheckError):
+        return is_merged(folder.source(task), folder.path, work_of(folder, task), was_merged=was_merged)
+    except (GitError, OSError, ScopeCheckError):
         return False

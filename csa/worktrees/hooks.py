@@ -50,7 +50,9 @@ class Hooks:
         env = {"GIT_INDEX_FILE": ".git/index", "GIT_EDITOR": ":"}
         for name, arguments in zip(_BEFORE_COMMIT, ((), (file, "message"), (file,)), strict=True):
             if complaint := self.run(name, scratch, env, *arguments):
-                hint = "Nothing was changed. Have the task mend that with `csa resume`, or apply it and commit by hand."
+                hint = (
+                    "Nothing was changed. Resume the task with that output as its prompt, or apply it with no commit."
+                )
                 raise Refusal("hook_failed", f"Your {name} hook refused the commit. {complaint}", hint)
         return read_bytes(file)
 

@@ -30,7 +30,8 @@ def unsaved_work(root: str, worktree: str, branch: str, folder: str, work: Work)
     paths = _unapplied(root, load_applied(folder), work)
     is_on_a_branch = _is_on_a_branch(root, folder, work)
     stranded = _count_stranded(root, worktree, branch, base)
-    if stranded and not is_on_a_branch and not os.path.exists(f"{folder}/{APPLIED}"):
+    was_taken = is_on_a_branch or os.path.exists(f"{folder}/{APPLIED}") or (work.files and not paths)
+    if stranded and not was_taken:
         return f"it has {count(stranded, 'commit')} that no branch or tag of yours has"
     if is_on_a_branch:
         paths.intersection_update(change.path for change in work.files if change.ignored)
@@ -51,11 +52,18 @@ def is_merged(root: str, folder: str, work: Work, *, was_merged: bool) -> bool:
     for path, is_conflict in missing_from(root, load_applied(folder), work):
         if not (is_conflict and was_merged):
             lacking.add(path)
-    tip = resolve_commit(work.tree, "HEAD") if lacking and work.tree else None
-    if work.tree and tip not in (None, origin_commit(folder)) and not ask(root, "rev-list", "-1", f"HEAD..{tip}", "--"):
-        committed = ask(root, "diff-tree", "-r", "-z", "--name-only", origin_commit(folder) or "HEAD", str(tip))
-        lacking -= set(committed.split("\0")).difference(list_uncommitted(work.tree))
+    if lacking and work.tree:
+        lacking -= _in_history(root, work.tree, origin_commit(folder))
     return bool(work.files) and not lacking
+
+
+def _in_history(root: str, worktree: str, base: str | None) -> set[str]:
+    """The files that the worktree has as its own commits left them, if the HEAD of `root` has those commits."""
+    tip = resolve_commit(worktree, "HEAD")
+    if base is None or tip in (None, base) or ask(root, "rev-list", "-1", f"HEAD..{tip}", "--"):
+        return set()
+    committed = ask(root, "diff-tree", "-r", "-z", "--name-only", base, str(tip)).split("\0")
+    return set(committed).difference(list_uncommitted(worktree))
 
 
 def note_branch(folder: str, work: Work, commit: str) -> None:

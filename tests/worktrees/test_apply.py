@@ -297,7 +297,8 @@ def test_a_protected_file_that_was_changed_by_hand_is_out_of_scope(repo, task):
 
 
 def test_a_link_or_a_hook_that_names_the_worktree_gets_a_warning(repo, task):
-    sh(task.tree, 'ln -s "$PWD/long" link; ln -s "$PWD"0/long other; mkdir __pycache__; touch __pycache__/a')
+    sh(task.tree, 'ln -s "$PWD/long" link; ln -s "$PWD"0/long other; mkdir -p build/__pycache__')
+    sh(task.tree, "touch $(seq -f build/__pycache__/%g 99)")
     write(repo, {".git/hooks/pre-push": f"exec {task.tree}/.venv/bin/check"})
     (warning,) = task.merge().warning_notes
     assert (warning.code, warning.values["names"]) == ("names_worktree", "link, .git/hooks/pre-push")

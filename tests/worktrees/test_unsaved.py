@@ -22,6 +22,7 @@ CASES = {
     "detached commit": (f"git switch -q --detach; {COMMIT}; git checkout -q main src", False, "", "1 commit"),
     "commit on another task's branch": (COMMIT, False, "git branch csa/t2 csa/t1", "1 commit"),
     "commit merged": (COMMIT, False, "git merge -q csa/t1; echo 3 > src/app.py; git commit -qam more", None),
+    "commit squashed": (COMMIT, False, "git merge -q --squash csa/t1; git commit -qm squashed", None),
     "commit on the user's branch": (COMMIT, False, "git branch mine csa/t1", None),
     "work beyond the user's branch": (f"{COMMIT}; echo x >> src/app.py", False, "git tag mine csa/t1", "src/app.py"),
     "applied": (f"{EDIT}; echo x > new; rm README.md", True, "", None),
