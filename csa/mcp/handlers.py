@@ -12,11 +12,12 @@ from csa.mcp.waiting import Waiting
 from csa.mcp.wording import reworded
 from csa.store.records import ENDING, mark_reported
 from csa.tasks import clean as cleaning
-from csa.tasks import control, diff_apply, notify
+from csa.tasks import control, diff_apply
 from csa.tasks.admission import Launched
 from csa.tasks.apply_clean import clean_applied
 from csa.tasks.choices import Choices, choices_from
 from csa.tasks.delegate import delegate as start_delegation
+from csa.tasks.late_notices import trust_command
 from csa.tasks.listing import TaskListing, is_reported, started_at
 from csa.tasks.paths import linux_path
 from csa.tasks.reconcile import TaskState, require
@@ -198,7 +199,7 @@ def _choices(call: McpCall, verb: str) -> Choices:
             options[name] = os.path.join(call.location.cwd, linux_path(options[name]))
     choices = choices_from(verb, options)
     if "on_finish" in choices.said:
-        notify.trust_command(choices.said["on_finish"])
+        trust_command(choices.said["on_finish"])
     choices.thread = call.lead.thread
     return choices
 

@@ -27,7 +27,7 @@ from csa.mcp.short_record import MAX_RECORD_BYTES, fitted
 from csa.mcp.tools import INSTRUCTIONS, TOOLS, Tool
 from csa.mcp.wording import reworded
 from csa.system.text import clip
-from csa.tasks import notify
+from csa.tasks.late_notices import distrust_stored_commands
 
 # Oldest first.
 PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -48,7 +48,7 @@ class McpServer:
 
     def serve(self) -> None:
         """Returns at the end of the input, or at a signal, once each call has answered."""
-        notify.distrust_stored_commands()
+        distrust_stored_commands()
         for number in ENDING_SIGNALS:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)

@@ -4,9 +4,11 @@ import json
 import os
 import signal
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
+from csa.mcp import progress
 from csa.mcp.connection import MAX_MESSAGE_BYTES
 from csa.mcp.tools import TOOLS
 from csa.types.options import options_of
@@ -229,3 +231,13 @@ def test_stdout_carries_only_the_protocol(stub):
     run = client.call("delegate", message=noisy, verify="echo noise; cat", on_finish="echo noise; cat")
     assert (run["status"], run["changed"]) == ("complete", ["src/?"])
     assert client.close() == 0 and [message["jsonrpc"] for message in client.received] == ["2.0", "2.0"]
+
+
+def test_a_call_with_no_news_still_reports_progress(monkeypatch):
+    monkeypatch.setattr(progress, "HEARTBEAT_SECONDS", 0.01)
+    connection = Mock()
+    with progress.ProgressReporter(connection, 7) as reporter:
+        wait_for(lambda: connection.notify.call_count > 1)
+    sent = connection.notify.call_count
+    reporter.update("t", "complete")
+    assert connection.notify.call_count == sent
