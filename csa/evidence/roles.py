@@ -32,7 +32,8 @@ _is_test = _matcher(
 )
 _is_settings = _matcher(
     "conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py .coveragerc "
-    "/pytest.py /unittest.py sitecustomize.py mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8 .pylintrc pylintrc pyrightconfig.json "
+    "/pytest.py /unittest.py sitecustomize.py "
+    "mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8 .pylintrc pylintrc pyrightconfig.json "
     "jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.workspace.* vitest.setup.* .mocharc* mocha.opts "
     "ava.config.* karma.conf.* playwright.config.* cypress.config.* .taprc .nycrc* .c8rc* .npmrc bunfig.toml "
     ".eslintrc* .eslintignore eslint.config.* biome.json* .prettierignore tsconfig*.json "

@@ -25,11 +25,11 @@ def evidence_line(evidence: Evidence | None) -> str | None:
 def _of_old_tests(evidence: Evidence) -> str | None:
     names = some(evidence.put_back, limit=3)
     if evidence.old_tests == "failed":
-        return f"verify fails with {names} as before"
+        return f"the old tests fail: the pass rests on the changes to {names}"
     if evidence.old_tests == "passed":
         return "the old tests still pass"
     if evidence.put_back:
-        return f"not tried with {names} as before"
+        return f"{names} changed, and whether the old tests pass is not known"
     if evidence.without_change is not None:
         return "no existing test was changed"
     return None

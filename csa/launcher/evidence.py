@@ -120,7 +120,7 @@ class Witness:
         if old_tests.run is not None and not _ran_no_test(old_tests.run):
             evidence.old_tests = old_tests.result
         if evidence.old_tests == "failed":
-            text = "--verify fails with {paths} as before the task. See whether that change is intended: {0}."
+            text = "--verify fails once the changes to {paths} are taken out. See whether they are intended: {0}."
             diff = call("diff", "--task", self._context.task.task)
             self._warn(note("old_tests_failed", text, diff, paths=some(evidence.put_back)))
         if not self._attempt.prove or without_change.result == "failed":
