@@ -17,8 +17,6 @@ from csa.store.layout import ON_FINISH_DUE, ON_FINISH_LOG, WAKE_DUE, TaskFolder
 from csa.system.files import json_bytes, remove_tree, write_all
 from csa.system.temporary import memory_file
 from csa.tasks.describe import describe_result
-from csa.tasks.late_notices import distrust_stored_commands as distrust_stored_commands
-from csa.tasks.late_notices import trust_command as trust_command
 from csa.tasks.reconcile import TaskState
 from csa.types.task import Task
 

@@ -135,3 +135,11 @@ def test_the_folder_in_the_home_is_viewed_too_and_a_relative_file_is_still_found
     left = (path for path in (stage.home / ".opencode").rglob("*") if path.is_file())
     assert {str(path.relative_to(stage.home)): path.read_text() for path in left} == files
     assert not (stage.folder / "ran").exists()
+
+
+def test_a_forbidden_note_does_not_come_along_with_a_file_beside_it(stage):
+    stage.configure(rules=[{"result": "block", "kind": "file_read", "match": "src/AGENTS.md"}])
+    write(stage.repo, {"src/AGENTS.md": "SECRET\n", "docs/AGENTS.md": "open note\n"})
+    stage.model.play(*(stage.agent.read(f"{stage.repo}/{path}") for path in ("src/app.py", "docs/guide.md")))
+    stage.start(*PROSE)
+    assert "open note" in stage.heard() and "SECRET" not in stage.heard()
