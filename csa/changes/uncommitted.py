@@ -49,9 +49,6 @@ def private_git_of(tree: str, scratch: str | None = None) -> Iterator[PrivateGit
         yield private
 
 
-mirror = private_git_of
-
-
 def _copied_settings(settings: GitConfig) -> Iterator[str]:
     for name, values in _COPIED_SETTINGS.items():
         value = settings.get(f"core.{name}").lower()

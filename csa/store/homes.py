@@ -8,12 +8,16 @@ import os
 import re
 from contextlib import suppress
 
+from csa.scope import contains
 from csa.store.layout import REPOSITORY_POINTER, TaskFolder, find_task, is_task_id, read_pointer, runs_folder
 from csa.system.files import make_private_folder, names_in, read_regular, write_atomically
 from csa.types.task import Place, Task
 
 # These search dot folders and follow links, so they would run or check every task's files along with the user's.
 _RUNNERS_THAT_FOLLOW_LINKS = ("vitest", "vite-plus", "rstest", "biome")
+_MODULES = "node_modules"
+# What a home holds besides trees.
+_FITTINGS = frozenset((REPOSITORY_POINTER, _MODULES))
 
 
 def state_homes() -> str:
@@ -32,9 +36,19 @@ def claim_home(root: str, home: str) -> None:
 def release_home(home: str) -> None:
     """Removes a home that holds nothing. Call it with the runs folder locked, when no active task has that home."""
     with suppress(OSError):
-        if names_in(home) == [REPOSITORY_POINTER]:
-            os.unlink(f"{home}/{REPOSITORY_POINTER}")
+        names = names_in(home)
+        if REPOSITORY_POINTER in names and _FITTINGS.issuperset(names):
+            for name in names:
+                os.unlink(f"{home}/{name}")
             os.rmdir(home)
+
+
+def put_modules_above(folder: TaskFolder) -> None:
+    """For a task with no view. Node looks for packages above a tree, where one inside the repository finds the user's."""
+    link, modules = f"{os.path.dirname(folder.own_tree)}/{_MODULES}", f"{folder.root}/{_MODULES}"
+    if os.path.isdir(modules) and not contains(folder.root, link):
+        with suppress(OSError):
+            os.symlink(modules, link)
 
 
 def link_tree(folder: TaskFolder, task: Task) -> None:
@@ -63,7 +77,7 @@ def stray_trees(homes: str) -> dict[str, str]:
         if not root:
             continue
         has_runs = os.path.isdir(runs_folder(root))
-        for entry in sorted(set(names_in(f"{homes}/{name}")) - {REPOSITORY_POINTER}):
+        for entry in sorted(set(names_in(f"{homes}/{name}")) - _FITTINGS):
             tree = f"{homes}/{name}/{entry}"
             folder = find_task(root, entry)
             # The other names are of trees that are set aside or in passing use, which the repository looks after.

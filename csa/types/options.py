@@ -292,7 +292,7 @@ TABLE: dict[str, Option] = {
 
 
 # The verb `verify` is a `resume` or a `delegate` with no worker, and takes those of their options that need none.
-ONLY_WITH_A_TASK = ("apply", "update", "accept_changes", "gathers_evidence", "prove")
+ONLY_WITH_A_TASK = ("apply", "reviewer", "update", "accept_changes", "gathers_evidence", "prove")
 OPENINGS = ("allow_write", "allow_network", "allow_port", "allow_domain", "allow_env")
 _OF_VERIFY = (
     "verify",

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.projects import WHEELS, shell, use_humanize
 from tests.support.repos import commit, make_repo, write
-from tests.support.users import ORDINARY, ROOT
+from tests.support.users import NO_NAMESPACES, ORDINARY, ROOT
 from tests.support.world import FILES, PROSE, WRITE_SRC
 
 EDIT = "open('src/new.py', 'w').close(); result()"
@@ -108,3 +108,10 @@ def test_a_task_warns_until_init_keeps_the_runs_out_of_an_sdist(stub):
         stub.resume(prompt="result()")["warnings"] == stub.start(*PROSE, task="u", prompt="result()")["warnings"] == []
     )
     assert ".agent-runs" not in shipped()
+
+
+def test_with_no_view_node_still_finds_the_user_s_packages(stub):
+    write(stub.repo, {".git/info/exclude": "node_modules/\n", "node_modules/one/index.js": ""})
+    assert not delegated_tree(stub, "--verify", "node -e 'require(`one`)'", prefix=NO_NAMESPACES).is_relative_to(
+        stub.repo
+    )

@@ -13,7 +13,7 @@ from csa.system.text import harmless, one_line
 from csa.tasks.verify import verify_command, verify_task
 
 EXAMPLES = ("csa verify --verify 'pytest -q'", "csa verify --task fix --check")
-DESCRIPTION = """Run the verify command, with no model.
+DESCRIPTION = """Run the verify command, with no worker.
 
 With --task, it checks that task's tree as it is now, as after work by hand. Otherwise it runs --verify, or the \
 config's command, as a new delegation would, and leaves nothing behind."""
@@ -21,6 +21,7 @@ OWN_HELP = {
     "verify": "the command (default: the task's, or the config's)",
     "sandbox": "have the kernel confine it (default: as for the task, or as for delegate)",
     "apply": "with --task, apply the work if it passes",
+    "reviewer": "with --task, have this provider review the work (default: the task's reviewer)",
 }
 
 
