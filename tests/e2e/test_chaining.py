@@ -61,7 +61,7 @@ def test_a_resume_is_shown_a_verify_failure_once(world):
     world.model.play(bash("touch src/fix"))
     assert world.csa("resume", "--task", "t")["status"] == "complete"
     world.resume()
-    assert world.heard().count("| no-fix\\\\x1b[0m") == 1
+    assert world.heard().count("| no-fix") == 1 and "[0m" not in world.heard().partition("| no-fix")[2][:20]
 
 
 def test_result_waits_for_a_request_and_then_for_the_ending(world):

@@ -59,7 +59,7 @@ def test_the_demo_shows_the_loop_with_no_account_git_identity_or_sandbox(world):
     steps = ["Round 1", "goes back to the worker: IndexError", "Round 2", "and approves", "fix: complete", "no sandbox"]
     assert sorted(steps, key=printed.index) == steps
     assert "denied-edit: complete" in printed and "violation: scope-violation" in printed
-    assert "not tried with tests/test_tax.py as before" in printed
+    assert "tests/test_tax.py changed, and whether the old tests pass is not known" in printed
     assert world.model.requests == [] and not (world.home / ".claude").exists()
 
 

@@ -216,4 +216,5 @@ def test_wake_starts_a_turn_in_the_idle_thread_with_fixed_words(codex, app_serve
     wait_for(lambda: len(leads_requests(codex)) > turns, "the thread to wake")
     woken_by = leads_requests(codex)[-1]["input"][-1]
     assert woken_by["role"] == "user"
-    assert woken_by["content"][0]["text"] == "The csa task t has ended: failed. Read it with `csa result --task t`."
+    reader = {"mcp": "csa's `wait` tool", "shell": "`csa result --task t`"}[door]
+    assert woken_by["content"][0]["text"] == f"The csa task t has ended: failed. Read it with {reader}."
