@@ -45,10 +45,12 @@ class _Checks(TypedDict, total=False):
     evidence: bool | None
     gathers_evidence: bool | None
     prove: bool | None
+    reviewer: str | None
     apply: bool | None
     no_verify: bool | None
     no_evidence: bool | None
     no_prove: bool | None
+    no_reviewer: bool | None
     no_apply: bool | None
 
 
@@ -94,13 +96,11 @@ class _Work(_AnyVerb, _Checks, total=False):
     scopes: Sequence[Path] | None
     protect: Sequence[Path] | None
     rounds: int | None
-    reviewer: str | None
     schema: Mapping[str, Any] | Path | None
     no_mode: bool | None
     no_scope: bool | None
     no_protect: bool | None
     no_rounds: bool | None
-    no_reviewer: bool | None
 
 
 class _NewTask(TypedDict, total=False):
