@@ -17,15 +17,16 @@ from csa.system.text import some
 from csa.tasks.describe import STALE_WARNING, is_stale
 from csa.tasks.listing import TaskListing
 from csa.tasks.reconcile import TaskState
-from csa.tasks.trees import users_of
+from csa.tasks.trees import follow_repository, users_of
 from csa.types.notes import Note, call, note
 from csa.types.status import Status
 from csa.types.task import Answer, Attempt, Landing, Phase, Place, Task
 from csa.worktrees.catch_up import still_marked
 from csa.worktrees.dangling import dangling_warnings
+from csa.worktrees.lifecycle import is_worktree
 from csa.worktrees.merge import read_version
 from csa.worktrees.moves import find_moves, operation_under_way
-from csa.worktrees.work import Work
+from csa.worktrees.work import Work, work_of
 
 # The warnings that a pass has seen files which no apply brings.
 _UNAPPLIED_SUPPORT = ("wrote_ignored", "dependencies_changed")
@@ -45,6 +46,16 @@ def check_applicable(state: TaskState) -> None:
     if not os.path.isdir(source):
         hint = f"`csa diff --task {name}` prints its changes, which `git apply` takes."
         raise Refusal("workdir_gone", f"The tree that it came from, {source}, is gone.", hint)
+
+
+def current_work(folder: TaskFolder, task: Task) -> Work:
+    """`work_of`, also if the repository has moved. It refuses a folder that is no longer the task's worktree."""
+    if os.path.lexists(folder.own_tree):
+        follow_repository(folder)
+        if not is_worktree(folder.own_tree):
+            hint = f"`csa diff --task {task.task}` prints what its attempts changed, which `git apply` takes."
+            raise Refusal("workdir_gone", f"{folder.own_tree} is no longer a worktree.", hint)
+    return work_of(folder, task)
 
 
 def check_unused(folder: TaskFolder, tree: str) -> None:

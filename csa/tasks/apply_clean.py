@@ -1,7 +1,7 @@
 """`apply --clean`: removing a task once its work has been taken."""
 
+from csa.tasks.applying import Applied
 from csa.tasks.clean import clean
-from csa.tasks.diff_apply import Applied
 from csa.types.notes import note
 
 

@@ -1,10 +1,14 @@
 """One `apply`: the work of one or more tasks goes into the user's tree, or onto a new branch, all or nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
+from csa.changes.baseline import ScopeCheckError
 from csa.changes.snapshot import Snapshot
+from csa.git.run import refusing
 from csa.store.folders import shield_from_git_clean
+from csa.store.layout import TaskFolder, runs_folder
+from csa.store.locks import FolderLock
 from csa.store.records import save_task
 from csa.system.text import some
 from csa.tasks import apply_checks as checks
@@ -12,7 +16,7 @@ from csa.tasks.reconcile import TaskState
 from csa.tasks.recovery import recover_apply, staging_folder
 from csa.types.notes import Note, note
 from csa.types.record import Record
-from csa.types.task import Landing
+from csa.types.task import Landing, Task
 from csa.worktrees.apply import Merging
 from csa.worktrees.overwritten import protect_uncommitted
 from csa.worktrees.ref_move import RefMove
@@ -153,3 +157,23 @@ class Applying:
         except OSError as error:
             template = "The task's record cannot say that it was applied: {cause}."
             self.warn_of(state, [note("record_not_saved", template, cause=error.strerror)])
+
+
+def apply_ended(folder: TaskFolder, task: Task, work: Work, *, if_unmoved: Callable[[], bool] | None = None) -> Applied:
+    """Applies `work` for the task's own launcher, which keeps the record.
+
+    `if_unmoved` is asked under the lock, just before the tree is changed. If it says no, this raises `TreeMoved`.
+    """
+    state = TaskState(folder, task, active=False)
+    with FolderLock(runs_folder(folder.root)), refusing_failure(folder):
+        checks.check_applicable(state)
+        checks.check_in_scope(folder, task, work)
+        applying = Applying([state], [work])
+        applying.warn_of(state, checks.warnings_of_work(folder, task, work))
+        applying.change_tree(if_unmoved, is_verified=None)
+    return applying.outcome
+
+
+def refusing_failure(folder: TaskFolder) -> AbstractContextManager[None]:
+    hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
+    return refusing("apply_failed", "apply the changes", hint, ScopeCheckError)

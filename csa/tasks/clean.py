@@ -15,8 +15,7 @@ from csa.store.locks import FolderLock
 from csa.system.files import names_in, remove_tree
 from csa.system.temporary import remove_abandoned_folders
 from csa.system.text import some
-from csa.tasks.apply_checks import paths_of_worktree
-from csa.tasks.diff_apply import current_work
+from csa.tasks.apply_checks import current_work, paths_of_worktree
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.listing import TaskListing, is_reported, started_at
 from csa.tasks.reconcile import TaskState, observe, require

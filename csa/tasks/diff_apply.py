@@ -5,26 +5,27 @@ two, so if the tree has moved by the time they end, they are run again.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 
 from csa.changes.baseline import ScopeCheckError
 from csa.changes.patch import show_changes, stream_net_diff
 from csa.errors import Refusal
 from csa.git.run import refusing, require_own_runs
-from csa.store.layout import TaskFolder, runs_folder
+from csa.store.layout import runs_folder
 from csa.store.locks import FolderLock
 from csa.tasks import apply_checks as checks
+from csa.tasks.apply_checks import current_work as current_work
 from csa.tasks.applying import Applied as Applied
-from csa.tasks.applying import Applying
+from csa.tasks.applying import Applying, refusing_failure
 from csa.tasks.applying import TreeMoved as TreeMoved
+from csa.tasks.applying import apply_ended as apply_ended
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.trees import follow_repository
-from csa.types.task import Place, Task
+from csa.types.task import Place
 from csa.worktrees.checkpoint import WORK
 from csa.worktrees.lifecycle import is_worktree
-from csa.worktrees.work import Work, stored_work, work_of
+from csa.worktrees.work import stored_work, work_of
 
 
 def diff(state: TaskState, *, stat: bool) -> bytes:
@@ -65,7 +66,7 @@ def apply(
     require_own_runs(root)
     # This refuses an unknown id also where there is no runs folder to lock.
     states = [require(root, task_id) for task_id in task_ids]
-    with _refusing_failure(states[0].folder):
+    with refusing_failure(states[0].folder):
         # Under this lock no task can start in either tree, and no other `apply` can interleave.
         with FolderLock(runs_folder(root)):
             applying = _read_tasks(root, task_ids, accept_changes=accept_changes, three_way=three_way)
@@ -75,21 +76,6 @@ def apply(
         from csa.tasks.checked_apply import CheckedApply
 
         CheckedApply(applying, verify=verify, commit=commit, message=message, branch=branch).run()
-    return applying.outcome
-
-
-def apply_ended(folder: TaskFolder, task: Task, work: Work, *, if_unmoved: Callable[[], bool] | None = None) -> Applied:
-    """Applies `work` for the task's own launcher, which keeps the record.
-
-    `if_unmoved` is asked under the lock, just before the tree is changed. If it says no, this raises `TreeMoved`.
-    """
-    state = TaskState(folder, task, active=False)
-    with FolderLock(runs_folder(folder.root)), _refusing_failure(folder):
-        checks.check_applicable(state)
-        checks.check_in_scope(folder, task, work)
-        applying = Applying([state], [work])
-        applying.warn_of(state, checks.warnings_of_work(folder, task, work))
-        applying.change_tree(if_unmoved, is_verified=None)
     return applying.outcome
 
 
@@ -116,7 +102,7 @@ def _read_tasks(root: str, task_ids: list[str], *, accept_changes: bool, three_w
             message = f"The tasks {task_ids[0]} and {folder.id} were started from different trees."
             raise Refusal("bad_option", message, "Apply them one at a time.")
         checks.check_unused(folder, folder.own_tree)
-        works.append(current_work(folder, task))
+        works.append(checks.current_work(folder, task))
         checks.check_unmarked(task, works[-1])
         if not accept_changes:
             checks.check_in_scope(folder, task, works[-1])
@@ -124,18 +110,3 @@ def _read_tasks(root: str, task_ids: list[str], *, accept_changes: bool, three_w
     for state, work in zip(states, works, strict=True):
         applying.warn_of(state, checks.warnings_of_task(state, work))
     return applying
-
-
-def _refusing_failure(folder: TaskFolder) -> AbstractContextManager[None]:
-    hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
-    return refusing("apply_failed", "apply the changes", hint, ScopeCheckError)
-
-
-def current_work(folder: TaskFolder, task: Task) -> Work:
-    """`work_of`, also if the repository has moved. It refuses a folder that is no longer the task's worktree."""
-    if os.path.lexists(folder.own_tree):
-        follow_repository(folder)
-        if not is_worktree(folder.own_tree):
-            hint = f"`csa diff --task {task.task}` prints what its attempts changed, which `git apply` takes."
-            raise Refusal("workdir_gone", f"{folder.own_tree} is no longer a worktree.", hint)
-    return work_of(folder, task)

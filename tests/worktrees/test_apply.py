@@ -11,7 +11,8 @@ import pytest
 
 from csa.changes.content_store import ContentStore
 from csa.changes.file_state import MAX_COPY_BYTES
-from csa.tasks.diff_apply import apply, current_work
+from csa.tasks.apply_checks import current_work
+from csa.tasks.diff_apply import apply
 from csa.tasks.reconcile import require
 from csa.tasks.recovery import roll_back_apply
 from csa.worktrees import transaction
