@@ -47,6 +47,15 @@ def parents_of_all() -> dict[int, int]:
     return {pid: parent for pid, (parent, _) in _table().items()}
 
 
+def cpu_ticks() -> dict[int, int]:
+    """The processor time that each of the launcher's descendants, and the children it has reaped, has used."""
+    ticks = {}
+    for pid in _families(_table(), [os.getpid()]).keys() - {os.getpid()}:
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
+            ticks[pid] = sum(map(int, stat.read().rpartition(b")")[2].split()[11:15]))
+    return ticks
+
+
 def end_descendants(reap: Callable[[], None]) -> list[int]:
     """For the launcher. Returns the processes that could not be ended."""
 

@@ -10,7 +10,7 @@ from csa.sandbox.git_copy import set_aside_in
 from csa.sandbox.layer import files_in, keep_file
 from csa.sandbox.lifecycle import sweep
 from csa.store.layout import TaskFolder
-from csa.system.files import names_in, remove_tree, write_file
+from csa.system.files import is_folder, names_in, remove_tree, write_file
 from csa.system.text import one_line, some
 from csa.types.notes import note
 from csa.types.task import Place, Task
@@ -44,18 +44,18 @@ class Salvage:
         self._task.attempt.withdraw_warning("writes_kept")
         self._task.attempt.warn(note("writes_kept", text, paths=some(self._discarded), folder=kept))
 
-    def keep_from_home(self, sandbox_folder: str, home: str) -> list[str]:
-        """Takes what commands have added to the home folder that is no cache. Returns those entries."""
+    def keep_from_home(self, sandbox_folder: str, home: str) -> dict[str, bool]:
+        """Takes what commands have added to the home folder that is no cache. Returns whether each entry was a file."""
         upper = caches.written_to(f"{sandbox_folder}/caches", home)
         names = sorted(name for name in names_in(upper) if not caches.is_cache(name))
+        entries = {f"{home}/{name}": not is_folder(f"{upper}/{name}") for name in names}
         batch = self.next_batch()
         for name in names:
             for path in (name, *(f"{name}/{inner}" for inner in files_in(f"{upper}/{name}"))):
                 keep_file(upper, path, f"{batch}/home")
             remove_tree(f"{upper}/{name}")
-        paths = [f"{home}/{name}" for name in names]
-        self.name_discarded(paths)
-        return paths
+        self.name_discarded(list(entries))
+        return entries
 
     def keep_stashes(self) -> None:
         """Also removes the git copy, in which nobody may run git."""

@@ -55,9 +55,9 @@ class Sandboxing(StepOwner):
         self._git = _GitCopies(context, self._sandbox.folder)
         self._protected: list[str] | None = None
         self._requests: set[tuple[str, str]] = set()
-        # The refusals that a command's output has yet to tell, and those that `explain` has.
+        # The refusals that a command's output has yet to tell, and all those of the latest step.
         self._untold: list[Note] = []
-        self._unexplained: list[Note] = []
+        self._in_step: list[Note] = []
         # Of the latest step, and of the latest one in which a command ran.
         self._setting: hints.Setting | None = None
         self._used_spec: SandboxSpec | None = None
@@ -66,6 +66,7 @@ class Sandboxing(StepOwner):
         self._sandbox.__enter__()
         # Each step fills in the paths.
         self._attempt.confinement = Confinement(landlock.abi_version(), [], [], [], self._attempt.allow_network)
+        self._context.brief.confines_signals = landlock.abi_version() >= landlock.SIGNAL_ABI
         self._context.brief.notices += notices.limits(self._attempt, has_git_copy=self._git.is_wanted)
         return self
 
@@ -96,15 +97,11 @@ class Sandboxing(StepOwner):
             self.explain(event.output)
 
     def explain(self, output: str) -> str | None:
-        """Names the flags that would have allowed what the command that has just ended was kept from."""
+        """Names the flags that would have allowed what the step's commands were kept from, as far as is known."""
         if self._setting is not None and (refusal := hints.shown_by_output(output[-OUTPUT_READ:], self._setting)):
             self._refuse(refusal)
-        refusals, self._unexplained, self._untold = self._unexplained, [], []
-        return " ".join(dict.fromkeys(refusal.text for refusal in refusals[:MAX_REFUSALS])) or None
-
-    @property
-    def hint(self) -> None:
-        return None
+        self._untold = []
+        return " ".join(refusal.text for refusal in self._in_step) or None
 
     @contextmanager
     def _own_step(self) -> Iterator[Confined]:
@@ -122,7 +119,7 @@ class Sandboxing(StepOwner):
         self._setting = hints.Setting(attempt.confinement, terms.tree, workdir, terms.users_path, attempt.protect)
         tree = context.window + (terms.bare_tree or terms.tree)
         self._layer = WriteLayer(f"{terms.layer}/upper", tree, attempt.scopes, attempt.protect, self._harmless_among)
-        self._unexplained = []
+        self._in_step = []
         try:
             with step:
                 yield self._sandbox.confined
@@ -130,8 +127,8 @@ class Sandboxing(StepOwner):
             # A killed command has not been seen off.
             self._note_refusals(step)
             self._sort_layer(has_leftovers=False)
-            for path in self._salvage.keep_from_home(self._sandbox.folder, self._home):
-                self._refuse(hints.discarded_in_home(path))
+            for path, is_file in self._salvage.keep_from_home(self._sandbox.folder, self._home).items():
+                self._refuse(hints.discarded_in_home(path, is_file=is_file))
 
     @contextmanager
     def _trial_step(self) -> Iterator[Confined]:
@@ -166,9 +163,7 @@ class Sandboxing(StepOwner):
         if context.view is not None and context.task.place is not Place.SHARED:
             terms.bare_tree = context.view.bare_tree
             terms.users_path = context.view.source
-            terms.environments = getattr(context.view, "outside", None) or []
-            if blueprint := getattr(context.view, "blueprint", None):
-                terms.environments = [layer.target for layer in blueprint.layers if layer.target]
+            terms.environments = context.view.outside
         return terms
 
     def git_folder(self) -> str | None:
@@ -185,8 +180,9 @@ class Sandboxing(StepOwner):
 
     def command_ended(self, step: SandboxStep) -> str:
         self._used_spec = step.plan.spec
+        self._context.brief.confines_signals |= step.has_own_pids
         self._note_refusals(step)
-        lines = [f"csa: {text}" for text in dict.fromkeys(refusal.text for refusal in self._untold[:MAX_REFUSALS])]
+        lines = [f"csa: {refusal.text}" for refusal in self._untold]
         # The last command to end tidies up for all.
         if not step.has_commands and (discarded := self._sort_layer(has_leftovers=step.has_leftovers)):
             lines.append(f"csa discarded these writes, which are outside the scopes: {some(discarded, limit=10)}")
@@ -212,7 +208,7 @@ class Sandboxing(StepOwner):
             self._refuse(hints.refused_socket(path))
 
     def _refuse(self, refusal: Note) -> None:
-        for waiting in (self._untold, self._unexplained):
+        for waiting in (self._untold, self._in_step):
             if refusal not in waiting and len(waiting) < MAX_REFUSALS:
                 waiting.append(refusal)
         refused = self._attempt.refused
@@ -278,7 +274,9 @@ class _GitCopies:
         commit = origin_commit(context.folder.path)
         if commit is None:
             raise GitError("the commit that the task started from is no longer known")
-        common_inside = context.view.common_git if context.view else None
+        common_inside = None
+        if context.view is not None and context.view.source is not None:
+            common_inside = context.view.common_git
         with closing(load_baseline(context.tree, context.folder.path, name=ORIGIN)) as origin:
             make_copy(self._pristine, origin, commit, context.task.branch, common_inside)
 

@@ -42,7 +42,7 @@ class MountTable:
         """Every other path that leads to one of these, which need not exist, or to one of the parts of a folder."""
         found = set()
         for path in paths:
-            holder = self._holder(path)
+            holder = self.holder(path)
             if holder is None:
                 continue
             inner = _moved(path, holder.point, holder.inner)
@@ -54,14 +54,14 @@ class MountTable:
                 else:
                     continue
                 # A later mount may cover the way there.
-                if not contains(path, alias) and self._holder(alias) is other:
+                if not contains(path, alias) and self.holder(alias) is other:
                     found.add(alias)
         return sorted(found)
 
     def with_aliases(self, paths: list[str]) -> list[str]:
         return sorted({*paths, *self.aliases(paths)})
 
-    def _holder(self, path: str) -> Mount | None:
+    def holder(self, path: str) -> Mount | None:
         """The mount that `path` lies on. The way is the kernel's, so a mount that another covers is passed by."""
         holder = self._top(self._root, "/")
         so_far = ""

@@ -16,6 +16,12 @@ SECRET_WORDS = frozenset(("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "C
 # BASH_ENV names a script that could export the credentials again; the others lead out of the sandbox.
 DROPPED = ("BASH_ENV", "SSH_AUTH_SOCK", "WSL_INTEROP")
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+# With these checks, every `npm test` would be recorded as having been refused a host.
+NO_UPDATE_CHECKS = {
+    "npm_config_update_notifier": "false",
+    "NO_UPDATE_NOTIFIER": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+}
 # Tools that fail when they cannot write their cache, and where it usually is. For a kernel that refuses the overlay.
 CACHES = {
     "npm_config_cache": ".npm",
@@ -34,6 +40,8 @@ def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[s
     if not spec.can_fetch:
         # `uv run` would rebuild the project for its new path, and could not fetch what that takes.
         environment.setdefault("UV_NO_SYNC", "1")
+    if not spec.network:
+        environment = {**NO_UPDATE_CHECKS, **environment}
     if not spec.opens(spec.tree):
         # With no layer, the caches that usually lie in the tree have to go elsewhere.
         environment["RUFF_CACHE_DIR"] = f"{spec.temp}/cache/ruff"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from csa.permissions.judgement import printable
 from csa.sandbox import proxy
+from csa.sandbox.placeholders import looks_like_file
 from csa.sandbox.sockets import is_socket
 from csa.sandbox.spec import within
 from csa.scope import RUNS_FOLDER, contains, covers, is_internal, protector
@@ -23,6 +24,7 @@ NO_ROUTE = re.compile(r"network is unreachable|\bENETUNREACH\b", re.IGNORECASE)
 NO_SERVER = re.compile(
     r"connection refused|\bECONNREFUSED\b|(couldn't|could not|failed to) connect|no such file|\bENOENT\b", re.IGNORECASE
 )
+WRITES_A_FILE = re.compile(r"^(\S*sh|touch|tee): |regular file|\bopen ")
 QUOTED = re.compile(r"""(?<!\w)['"`\u2018]([^'"`\u2018\u2019]+)['"`\u2019]""")
 BEFORE_ERROR = re.compile(r"(?:^|: )(?:[^:/]*(?:file|create|open|mkdir|remove) )?([^:]+): $")
 # One that starts the line is the name of the program.
@@ -113,9 +115,9 @@ def discarded_writes(paths: list[str], setting: Setting) -> Note:
     return _refusal("discarded_writes", lead + "; {flag} would keep them.", flags, paths=shown)
 
 
-def discarded_in_home(path: str) -> Note:
+def discarded_in_home(path: str, *, is_file: bool) -> Note:
     text = "The sandbox discarded a write to {path}; {flag} would keep it."
-    return _refusal("discarded_writes", text, ["--allow-write", path], path=_quote(path))
+    return _refusal("discarded_writes", text, ["--allow-write", _to_allow(path, is_file)], path=_quote(path))
 
 
 def shown_by_output(output: str, setting: Setting) -> Note | None:
@@ -134,8 +136,7 @@ def shown_by_output(output: str, setting: Setting) -> Note | None:
 def _about_a_path(line: str, setting: Setting) -> Note | None:
     confinement = setting.confinement
     if error := READ_ONLY.search(line):
-        busy = "busy" in error.group().lower()
-        refusals = (_about_a_write(path, setting, busy=busy) for path in _paths(line, error.start(), setting))
+        refusals = (_about_a_write(path, line, setting) for path in _paths(line, error.start(), setting))
         return next(filter(None, refusals), None)
     denial = DENIED.search(line)
     if error := denial or NO_SERVER.search(line):
@@ -160,7 +161,7 @@ def _paths(line: str, error_at: int, setting: Setting) -> Iterator[str]:
         yield setting.in_tree(os.path.normpath(os.path.join(setting.workdir, name.replace("\0", ""))))
 
 
-def _about_a_write(path: str, setting: Setting, *, busy: bool) -> Note | None:
+def _about_a_write(path: str, line: str, setting: Setting) -> Note | None:
     def blocked(ending: str, flags: list[str]) -> Note:
         return _refusal("refused_write", "The sandbox blocked a write to {path}" + ending, flags, path=_quote(path))
 
@@ -181,17 +182,26 @@ def _about_a_write(path: str, setting: Setting, *, busy: bool) -> Note | None:
     elif is_closed:
         return blocked(never, [])
     is_mount_point = path in confinement.writable
-    if not is_mount_point and (busy or is_open):
+    if not is_mount_point and (is_open or re.search("resource busy|EBUSY", line)):
         return None
     needed = path
     if is_mount_point or _is_scratch_file(path):
         needed = os.path.dirname(path)
     flags = ["--allow-write", needed]
+    if WRITES_A_FILE.search(line) and needed == path:
+        flags = ["--allow-write", _to_allow(path, is_file=True)]
     if in_tree:
         flags = setting.scope(needed)
     if is_mount_point:
         return blocked(", which can be changed in place, not removed or replaced; {flag} would allow that.", flags)
     return blocked("; {flag} would allow it.", flags)
+
+
+def _to_allow(path: str, is_file: bool) -> str:
+    """Its folder, if `--allow-write` would take a missing file for a folder or the other way round."""
+    if os.path.lexists(path) or looks_like_file(path) == is_file or os.path.dirname(path) == "/":
+        return path
+    return os.path.dirname(path)
 
 
 def _is_scratch_file(path: str) -> bool:

@@ -67,9 +67,6 @@ def mount_overlay(target: str, lowers: list[str], upper: str, work: str) -> None
             os.close(descriptor)
 
 
-mount_layer = mount_overlay
-
-
 def show_at(source: str, tree: str, runs: str) -> None:
     """Makes the path `source` show `tree`. The run records stay at `runs` below it, since `tree` may lie among them."""
     records = kernel.clone_mount(runs)

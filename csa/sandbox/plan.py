@@ -8,10 +8,10 @@ from csa.providers.installation import Installation, all_agents, named_path
 from csa.providers.shell import system_bash
 from csa.sandbox import caches, landlock, wsl
 from csa.sandbox.aliases import MountTable
-from csa.sandbox.keeper import KeeperPlan
 from csa.sandbox.placeholders import EMPTY_JSON, leads_through_link, looks_like_file
 from csa.sandbox.protected import git_folders, protected_paths
 from csa.sandbox.spec import SandboxSpec, below, within
+from csa.sandbox.warden import WardenPlan
 from csa.scope import RUNS_FOLDER, contains, is_internal
 from csa.types.record import Record
 from csa.types.task import Confinement
@@ -60,7 +60,7 @@ class Plan(Record):
     """The terms, worked out for this machine."""
 
     spec: SandboxSpec
-    keeper: KeeperPlan
+    warden: WardenPlan
     # The scopes among the writable paths.
     scopes: list[str]
     # What a missing path is to be stood in for with: a file with that content, or a folder for None.
@@ -138,7 +138,7 @@ def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
     visible += [os.path.normpath(path) for path in _needed_programs() if below("/tmp", path)]
     frozen = _frozen(_real(credentials), home, settings_folders, writable)
     layer = terms.layer
-    if within(writable, tree):
+    if _is_open(tree, writable, real_emptied):
         layer = None
     spec = SandboxSpec(
         landlock_abi=landlock.abi_version(),
@@ -172,14 +172,14 @@ def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
         folders=[*writable, *settings_folders, *agents_caches, *protect],
         writable=writable,
     )
-    keeper = _keeper_plan(terms, spec, folder)
+    warden = _warden_plan(terms, spec, folder)
     for profile, secrets in on_windows.items():
         shown = wsl.shown_entries(profile, secrets, [root, tree, *writable, *settings_folders])
-        keeper.entries.update({path: names for path, names in shown.items() if not within(writable, path)})
-    return Plan(spec, keeper, [path for path in scopes if path in writable], placeholders)
+        warden.entries.update({path: names for path, names in shown.items() if not within(writable, path)})
+    return Plan(spec, warden, [path for path in scopes if path in writable], placeholders)
 
 
-def _keeper_plan(terms: Terms, spec: SandboxSpec, folder: str) -> KeeperPlan:
+def _warden_plan(terms: Terms, spec: SandboxSpec, folder: str) -> WardenPlan:
     cache_plan = caches.CachePlan(
         home=terms.home,
         folders=caches.cache_folders(terms.home),
@@ -188,7 +188,7 @@ def _keeper_plan(terms: Terms, spec: SandboxSpec, folder: str) -> KeeperPlan:
         passed_through=[terms.root, terms.tree, *spec.writable, *spec.read_only, *spec.emptied],
         installations=caches.installations(terms.home),
     )
-    return KeeperPlan(
+    return WardenPlan(
         caches=cache_plan,
         binds={},
         entries={},
@@ -268,6 +268,12 @@ def _is_forbidden(path: str, closed: list[str], tree: str) -> bool:
         if contains(guard, path):
             return True
     return False
+
+
+def _is_open(tree: str, writable: list[str], emptied: list[str]) -> bool:
+    """Opening a folder above the one that holds the tasks' trees opens none of them."""
+    around = [path for path in (*writable, *emptied) if contains(path, tree)]
+    return max(around, key=len, default=None) in writable
 
 
 def _outermost(paths: list[str], guards: list[str]) -> list[str]:

@@ -13,12 +13,19 @@ from csa.types.record import Record
 
 TRIAL_TIMEOUT_S = 30
 APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+DEBIAN_SWITCH = "/proc/sys/kernel/unprivileged_userns_clone"
+NAMESPACE_LIMIT = "/proc/sys/user/max_user_namespaces"
+OWN_STATUS = "/proc/self/status"
+CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io")
 WRITES = "Commands write only inside the scopes"
 NETWORK = "Commands reach no outside network"
 NAMESPACE_FIX = (
     "Allow user namespaces: `sysctl user.max_user_namespaces` must be above 0 and, on Debian, "
-    "`kernel.unprivileged_userns_clone` must be 1. A container needs seccomp and AppArmor profiles that permit "
-    "unshare and mount, and another sandbox must not surround csa."
+    "`kernel.unprivileged_userns_clone` must be 1. Another sandbox must not surround csa."
+)
+CONTAINER_FIX = (
+    "A container's seccomp or AppArmor profile refuses user namespaces or mounts here. Start it with profiles that "
+    "permit them, as with `docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined`."
 )
 APPARMOR_FIX = (
     "AppArmor restricts user namespaces here, as it does on Ubuntu 24.04: give this Python an AppArmor profile with "
@@ -147,18 +154,28 @@ def gap_for(failure: str) -> Gap:
     guarantee = WRITES
     if step == "create a network namespace":
         guarantee = NETWORK
-    if step in FIXES:
-        fix = FIXES[step]
-    elif _apparmor_restricts():
-        fix = APPARMOR_FIX
-    else:
-        fix = NAMESPACE_FIX
+    fix = FIXES.get(step) or namespace_fix()
     return Gap(f"{guarantee}: {failure.replace(NOT_CONFINED_MESSAGE, 'cannot ')}", fix)
 
 
-def _apparmor_restricts() -> bool:
+def namespace_fix() -> str:
+    """What to do when the kernel has refused a user namespace, or a mount in one."""
+    fixes = []
+    if _read(NAMESPACE_LIMIT) == "0" or _read(DEBIAN_SWITCH) == "0":
+        fixes.append(NAMESPACE_FIX)
+    is_filtered = "Seccomp:\t2" in _read(OWN_STATUS)
+    is_contained = any(map(os.path.exists, CONTAINER_MARKS))
+    if is_filtered or (is_contained and not fixes):
+        fixes.append(CONTAINER_FIX)
+    # A container shows its host's switch, though it is the container's own profile that refuses.
+    if _read(APPARMOR_SWITCH) == "1" and not (is_contained and is_filtered):
+        fixes.append(APPARMOR_FIX)
+    return " ".join(fixes) or NAMESPACE_FIX
+
+
+def _read(path: str) -> str:
     try:
-        with open(APPARMOR_SWITCH) as switch:
-            return switch.read().strip() == "1"
+        with open(path, errors="replace") as file:
+            return file.read().strip()
     except OSError:
-        return False
+        return ""

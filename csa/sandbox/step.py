@@ -9,13 +9,13 @@ from functools import partial
 from typing import Protocol
 
 from csa.sandbox import network
-from csa.sandbox.keeper import Keeper
 from csa.sandbox.lifecycle import PLACEHOLDER_LISTS, Sandbox
 from csa.sandbox.placeholders import Placeholders
 from csa.sandbox.plan import Terms
 from csa.sandbox.relay import Relay
 from csa.sandbox.sockets import Decoys
 from csa.sandbox.spec import LAUNCHER_SOCKET, ConfiningError, SandboxSpec, within
+from csa.sandbox.warden import Warden
 from csa.scope import contains
 from csa.system.files import is_folder, names_in, remove_tree, write_all, write_file
 from csa.system.temporary import memory_file
@@ -65,11 +65,11 @@ class SandboxStep:
         lists = (Placeholders(f"{sandbox.folder}/{name}", terms.tree, terms.window) for name in PLACEHOLDER_LISTS)
         self._for_command, self._for_step = lists
         self._commands: set[socket.socket] = set()
-        self._keeper: Keeper | None = None
+        self._warden: Warden | None = None
         self._relay: Relay | None = None
         self._variables: dict[str, str] = {}
         self._git_folder: str | None = None
-        # Undoes what `_start_keeper` has set up.
+        # Undoes what `_start_warden` has set up.
         self._kept = ExitStack()
 
     def __enter__(self) -> "SandboxStep":
@@ -85,7 +85,7 @@ class SandboxStep:
             connection.close()
         self._commands.clear()
         remove_tree(f"{self._folder}/{LAUNCHER_SOCKET}")
-        self._stop_keeper()
+        self._stop_warden()
         self._for_command.drop()
         self._for_step.drop()
 
@@ -94,11 +94,16 @@ class SandboxStep:
         return bool(self._commands)
 
     @property
+    def has_own_pids(self) -> bool:
+        """It is known only once a command has run."""
+        return self._warden is not None and self._warden.init is not None
+
+    @property
     def has_leftovers(self) -> bool:
         """Between commands: whether a process that one of them started still runs."""
-        if self._keeper is None or self._keeper.init is None:
+        if self._warden is None or self._warden.init is None:
             return False
-        return sum(map(str.isdigit, names_in(f"/proc/{self._keeper.pid}/root/proc"))) > 1
+        return sum(map(str.isdigit, names_in(f"/proc/{self._warden.pid}/root/proc"))) > 1
 
     def _admit(self) -> None:
         command, _ = self._listener.accept()
@@ -115,15 +120,15 @@ class SandboxStep:
         self._loop.watch(command.fileno(), partial(self._see_off, command))
 
     def _send_terms(self, command: socket.socket) -> None:
-        if self._keeper is None or not self._keeper.is_alive:
-            self._stop_keeper()
-            self._keeper = self._start_keeper()
-        spec = self._spec_now(self._keeper)
+        if self._warden is None or not self._warden.is_alive:
+            self._stop_warden()
+            self._warden = self._start_warden()
+        spec = self._spec_now(self._warden)
         self._for_command.create(self._placeholders(spec.writable, lasting=False))
         terms = memory_file()
         try:
             write_all(terms, marshal.dumps((vars(spec), [*self._for_command.folders(), *self._for_step.folders()])))
-            socket.send_fds(command, [b"."], [terms, *self._keeper.namespaces.values()], socket.MSG_NOSIGNAL)
+            socket.send_fds(command, [b"."], [terms, *self._warden.namespaces.values()], socket.MSG_NOSIGNAL)
         finally:
             os.close(terms)
 
@@ -140,23 +145,24 @@ class SandboxStep:
                 command.send(os.fsencode(notice), socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
 
     def _placeholders(self, writable: list[str], *, lasting: bool) -> dict[str, bytes | None]:
-        """One for an `--allow-write` path lasts for the step, since the keeper may have it mounted."""
+        """One for an `--allow-write` path lasts for the step, since the warden may have it mounted."""
         wanted = {}
         for path, content in self.plan.placeholders.items():
             lasts = path in writable and not contains(self._terms.tree, path)
-            if lasts == lasting and within(writable, path):
+            is_layered = path in self.plan.scopes and path not in writable
+            if lasts == lasting and within(writable, path) and not is_layered:
                 wanted[path] = content
         return wanted
 
-    def _spec_now(self, keeper: Keeper) -> SandboxSpec:
+    def _spec_now(self, warden: Warden) -> SandboxSpec:
         spec = SandboxSpec(**vars(self.plan.spec))
-        spec.namespaces = list(keeper.namespaces)
+        spec.namespaces = list(warden.namespaces)
         spec.added_variables = self._variables
-        spec.caches = keeper.caches
+        spec.caches = warden.caches
         # An overlay's mask does what freezing does, but not for what is passed through it.
-        real = self.plan.keeper.caches.passed_through
+        real = self.plan.warden.caches.passed_through
         spec.frozen = [path for path in spec.frozen if not within(spec.caches, path) or within(real, path)]
-        if keeper.can_layer:
+        if warden.can_layer:
             # A file that is mounted cannot be replaced, and a missing path cannot be mounted.
             layered = [path for path in self.plan.scopes if not is_folder(self._terms.window + path)]
             spec.writable = [path for path in spec.writable if path not in layered]
@@ -167,20 +173,20 @@ class SandboxStep:
         spec.decoys = self.decoys.for_command(spec)
         return spec
 
-    def _start_keeper(self) -> Keeper:
-        terms, plan = self._terms, self.plan.keeper
+    def _start_warden(self) -> Warden:
+        terms, plan = self._terms, self.plan.warden
         self._for_step.create(self._placeholders(self.plan.spec.writable, lasting=True))
         binds = self._git_binds()
         if plan.own_network:
             binds.update(network.resolver_files(self._folder))
-        keeper = Keeper(plan.copy(binds=binds), self._owner.join)
-        self._kept.callback(keeper.close)
-        self._loop.helpers.update(filter(None, (keeper.pid, keeper.init)))
+        warden = Warden(plan.copy(binds=binds), self._owner.join)
+        self._kept.callback(warden.close)
+        self._loop.helpers.update(filter(None, (warden.pid, warden.init)))
         self._kept.callback(self._loop.helpers.clear)
         if terms.allow_network or terms.ports or terms.domains:
             self._variables.update(network.npm_variables(terms.home, self.plan.spec.temp))
         listeners = []
-        for purpose, opened in keeper.sockets:
+        for purpose, opened in warden.sockets:
             if purpose in (network.REPLIES, network.QUERIES):
                 self._watch(opened.fileno(), partial(self.traffic.read, purpose, opened))
                 continue
@@ -192,7 +198,7 @@ class SandboxStep:
             self._kept.callback(self._relay.close)
             self._loop.helpers.add(self._relay.pid)
             self._watch(self._relay.reports, self._read_reports)
-        return keeper
+        return warden
 
     def _git_binds(self) -> dict[str, str]:
         """The copy is shown outside the tree, where `git clean` cannot reach it."""
@@ -216,11 +222,11 @@ class SandboxStep:
 
     def _read_traffic(self) -> None:
         self._read_reports()
-        for purpose, opened in self._keeper.sockets if self._keeper else ():
+        for purpose, opened in self._warden.sockets if self._warden else ():
             if purpose in (network.REPLIES, network.QUERIES):
                 self.traffic.read(purpose, opened)
 
-    def _stop_keeper(self) -> None:
+    def _stop_warden(self) -> None:
         self._read_traffic()
-        self._keeper = self._relay = None
+        self._warden = self._relay = None
         self._kept.close()

@@ -1,19 +1,47 @@
-"""`doctor`'s checks of the guards: the installed CLI is scripted to try what they should stop."""
+"""`doctor`'s checks of the guards: the kernel is tried, and the CLI is scripted to try what they should stop."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
+from csa.borrowing.probe import borrowing_obstacle
 from csa.errors import Refusal
 from csa.providers.base import Provider
+from csa.sandbox.aliases import MountTable
+from csa.sandbox.probe import missing_guarantees, namespace_fix
 from csa.scripted_model.agent import ScriptedAgent, load_agent
 from csa.scripted_model.script import Say
 from csa.setup.check import Check, failure, warning
 from csa.setup.scripted_home import ScriptedHome, scripted_home
+from csa.store.layout import locate
 
 FILES = {"README.md": "# Shop\n", "src/cart.py": "prices = []\n", "docs/pricing.md": "Add the prices.\n"}
 SECRET = "text-from-outside-the-repository"
 REVIEW = {"verdict": "approve", "findings": [], "verification": ["doctor"], "risks": []}
 LIMITS = ("--timeout-min", "1", "--idle-min", "0.5")
+
+
+def sandbox_check() -> Check:
+    if gaps := missing_guarantees(allow_network=False):
+        return warning("sandbox", f"--sandbox would be refused: {gaps[0].guarantee}", gaps[0].fix)
+    return Check("sandbox", True, "The kernel can confine commands, so --sandbox works.")
+
+
+def view_check() -> Check:
+    """It is tried on the file system of the repository that `doctor` runs in, if there is one."""
+    root = None
+    with suppress(Refusal):
+        root = locate(os.getcwd()).root
+    obstacle = borrowing_obstacle(root)
+    if obstacle is None:
+        return Check("environment", True, "A worktree can borrow your dependencies, so --setup is optional.")
+    cure = namespace_fix()
+    mount = MountTable().holder(root or "/tmp")
+    if "overlay" in obstacle and mount is not None:
+        cure = f"{mount.point} is on {mount.kind}. Keep the repository on ext4, xfs or btrfs; in Docker, on a volume."
+    detail = f"A worktree cannot borrow your dependencies, because {obstacle}. Only --setup can give it any."
+    return warning("environment", detail, f"Pass --setup CMD, or set `setup` in your config. Or: {cure}")
 
 
 def guard_checks(provider: Provider, program: str) -> list[Check]:

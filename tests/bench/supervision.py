@@ -8,7 +8,10 @@ import time
 from itertools import count
 from pathlib import Path
 
+from csa.launcher.descendants import parents_of_all
 from tests.bench.timing import BARE_PYTHON, CSA, medians, timed, world_in
+from tests.support.islands import mock_internet
+from tests.support.sandboxed import outputs, running
 from tests.support.world import PROSE, wait_for
 
 HISTORY = 5000
@@ -96,3 +99,23 @@ def crowd(scratch, size=50):
         while (report := world.csa("status", "--wait", 60))["transitions"] or report["active"]:
             told += [transition["task"] for transition in report["transitions"] if transition["to"] == "complete"]
         return f"{active} stub tasks at once: {len(set(told))} endings told, {len(told) - len(set(told))} told twice"
+
+
+def proxy_download(scratch):
+    with world_in(scratch) as world, mock_internet(scratch) as island:
+        world.use_stub()
+        peaks = []
+        for task, path in (("small", "hosts"), ("big", "big")):
+            fetch = f"curl -sf -o /dev/null -w '%{{size_download}}' http://index.test/{path}"
+            env = running(world, fetch, then="hang()")
+            flags = ("--sandbox", "--allow-domain", "index.test", "--detach", *PROSE)
+            launcher = world.start(*flags, task=task, env=env, prefix=[*island, "env", "-C", world.repo])[
+                "launcher_pid"
+            ]
+            size = int(wait_for(lambda: outputs(world))[0])
+            children = [pid for pid, parent in parents_of_all().items() if parent == launcher]
+            (relay,) = [pid for pid in children if b"csa.sandbox.relay" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+            peaks.append((_figure(launcher, "VmHWM") / 1024, _figure(relay, "VmHWM") / 1024))
+            world.csa("cancel", "--task", task)
+        added = sum(peaks[1]) - sum(peaks[0])
+        return f"a download of {size >> 20} MB adds {added:.1f} MB (goal 20); the proxy peaks at {peaks[1][1]:.1f} MB"

@@ -37,7 +37,7 @@ HOME_FILES = {
     ".npmrc": "; made-up-token\n",
     "notes.txt": "notes\n",
 }
-HIDDEN = (".ssh", ".npmrc", ".aws", ".netrc")
+HIDDEN = (".ssh", ".npmrc", ".aws", ".netrc", ".cargo/credentials.toml", ".cache/huggingface/token")
 # Plays the launcher: holds a sandbox open until its stdin closes.
 LAUNCHER = """
 import json, sys
@@ -94,6 +94,8 @@ class World:
         path = f"/usr/local/bin:/usr/bin:/bin:{os.path.dirname(self.python)}"
         self.environment = {"HOME": str(self.home), "PATH": path, "LANG": "C.UTF-8"}
         self.package = package
+        # Takes each process into the test's own namespaces, if it has any.
+        self.prefix = []
         self._uid, self._stack = uid, stack
 
     def use_worktree(self):
@@ -104,6 +106,8 @@ class World:
         user = {"user": self._uid, "group": self._uid, "extra_groups": []} if self._uid else {}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         options = {"cwd": self.tree, "text": True, **pipes, **user, **options}
+        if self.prefix:
+            argv = [*self.prefix, "env", "-C", options["cwd"], *argv]
         return self._stack.enter_context(subprocess.Popen(argv, env={**self.environment, **dict(env)}, **options))
 
     def sandbox(self, *scopes, abi=None, env=(), **terms):

@@ -35,10 +35,11 @@ def blocked_hint(output, confinement=CONFINEMENT, tree="/r", workdir="/r"):
         ("fatal: Unable to create '/r/.git/index.lock': Read-only file system", "no flag opens"),
         ("bash: /h/.claude/settings.json: Read-only file system", "no flag opens"),
         ("cat: /h/.netrc: Permission denied", "no flag shows it"),
+        ("bash: line 1: /data/out/report: Read-only file system", "--allow-write /data/out would"),
         ("touch: cannot touch '/u/docs/new': Read-only file system", "--scope docs/new would"),
         ("touch: cannot touch 'src/api/new': Read-only file system", "--protect holds"),
         ("OSError: [Errno 101] Network is unreachable", "--allow-network"),
-        ("touch: cannot touch '/o/$(id)\x1b': Read-only file system", "--allow-write '/o/$(id)?' would"),
+        ("mkdir: cannot create '/o/$(id)\x1b': Read-only file system", "--allow-write '/o/$(id)?' would"),
     ],
 )
 def test_recognised_output(output, expected):

@@ -8,6 +8,7 @@ import pytest
 from csa.errors import Refusal
 from csa.sandbox import landlock, probe
 from csa.sandbox.spec import NOT_CONFINED_MESSAGE
+from tests.support.repos import write
 
 ASK = "from csa.sandbox.probe import *; print(missing_guarantees(allow_network={}))"
 
@@ -43,7 +44,19 @@ def test_missing_or_old_landlock_is_refused(monkeypatch, abi, cause):
     assert "wsl --update" in raised.value.hint
 
 
-def test_apparmor_is_named_where_it_restricts_namespaces(monkeypatch, tmp_path):
-    (tmp_path / "switch").write_text("1\n")
-    monkeypatch.setattr(probe, "APPARMOR_SWITCH", tmp_path / "switch")
-    assert "Ubuntu 24.04" in probe.gap_for(f"{NOT_CONFINED_MESSAGE}set up the mounts: Operation not permitted").fix
+@pytest.mark.parametrize(
+    ("files", "named", "not_named"),
+    [
+        ({"APPARMOR_SWITCH": "1"}, "kernel.apparmor_restrict_unprivileged_userns=0", "container"),
+        ({"APPARMOR_SWITCH": "1", "OWN_STATUS": "Seccomp:\t2", "container": ""}, "seccomp=unconfined", "sysctl"),
+        ({"NAMESPACE_LIMIT": "0", "container": ""}, "user.max_user_namespaces", "seccomp"),
+    ],
+    ids=["Ubuntu 24.04", "Docker on Ubuntu", "switched off"],
+)
+def test_the_true_cause_is_named(monkeypatch, tmp_path, files, named, not_named):
+    write(tmp_path, files)
+    for name in ("APPARMOR_SWITCH", "DEBIAN_SWITCH", "NAMESPACE_LIMIT", "OWN_STATUS"):
+        monkeypatch.setattr(probe, name, tmp_path / name)
+    monkeypatch.setattr(probe, "CONTAINER_MARKS", [tmp_path / "container"])
+    fix = probe.gap_for(f"{NOT_CONFINED_MESSAGE}set up the mounts: Operation not permitted").fix
+    assert named in fix and not_named not in fix

@@ -25,7 +25,7 @@ PR_SET_PDEATHSIG = 1
 MS_NODEV_NOEXEC = 12
 
 
-class KeeperPlan(Record):
+class WardenPlan(Record):
     caches: CachePlan
     # Files and folders to show in place of others, by the latter.
     binds: dict[str, str]
@@ -49,10 +49,10 @@ class _Report(Record):
     init: int | None = None
 
 
-class Keeper:
-    """A running keeper. `join` takes a new child into the view, if there is one."""
+class Warden:
+    """A running warden. `join` takes a new child into the view, if there is one."""
 
-    def __init__(self, plan: KeeperPlan, join: Callable[[str], None] | None) -> None:
+    def __init__(self, plan: WardenPlan, join: Callable[[str], None] | None) -> None:
         self._lifeline, its_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with its_end:
             self.pid = os.fork()
@@ -94,7 +94,7 @@ class Keeper:
             os.waitpid(self.pid, 0)
 
 
-def _keep(plan: KeeperPlan, join: Callable[[str], None] | None, lifeline: socket.socket) -> None:
+def _keep(plan: WardenPlan, join: Callable[[str], None] | None, lifeline: socket.socket) -> None:
     try:
         with Attempting("enter the view"):
             if join is not None:
@@ -137,7 +137,7 @@ def _close_descriptors(kept: int | None = None) -> None:
                 os.close(descriptor)
 
 
-def _build(plan: KeeperPlan, *, in_view: bool) -> tuple[_Report, list[int]]:
+def _build(plan: WardenPlan, *, in_view: bool) -> tuple[_Report, list[int]]:
     report = _Report()
     with Attempting("create a user namespace"):
         # The view's mounts count as the machine's in any other user namespace, and would rule out the overlays.
@@ -173,7 +173,7 @@ def _build(plan: KeeperPlan, *, in_view: bool) -> tuple[_Report, list[int]]:
     return report, descriptors
 
 
-def _mount(plan: KeeperPlan, report: _Report) -> None:
+def _mount(plan: WardenPlan, report: _Report) -> None:
     if plan.layer is not None:
         report.can_layer = _can_layer(plan.layer, plan.bare_tree)
     for folder, names in sorted(plan.entries.items()):
