@@ -8,6 +8,8 @@ import signal
 import pytest
 
 from csa.scripted_model.script import Say, bash, write_file
+from tests.support.attempts import sh
+from tests.support.delegations import go_on, pausing, reach
 from tests.support.repos import commit, git, write
 from tests.support.world import WRITE_SRC, Hold, ending, is_running, wait_for
 
@@ -21,7 +23,7 @@ def tree(world, task="t"):
 def test_three_parallel_tasks_go_from_start_to_cleaned_with_csa_alone(world):
     holds = {name: Hold(Say("Done.")) for name in ("one", "two", "three")}
     for name, hold in holds.items():
-        stray = write_file(world.repo / f"src/{name}/stray.py", "x")
+        stray = write_file(world.folder / f"{name}/stray.py", "x")
         world.model.play(write_file(tree(world, name) / f"src/{name}/a.py", name), stray, hold, cue=f"task-{name}")
         flags = ("--mode", "write", "--scope", f"src/{name}", "--verify", f"test -f src/{name}/a.py")
         assert world.start(*flags, "--worktree", "--detach", task=name, prompt=f"task-{name}")["warnings"] == []
@@ -178,8 +180,12 @@ def test_a_worktree_that_was_removed_by_hand_is_applied_from_its_records(stub):
 
 @pytest.mark.parametrize("removal", ["git clean -fdxq", "rm -r .agent-runs/claude"])
 def test_a_task_outlives_git_clean_during_its_run_and_after(stub, removal):
-    program = f"sh('echo work > src/a; cd {stub.repo}; {removal}'); result()"
-    assert stub.start(*IN_WORKTREE, prompt=program)["status"] == "complete"
+    stub.start(*IN_WORKTREE, "--detach", prompt=f"sh('echo work > src/a; {pausing(stub)}'); result()")
+    reach(stub)
+    sh(stub.repo, removal)
+    go_on(stub)
+    wait_for((stub.runs / "t/run.json").exists)
+    assert stub.finished()["status"] == "complete"
     git(stub.repo, "clean", "-fdx")
     assert "+work" in stub.text("diff") and stub.csa("apply", "--task", "t", "--clean")["applied"] == ["src/a"]
     git(stub.repo, "clean", "-fdx")
@@ -222,10 +228,10 @@ def test_verify_decides_and_a_resume_can_fix_it(world):
 
 
 def test_what_verify_writes_is_not_the_task_s_work(stub):
-    verify = "echo x > report; setsid sleep 300 & echo $! > ../pid"
+    verify = f"echo x > report; setsid sleep 300 & echo $! > {stub.folder}/pid"
     run = stub.start(*IN_WORKTREE, "--verify", verify, prompt="sh('touch src/a'); result()")
     assert (run["status"], run["changed"]) == ("complete", ["src/a"]) and "report" not in stub.text("diff")
-    assert not is_running((tree(stub).parent / "pid").read_text())
+    assert not is_running((stub.folder / "pid").read_text())
     assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"] and stub.csa("clean")["removed"] == ["t"]
 
 
@@ -252,15 +258,16 @@ def test_verify_is_supervised_like_the_worker(stub, end, reason):
 
 def test_apply_judges_the_worktree_as_it_is_now(stub):
     started = stub.start(
-        *IN_WORKTREE, "--detach", "--verify", "touch junk; test -e ../again || sleep 300", prompt="result()"
+        *IN_WORKTREE, "--detach", "--verify", f"touch junk; test -e {stub.folder}/again || sleep 300", prompt="result()"
     )
     wait_for((tree(stub) / "junk").exists)
     os.kill(started["launcher_pid"], signal.SIGKILL)
     stub.finished()
-    (tree(stub).parent / "again").touch()
+    (stub.folder / "again").touch()
     assert stub.resume(prompt="sh('touch src/a'); result()")["status"] == "complete"
-    assert "junk" in stub.refusal("apply", "--task", "t")["error"]
-    (tree(stub) / "junk").unlink()
+    write(tree(stub), {"by-hand": ""})
+    assert stub.refusal("apply", "--task", "t")["error"].endswith(": by-hand.")
+    (tree(stub) / "by-hand").unlink()
     assert stub.csa("apply", "--task", "t")["applied"] == ["src/a"]
 
 

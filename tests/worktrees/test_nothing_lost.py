@@ -9,7 +9,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -67,6 +67,10 @@ class Work(RuleBasedStateMachine):
         self.replaceable.add((path, self.worktree[path]))
         write(self.task.tree, {path: self.worktree[path]})
 
+    def note_written(self, path):
+        self.by_worker.add(path)
+        self.task.finish(written=sorted(self.by_worker))
+
     def changes(self):
         """What an apply has to bring: None stands for a deletion."""
         counted = {*TRACKED, *UNTRACKED, *self.by_worker.intersection(CACHE_LIKE)}
@@ -80,16 +84,14 @@ class Work(RuleBasedStateMachine):
     @while_present
     @rule(path=paths)
     def worker_writes(self, path):
-        self.task.note_call(changes=[{"path": str(self.task.tree / path)}])
-        self.by_worker.add(path)
+        self.note_written(path)
         self.put(path)
 
     @while_present
     @rule(source=paths, to=paths)
     def worker_moves(self, source, to):
         if source in self.worktree and source != to:
-            self.task.note_call(command=f"mv {source} {to}")
-            self.by_worker.add(to)
+            self.note_written(to)
             self.put(to, self.worktree.pop(source))
             (self.task.tree / source).unlink()
 
@@ -197,4 +199,4 @@ class Work(RuleBasedStateMachine):
 
 
 def test_nothing_is_lost():
-    run_state_machine_as_test(Work, settings=settings(max_examples=30, stateful_step_count=20))
+    run_state_machine_as_test(Work, settings=settings(phases=[Phase.generate], max_examples=30, stateful_step_count=20))
