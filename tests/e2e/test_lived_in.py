@@ -7,6 +7,7 @@ import subprocess
 from csa.errors import Refusal
 from csa.providers import load_provider
 from csa.sandbox.probe import require_support
+from csa.sandbox.spec import LAUNCHER_SOCKET
 from csa.scripted_model.script import Call, Say, Stream, bash, read_file, review, write_file
 from tests.support.homes import executable, install_plugin, managed, zsh
 from tests.support.repos import commit, write
@@ -178,11 +179,11 @@ def test_doctor_fails_where_a_setting_would_fail_every_run(world):
 
 def test_a_run_in_which_no_command_could_be_confined_is_not_complete(world):
     needs_sandbox()
-    # The confining program reads this file for each command.
-    world.use_program('#!/bin/sh\nrm "$(dirname "$CLAUDE_CODE_SHELL_PREFIX")/spec"\nexec claude "$@"\n')
+    # The confining program asks there for each command.
+    world.use_program(f'#!/bin/sh\nrm "$(dirname "$CLAUDE_CODE_SHELL_PREFIX")/{LAUNCHER_SOCKET}"\nexec claude "$@"\n')
     world.model.play(bash("ls"), bash("pwd"))
     run = world.start(*WRITE_SRC, "--sandbox")
-    assert ending(run) == ("failed", "spawn_failed") and "cannot read the spec" in run["error"]
+    assert ending(run) == ("failed", "spawn_failed") and "None of the worker's commands could run" in run["error"]
 
 
 def test_the_oldest_claude_passes_a_run_and_an_older_one_is_named(world):
