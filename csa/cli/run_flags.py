@@ -81,4 +81,4 @@ def _needs_a_negative(entry: Option, verb: str) -> bool:
         return False
     if entry.config is not FromConfig.NEVER:
         return True
-    return verb == "resume" and entry not in CallOptions.fields
+    return verb == "resume" and (entry not in CallOptions.fields or entry.name == "schema")

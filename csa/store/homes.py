@@ -44,7 +44,7 @@ def release_home(home: str) -> None:
 
 
 def put_modules_above(folder: TaskFolder) -> None:
-    """For a task with no view. Node looks for packages above a tree, where one inside the repository finds the user's."""
+    """For a task with no view. Node looks above a tree for packages, and in the repository would find the user's."""
     link, modules = f"{os.path.dirname(folder.own_tree)}/{_MODULES}", f"{folder.root}/{_MODULES}"
     if os.path.isdir(modules) and not contains(folder.root, link):
         with suppress(OSError):

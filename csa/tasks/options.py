@@ -63,6 +63,8 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Att
         values = {**defaults, **inherited, **policy}
     for name in choices.cleared:
         values.pop(name, None)
+    if "schema" in choices.cleared:
+        values["schema"] = "none"
     if "scopes" in said and earlier is None:
         # A scope that is named narrows the front end's default, where other lists add to theirs.
         values.pop("scopes", None)
@@ -92,6 +94,8 @@ def plan_attempt(choices: Choices, earlier: Task | None, where: Location) -> Att
     _check_reach(attempt, said)
     check_protected(attempt, said.get("protect", []), where.tree)
     _settle_evidence(attempt, said)
+    if choices.verb == "verify":
+        _require_verify(attempt)
     _check_capabilities(attempt, said, provider)
     return AttemptPlan(attempt, call, provider)
 
@@ -148,7 +152,8 @@ def _applicable(config: Config, choices: Choices) -> Config:
     """A config's values are defaults for flags, so each counts only where its flag would make sense."""
     chosen = {**choices.defaults, **choices.said}
     its_provider = config.get("provider", CallOptions.provider)
-    applicable = {key: value for key, value in config.items() if key in TABLE and choices.verb in TABLE[key].verbs}
+    verb = "delegate" if choices.verb == "verify" else choices.verb
+    applicable = {key: value for key, value in config.items() if key in TABLE and verb in TABLE[key].verbs}
     for key in FOR_ONE_PROVIDER:
         if chosen.get("provider", its_provider) != its_provider:
             applicable.pop(key, None)
@@ -246,6 +251,15 @@ def _settle_evidence(attempt: Attempt, said: Config) -> None:
     if attempt.prove and attempt.gathers_evidence is False:
         hint = "Leave --no-evidence out, or pass --no-prove."
         raise Refusal("bad_option", "--prove needs the evidence that --no-evidence turns off.", hint)
+
+
+def _require_verify(attempt: Attempt) -> None:
+    """With no worker and no command, an attempt would end complete for having checked nothing."""
+    if attempt.mode is Mode.REVIEW:
+        raise Refusal("bad_option", "A review has no work to verify.", "Name a task that writes, or leave --task out.")
+    if attempt.verify is None:
+        why = [warning.text for warning in attempt.warning_notes if warning.code == "verify_withheld"]
+        raise Refusal("bad_option", "There is no verify command to run.", " ".join(why) or "Pass --verify CMD.")
 
 
 def _check_update(attempt: Attempt, earlier: Task | None) -> None:

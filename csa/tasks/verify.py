@@ -46,7 +46,7 @@ _GONE = ("task", "branch", "workdir", "run_dir", "attempt_dir", "hint")
 def verify_task(root: str, task_id: str, choices: Choices, *, attached: bool) -> Launched:
     """Starts an attempt that checks the task's tree as it is. It applies the work only if it is asked to."""
     said = {"apply": False, **choices.said}
-    return resume(root, task_id, choices.copy(verb="resume", said=said), None, attached=attached, has_worker=False)
+    return resume(root, task_id, choices.copy(said=said), None, attached=attached, has_worker=False)
 
 
 def verify_command(location: Location, choices: Choices) -> dict[str, Any]:
@@ -55,11 +55,7 @@ def verify_command(location: Location, choices: Choices) -> dict[str, Any]:
     for name in ONLY_WITH_A_TASK:
         if choices.said.get(name):
             raise Refusal("bad_option", f"{TABLE[name].flag} is about a task's work.", "Name the task with --task.")
-    plan = plan_attempt(with_defaults(choices.copy(verb="delegate"), location.root), None, location)
-    if plan.attempt.verify is None:
-        why = [warning.text for warning in plan.attempt.warning_notes if warning.code == "verify_withheld"]
-        hint = " ".join(why) or "Pass --verify CMD, or name a task with --task."
-        raise Refusal("bad_option", "There is no verify command to run.", hint)
+    plan = plan_attempt(with_defaults(choices, location.root), None, location)
     with _ended(location, plan.attempt, Snapshot(), plan.provider.name) as state:
         record = describe_result(state)
     return {**record, **dict.fromkeys(_GONE), "hint_notes": [], "ok": state.status is Status.COMPLETE}

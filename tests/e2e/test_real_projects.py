@@ -1,14 +1,14 @@
-"""The main job on third-party projects with their real dependencies, through the real claude."""
+"""`start --worktree` on real projects, with no sandbox and where there is no view. See also test_same_tree.py."""
 
 import shutil
 
 import pytest
 
-from csa.scripted_model.script import bash, write_file
+from csa.scripted_model.script import bash, outcome, write_file
 from tests.support.projects import CLICK_TESTS, PROJECTS, fingerprint, shell, use_click, use_workspace
 from tests.support.repos import commit, git, write
 from tests.support.tools import unavailable
-from tests.support.users import NO_NAMESPACES, ORDINARY, ROOT
+from tests.support.users import NO_NAMESPACES, ORDINARY
 from tests.support.world import ending
 
 ANYWHERE = ("--worktree", "--mode", "write", "--scope", ".", "--permission-mode", "full-auto")
@@ -20,12 +20,11 @@ def tree(world):
     return world.repo / ".agent-runs/wt/t"
 
 
-@pytest.mark.parametrize(("installer", "user", "flags"), [("pip", ROOT, ()), ("uv", ORDINARY, ("--sandbox",))])
-def test_click_fails_when_broken_and_passes_when_fixed(world, installer, user, flags):
-    use_click(world, installer)
+def test_click_fails_when_broken_and_passes_when_fixed(world):
+    use_click(world, "pip")
     before = fingerprint(world.repo / ".venv")
     world.model.play(bash("echo 'def (' >> src/click/core.py"), bash(CLICK_TESTS))
-    broken = world.start(*CLICK, *flags, "--verify", CLICK_TESTS, prefix=user)
+    broken = world.start(*CLICK, "--verify", CLICK_TESTS)
     assert ending(broken) == ("failed", "verify_failed") and "SyntaxError" in broken["verify"]["output"]
     assert "SyntaxError" in world.heard()
     assert broken["environment"] == {"how": "borrowed", "folders": [".venv"]}
@@ -35,12 +34,11 @@ def test_click_fails_when_broken_and_passes_when_fixed(world, installer, user, f
         write_file(tree(world) / "tests/test_shout.py", NEW_TEST),
     )
     covered = "pytest -q tests/test_shout.py --cov=src --cov-report=html --cov-report=term --cov-fail-under=10"
-    launcher = "uv run " if installer == "uv" else ".venv/bin/"
-    fixed = world.resume("--verify", launcher + covered, prefix=user)
+    fixed = world.resume("--verify", f".venv/bin/{covered}")
     assert (*ending(fixed), fixed["warnings"]) == ("complete", None, []), fixed["verify"]["output"]
     assert (tree(world) / "htmlcov/index.html").exists()
     assert world.csa("apply", "--task", "t")["applied"] == ["src/click/shout.py", "tests/test_shout.py"]
-    assert world.csa("clean", prefix=user)["removed"] == ["t"]
+    assert world.csa("clean")["removed"] == ["t"]
     assert fingerprint(world.repo / ".venv") == before
     assert "1 passed" in shell(world, ".venv/bin/pytest", "-q", "tests/test_shout.py")
 
@@ -78,27 +76,31 @@ def test_without_namespaces_verify_is_refused_unless_there_is_a_setup(world):
     assert fingerprint(world.repo / ".venv") == before
 
 
-@pytest.mark.parametrize(("manager", "user", "flags"), [("npm", ORDINARY, ()), ("pnpm", ROOT, ("--sandbox",))])
-def test_a_workspace_fails_when_broken_and_passes_when_fixed(world, manager, user, flags):
-    use_workspace(world, manager)
+def test_a_workspace_fails_when_broken_and_passes_when_fixed(world):
+    use_workspace(world, "npm")
     installed = [world.repo / "node_modules", *world.repo.glob("packages/*/node_modules")]
     before = fingerprint(*installed)
     scope = ("--worktree", "--mode", "write", "--scope", "packages/prices", "--permission-mode", "full-auto")
-    verify = ("--verify", f"{manager} test && {manager} run build && {manager} run build")
+    verify = ("--verify", "npm test && npm run build && npm run build")
     world.model.play(bash("sed -i 's/sum + price/sum - price/' packages/prices/index.js"))
-    broken = world.start(*scope, *verify, *flags, prefix=user)
+    broken = world.start(*scope, *verify, prefix=ORDINARY)
     assert ending(broken) == ("failed", "verify_failed") and "Total: -2" in broken["verify"]["output"]
     assert "worktree_root" in broken["warnings"][0]
     # The broken worktree's test would fail too, if this task found it.
-    beside = world.start("--mode", "write", "--scope", "packages", "--verify", f"{manager} test", task="s", prefix=user)
+    beside = world.start("--mode", "write", "--scope", "packages", "--verify", "npm test", task="s", prefix=ORDINARY)
     assert beside["status"] == "complete", beside["verify"]["output"]
     world.model.play(bash("sed -i 's/sum - price/sum + price, 0/' packages/prices/index.js"))
-    fixed = world.resume(prefix=user)
+    fixed = world.resume(prefix=ORDINARY)
     assert (*ending(fixed), len(fixed["warnings"])) == ("complete", None, 1), fixed
     assert world.csa("apply", "--task", "t")["applied"] == ["packages/prices/index.js"]
     after = fingerprint(*installed)
     # The task in the user's own tree has left vitest's cache there.
     assert {path: found for path, found in after.items() if "/.vite" not in path} == before
+    # Nor does the user's own vitest find a delegation's files.
+    world.csa("clean")
+    world.model.play(bash("sed -i 's/sum + price/sum - price/' packages/prices/index.js"), outcome())
+    assert world.delegate(task="d")["changed"] == ["packages/prices/index.js"]
+    shell(world, "npm", "test")
 
 
 def test_without_namespaces_a_workspace_link_refuses_verify(world):

@@ -26,7 +26,7 @@ def test_a_review_returns_the_preset_and_leaves_its_files(world):
     run = world.start()
     assert ending(run) == ("complete", None)
     assert set(RECORD_FIELDS.split()) <= set(run)
-    assert run["structured_output"]["findings"] == [FINDING]
+    assert run["structured_output"]["findings"] == [{**FINDING, "id": "f1"}]
     assert (run["exit_code"], run["is_error"], run["denials"], run["changed"]) == (0, False, 0, [])
     assert run["cost_usd"] > 0 and run["model_resolved"].startswith("claude")
     assert "first" in world.heard()

@@ -110,6 +110,15 @@ def test_work_by_hand_is_verified_and_applied_only_when_that_is_said(stub):
     assert stub.resume(prompt="result()")["applied"] and (stub.repo / "src/mended").exists()
 
 
+def test_a_task_with_nothing_to_verify_keeps_its_ending(stub):
+    stub.start(task="review", prompt="result()")
+    stub.delegate(*PROSE, prompt="result()")
+    assert "no work" in stub.refusal("verify", "--task", "review", "--verify", "true")["error"]
+    assert "no verify command" in stub.refusal("verify", "--task", "t")["error"]
+    assert [task["status"] for task in stub.csa("list")["tasks"]] == ["failed", "failed"]
+    assert stub.resume("--no-schema", task="review", prompt="result()")["status"] == "complete"
+
+
 def test_init_saves_a_command_that_passes_and_changes_nothing_else(bare):
     commit(bare.repo, {".gitignore": "build/\r\n.env", ".dockerignore": "", ".csa/config.json": '{"max_turns": 9}'})
     before = traces(bare)
