@@ -9,14 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from csa import __version__
-from csa.borrowing.probe import borrowing_obstacle
 from csa.errors import Refusal
 from csa.providers.base import Provider
 from csa.providers.find_program import ask_program, find_program, require_program
-from csa.sandbox.probe import NAMESPACE_FIX, missing_guarantees
 from csa.setup import skill
 from csa.setup.check import Check, failure, warning
-from csa.setup.guard_checks import guard_checks
+from csa.setup.guard_checks import guard_checks, sandbox_check, view_check
 from csa.setup.mcp_check import mcp_check
 from csa.setup.settings_check import settings_check
 from csa.store.homes import state_homes, stray_trees
@@ -98,28 +96,15 @@ def _git() -> Check:
 
 def _optional_parts(provider: Provider) -> Iterator[Check]:
     if provider.capabilities.sandbox:
-        yield _sandbox()
+        yield sandbox_check()
     if provider.capabilities.browser:
         yield _browser(provider)
-    yield _borrowing()
+    yield view_check()
     yield from _stray_trees()
     yield _skill()
     yield mcp_check()
     if os.environ.get("WSL_DISTRO_NAME"):
         yield _wsl_idle_shutdown()
-
-
-def _sandbox() -> Check:
-    if gaps := missing_guarantees(allow_network=False):
-        return warning("sandbox", f"--sandbox would be refused: {gaps[0].guarantee}", gaps[0].fix)
-    return Check("sandbox", True, "The kernel can confine commands, so --sandbox works.")
-
-
-def _borrowing() -> Check:
-    if obstacle := borrowing_obstacle():
-        detail = f"A worktree cannot borrow your dependencies, because {obstacle}. Only --setup can give it any."
-        return warning("environment", detail, f"Pass --setup CMD, or set `setup` in your config. Or: {NAMESPACE_FIX}")
-    return Check("environment", True, "A worktree can borrow your dependencies, so --setup is optional.")
 
 
 def _stray_trees() -> Iterator[Check]:
