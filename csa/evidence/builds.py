@@ -11,7 +11,7 @@ _CODE = (".so", ".o", ".a", ".node", ".wasm", ".class", ".jar", ".dll", ".beam",
 _is_never_run = byproduct_test(("coverage", "htmlcov"))
 
 
-def build_in_the_way(tree: str, undone: Snapshot, verified_at: float) -> str | None:
+def build_in_the_way(tree: str, ignored: list[tuple[str, bool]], undone: Snapshot, verified_at: float) -> str | None:
     """A file that the task built and that a trial might run in place of its own sources, if there is one.
 
     `undone` turns the work into the trial's snapshot. `verified_at` is when verify began on the work.
@@ -21,7 +21,7 @@ def build_in_the_way(tree: str, undone: Snapshot, verified_at: float) -> str | N
     copies = {(os.path.basename(change.path), change.before.size) for change in undone.files if change.before}
     names = {name for name, _ in copies}
     does_verify_build, left_alone = False, None
-    for path, is_installed in _ignored_files(tree):
+    for path, is_installed in ignored:
         name = os.path.basename(path)
         if is_installed and name not in names:
             continue
@@ -46,7 +46,7 @@ def _stem(path: str) -> str:
     return os.path.basename(path).partition(".")[0]
 
 
-def _ignored_files(tree: str) -> Iterator[tuple[str, bool]]:
+def ignored_files(tree: str) -> Iterator[tuple[str, bool]]:
     """Those on disk in the task's own tree, each with whether it is in a folder of dependencies."""
     listing = ask(tree, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     for entry in filter(None, listing.split("\0")):

@@ -5,7 +5,8 @@ needs only positions. It does not look inside a substitution or a quoted script.
 """
 
 import re
-from dataclasses import dataclass, field
+
+from csa.types.record import Record
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
 _OPERATOR = re.compile(r";;&?|;&|&&|\|\||\|&?|&(?!>)|[;\n()]")
@@ -21,8 +22,7 @@ class Unreadable(Exception):
     """The text is not bash, or not as this reader knows it."""
 
 
-@dataclass
-class Stage:
+class Stage(Record):
     """One command of a pipeline. A compound command has no words."""
 
     start: int
@@ -30,8 +30,7 @@ class Stage:
     words: list[str]
 
 
-@dataclass
-class Statement:
+class Statement(Record):
     """Pipelines that are joined by `&&` and `||`."""
 
     start: int
@@ -41,12 +40,11 @@ class Statement:
     repeats: bool = False
 
 
-@dataclass
-class Outline:
+class Outline(Record):
     """A script's pipelines and statements at any depth, but for background jobs and the statements of conditions."""
 
-    pipelines: list[list[Stage]] = field(default_factory=list)
-    statements: list[Statement] = field(default_factory=list)
+    pipelines: list[list[Stage]] = []
+    statements: list[Statement] = []
 
 
 def outline_of(text: str) -> Outline:

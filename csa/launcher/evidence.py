@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from csa import prompts
 from csa.changes.snapshot import Snapshot
-from csa.evidence.builds import build_in_the_way
+from csa.evidence.builds import build_in_the_way, ignored_files
 from csa.evidence.output import ran_no_test
 from csa.evidence.roles import Roles
 from csa.evidence.trees import Parts, Question
@@ -52,6 +52,8 @@ class _Verified(Record):
     result: str
     began_at: float
     seconds: float
+    # The task's ignored files, once they have been listed.
+    ignored: list[tuple[str, bool]] | None = None
 
 
 class Witness:
@@ -166,8 +168,11 @@ class Witness:
         return min(LIMIT_FACTOR * seconds + extra, self._seconds_left() / 3)
 
     def _doubt_of_builds(self, snapshot: Snapshot, verified: _Verified) -> str | None:
+        tree = self._context.tree
         try:
-            path = build_in_the_way(self._context.tree, snapshot.since(verified.work), verified.began_at)
+            if verified.ignored is None:
+                verified.ignored = list(ignored_files(tree))
+            path = build_in_the_way(tree, verified.ignored, snapshot.since(verified.work), verified.began_at)
         except (GitError, OSError, RecursionError):
             return "The task's builds could not be examined."
         return path and f"The task built {path}, and verify may use that in place of the source."
