@@ -5,13 +5,12 @@ import os
 import signal
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 
 from csa.evidence.output import split_unfinished, without_escapes
 from csa.evidence.script import REPORT, Script
 from csa.launcher.child import Ladder
 from csa.launcher.context import LaunchContext
-from csa.launcher.descendants import _families, _table
+from csa.launcher.descendants import cpu_ticks
 from csa.launcher.run_files import RunFiles
 from csa.launcher.supervisor import Supervised
 from csa.providers.base import Confined
@@ -156,12 +155,3 @@ class _Idleness:
             self.end(now)
         self._ticks, self._looked_at = ticks, now
         return now - self._since >= self.seconds
-
-
-def cpu_ticks() -> dict[int, int]:
-    """The processor time that each of the launcher's descendants, and the children it has reaped, has used."""
-    ticks = {}
-    for pid in _families(_table(), [os.getpid()]).keys() - {os.getpid()}:
-        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
-            ticks[pid] = sum(map(int, stat.read().rpartition(b")")[2].split()[11:15]))
-    return ticks
