@@ -4,8 +4,8 @@ import ctypes
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from csa.system.process import environment_of, is_alive, parent_and_start
 from csa.types.task import Process
@@ -54,6 +54,37 @@ def cpu_ticks() -> dict[int, int]:
         with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
             ticks[pid] = sum(map(int, stat.read().rpartition(b")")[2].split()[11:15]))
     return ticks
+
+
+@contextmanager
+def paused_below(parent: int) -> Iterator[None]:
+    """Stops the descendants of a process for the length of the block."""
+    stopped: Found = {}
+    deadline = time.monotonic() + TERM_GRACE_SECONDS
+    try:
+        while time.monotonic() < deadline:
+            were_still = all(map(_is_still, stopped))
+            found = _families(_table(), [parent])
+            found.pop(parent, None)
+            if were_still and found.keys() <= stopped.keys():
+                break
+            stopped.update(found)
+            for pid, started in found.items():
+                _signal(pid, started, signal.SIGSTOP)
+        yield
+    finally:
+        for pid, started in stopped.items():
+            _signal(pid, started, signal.SIGCONT)
+
+
+def _is_still(pid: int) -> bool:
+    """Whether none of its threads can go on. One that waits for a stopped child of `vfork` is in state D."""
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with open(f"/proc/{pid}/task/{thread}/stat", "rb") as stat:
+                if stat.read().rpartition(b")")[2][1:2] in (b"R", b"S"):
+                    return False
+    return True
 
 
 def end_descendants(reap: Callable[[], None]) -> list[int]:

@@ -9,6 +9,7 @@ from csa.changes.baseline import ScopeCheckError, load_baseline
 from csa.git.queries import ask
 from csa.git.run import GitError
 from csa.launcher.context import LaunchContext
+from csa.launcher.descendants import paused_below
 from csa.launcher.gate_context import home_folder
 from csa.launcher.salvage import GIT_COPY, LAYER, Salvage
 from csa.permissions.credentials import credential_paths
@@ -180,14 +181,23 @@ class Sandboxing(StepOwner):
 
     def command_ended(self, step: SandboxStep) -> str:
         self._used_spec = step.plan.spec
-        self._context.brief.confines_signals |= step.has_own_pids
+        self._context.brief.confines_signals |= step.init is not None
         self._note_refusals(step)
         lines = [f"csa: {refusal.text}" for refusal in self._untold]
         # The last command to end tidies up for all.
-        if not step.has_commands and (discarded := self._sort_layer(has_leftovers=step.has_leftovers)):
+        if not step.has_commands and (discarded := self._sort_between_commands(step)):
             lines.append(f"csa discarded these writes, which are outside the scopes: {some(discarded, limit=10)}")
         self._untold = []
         return "".join(f"\n{one_line(line)}\n" for line in lines)
+
+    def _sort_between_commands(self, step: SandboxStep) -> list[str]:
+        if self._layer.is_empty:
+            return []
+        if step.init is None or not step.has_leftovers:
+            return self._sort_layer(has_leftovers=False)
+        # Otherwise a server could remove a file, or put a link in place of a folder, between a look and a move.
+        with paused_below(step.init):
+            return self._sort_layer(has_leftovers=True)
 
     def _sort_layer(self, *, has_leftovers: bool) -> list[str]:
         discarded = self._layer.discard_the_rest(self._salvage.next_batch())

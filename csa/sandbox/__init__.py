@@ -5,17 +5,21 @@ through, and that program confines itself and then becomes the shell.
 
 Before a task is admitted, `probe` confines a trial command, to learn whether the kernel allows it.
 
-Once for each attempt, `plan` works out which paths may be written, only read, or not seen, as a `spec`. `lifecycle`
-puts the spec and a copy of the program in the attempt's `private_folder`.
+For each attempt, `lifecycle` puts a copy of the program in a `private_folder`, beside the private /tmp.
 
-For each command, `confine` takes these steps, and runs nothing if one of them fails:
+For each step, which is one run of the worker or of `--verify`, `plan` works out which paths may be written, only read,
+or not seen, under all their `aliases` and with what `wsl` adds. `step` then waits in the launcher for commands. For the
+first it forks the `warden`, which makes what they all share: the namespaces, the overlay for `caches`, the way to the
+`git_copy`, and the `network`, whose listeners a `relay` serves with its `proxy`.
 
-1. `placeholders` stand in for missing paths, because only what exists can be opened or guarded.
-2. `namespaces` give the command its own mounts and, unless it is allowed the real one, its own network.
-3. `mounts` makes everything read-only, opens the scopes again, and hides the secrets. An overlay takes the writes to
+For each command, `step` has `placeholders` stand in for missing paths, lists the `sockets` to close, and hands over a
+`spec`. `confine` then takes these steps, and runs nothing if one of them fails:
+
+1. It joins the shared `namespaces`, and makes one for mounts of its own.
+2. `mounts` makes everything read-only, opens the scopes again, and hides the secrets. An overlay takes the writes to
    the rest of the tree, so that a build works without a flag.
-4. `landlock` closes what mounts cannot, and keeps the command from undoing them.
-5. `environment` drops the credentials from its variables.
+3. `landlock` and `seccomp` close what mounts cannot, and keep the command from undoing them.
+4. `environment` drops the credentials from its variables.
 
 After the command, the launcher has `layer` discard the overlay's writes but for harmless ones, and `hints` names the
 flag that would have allowed whatever was stopped.

@@ -12,7 +12,7 @@ from csa.changes.baseline import Baseline
 from csa.git.private_dir import create_git_dir, private_environment, temporary_git_dir
 from csa.git.queries import ask
 from csa.git.run import git, git_dirs, quote, split_paths
-from csa.system.files import read_regular, write_file
+from csa.system.files import is_folder, read_regular, write_file
 from csa.types.record import Record
 
 # Read by git from the folder that all worktrees share, and from a worktree's own.
@@ -135,6 +135,8 @@ def set_aside_in(copy: str, common: str) -> list[SetAside]:
 def _written_branches(copy: str) -> Iterator[tuple[str, bytes]]:
     """The user's own are all packed, so these are the ones that commands have made or moved."""
     heads = f"{copy}/refs/heads"
+    if not is_folder(f"{copy}/refs") or not is_folder(heads):
+        return
     for folder, _, names in os.walk(heads):
         for name in names:
             if re.fullmatch(OBJECT_ID, tip := _read(f"{folder}/{name}").strip()):

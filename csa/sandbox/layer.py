@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 
 from csa.changes.walk import Walker
 from csa.scope import covers, is_internal, overlaps
-from csa.system.files import all_parents, is_folder, remove_tree
+from csa.system.files import all_parents, is_folder, names_in, remove_tree
 
 OPAQUE = "user.overlay.opaque"
 
@@ -36,9 +36,13 @@ class WriteLayer:
         self._harmless_among = harmless_among
         self._known_harmless: set[str] = set()
 
+    @property
+    def is_empty(self) -> bool:
+        return not names_in(self._upper)
+
     def discard_the_rest(self, keep_in: str) -> list[str]:
         """Takes back what is neither in scope nor harmless, and moves its files to `keep_in`. Returns the paths."""
-        if not os.path.isdir(self._upper):
+        if self.is_empty:
             return []
         effects = {}
         for entry, changed in self._effects(""):
@@ -63,7 +67,7 @@ class WriteLayer:
 
     def move_into_tree(self, *, only_scopes: bool, folder: str = "") -> None:
         """Makes what is left real."""
-        if not os.path.isdir(self._upper):
+        if self.is_empty:
             return
         for name in os.listdir(f"{self._upper}/{folder}"):
             path = folder + name

@@ -82,13 +82,13 @@ def proxy_variables(port: int) -> dict[str, str]:
     return variables
 
 
-def npm_variables(home: str, temp: str) -> dict[str, str]:
+def npm_variables(home: str, copy: str) -> dict[str, str]:
     """~/.npmrc is hidden for its tokens, and npm would lose the user's registry with it."""
     registries = NPM_REGISTRY.findall(read_regular(f"{home}/.npmrc"))
     if not registries:
         return {}
-    write_file(f"{temp}/npmrc", b"\n".join([*registries, b""]))
-    return {"NPM_CONFIG_USERCONFIG": f"{temp}/npmrc"}
+    write_file(copy, b"\n".join([*registries, b""]))
+    return {"NPM_CONFIG_USERCONFIG": copy}
 
 
 class Traffic:

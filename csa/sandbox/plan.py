@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from csa.providers.installation import Installation, all_agents, named_path
 from csa.providers.shell import system_bash
@@ -24,6 +25,8 @@ HOME_SETTINGS = (
 # The same, in ~/.config and in the folder that XDG_CONFIG_HOME names.
 CONFIG_FOLDERS = ("csa", "git")
 KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
+# In the private folder.
+NPM_SETTINGS = "npmrc"
 
 
 class Terms(Record):
@@ -91,55 +94,35 @@ def find_protected(terms: Terms) -> list[str]:
     return protected
 
 
+class _Guards(Record):
+    """What is closed. Each list has every real path that leads to its files."""
+
+    read_only: list[str]
+    hidden: list[str]
+    emptied: list[str]
+    # Those of the above that no flag opens.
+    closed: list[str]
+    # The same files as they were named, which may be through links.
+    named: list[str]
+
+
 def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
     """`folder` is the sandbox's private one, and `all_folders` holds those of all sandboxes."""
     root, tree, home = terms.root, terms.tree, terms.home
     temp = f"{folder}/tmp"
     agents = all_agents(home)
     table = MountTable()
-
-    # No flag opens these three kinds.
-    settings_files = _settings_files(agents)
-    folders = [*agents.settings_folders, *_config_folders(home)]
-    fixed = [*git_folders(root), *git_folders(tree), *folders, *settings_files, *agents.cache_folders]
-    fixed += [os.path.join(home, name) for name in HOME_SETTINGS]
     credentials = [*terms.hidden, *agents.logins]
     on_windows = {profile: wsl.in_profile(profile, credentials, home) for profile in wsl.profiles(table)}
-    secret = [*credentials, *wsl.CLOSED_FOLDERS, *(f"{temp}/{name}" for name in agents.hidden_in_temp)]
-    emptied = [f"{root}/{RUNS_FOLDER}", all_folders, *terms.tree_homes]
-    emptied += [path for path in terms.protected if path.endswith("/" + RUNS_FOLDER)]
-    real_fixed, real_secret, real_emptied = (table.with_aliases(_real(paths)) for paths in (fixed, secret, emptied))
-    for paths in on_windows.values():
-        real_secret += paths
-    closed = [*real_fixed, *real_secret, *real_emptied]
-
-    protect = [os.path.normpath(f"{tree}/{path}") for path in terms.protect]
-    read_only = [*terms.protected, *protect, *_interpreter_paths()]
-    read_only += [f"{temp}/{name}" for name in agents.read_only_in_temp]
-    real_read_only = table.with_aliases(_real(read_only))
-    scopes = _scope_paths(terms)
-    opened = []
-    for path in (*scopes, *_allowed_paths(terms.allow_write)):
-        if not _is_forbidden(path, closed, tree) and path not in terms.protected and not within(protect, path):
-            opened.append(path)
-    writable = _outermost([*opened, *terms.environments, temp], [*closed, *real_read_only])
-
+    guards = _guards(terms, agents, table, temp, all_folders, list(chain(*on_windows.values())))
+    writable = _writable(terms, guards, temp)
     private_tmp = None
     if not within(writable, "/tmp") and "/tmp" not in (root, home):
         private_tmp = f"{folder}/slash-tmp"
-        real_emptied += table.aliases(["/tmp"], of_parts=False)
-    if terms.users_path is not None:
-        # The view leaves out the user's secrets, and a second mount would show them.
-        real_emptied += table.aliases([terms.users_path], of_parts=False)
-    settings_folders = _real(folders)
-    agents_caches = _real(agents.cache_folders)
-    visible = _real([root, tree, home, f"{root}/{RUNS_FOLDER}/.gitignore", *terms.readable, *_needed_programs()])
-    # A program may be named through a link that lies there.
-    visible += [os.path.normpath(path) for path in _needed_programs() if below("/tmp", path)]
+        guards.emptied += table.aliases(["/tmp"], of_parts=False)
+    settings_folders = _real(_settings_folders(agents, home))
     frozen = _frozen(_real(credentials), home, settings_folders, writable)
-    layer = terms.layer
-    if _is_open(tree, writable, real_emptied):
-        layer = None
+    frozen += [path for path in table.aliases(frozen, of_parts=False) if not within(writable, path)]
     spec = SandboxSpec(
         landlock_abi=landlock.abi_version(),
         is_wsl=wsl.is_wsl(),
@@ -151,32 +134,75 @@ def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
         temp=temp,
         private_tmp=private_tmp,
         writable=writable,
-        read_only=sorted({*real_fixed, *real_read_only}),
-        hidden=real_secret,
-        pinned=_pinned([*fixed, *secret, *emptied, *read_only, *closed, *real_read_only], writable),
-        emptied=real_emptied,
-        visible=sorted({*visible, *_real(fixed)}.difference(agents_caches)),
-        frozen=[*frozen, *(path for path in table.aliases(frozen, of_parts=False) if not within(writable, path))],
+        read_only=guards.read_only,
+        hidden=guards.hidden,
+        pinned=_pinned([*guards.named, *guards.closed, *guards.read_only], writable),
+        emptied=guards.emptied,
+        visible=[*_visible(terms, agents), f"{folder}/{NPM_SETTINGS}"],
+        frozen=frozen,
         environments=terms.environments,
         private_variables=agents.private_variables,
         agent_variables=agents.variables,
         allowed_variables=terms.variables,
-        added_variables={},
-        layer=layer,
+        layer=None if _is_open(tree, writable, guards.emptied) else terms.layer,
         bare_tree=terms.bare_tree or tree,
         users_path=terms.users_path,
         users_runs=f"{terms.users_path or root}/{RUNS_FOLDER}",
-    )
-    placeholders = _placeholders(
-        files=[*filter(looks_like_file, writable), *_real([*settings_files, f"{home}/.bashrc"])],
-        folders=[*writable, *settings_folders, *agents_caches, *protect],
-        writable=writable,
     )
     warden = _warden_plan(terms, spec, folder)
     for profile, secrets in on_windows.items():
         shown = wsl.shown_entries(profile, secrets, [root, tree, *writable, *settings_folders])
         warden.entries.update({path: names for path, names in shown.items() if not within(writable, path)})
-    return Plan(spec, warden, [path for path in scopes if path in writable], placeholders)
+    scopes = [path for path in _scope_paths(terms) if path in writable]
+    return Plan(spec, warden, scopes, _placeholders(terms, agents, writable))
+
+
+def _guards(
+    terms: Terms, agents: Installation, table: MountTable, temp: str, all_folders: str, on_windows: list[str]
+) -> _Guards:
+    fixed = [*_settings_and_git(terms, agents), *agents.cache_folders]
+    secret = [*terms.hidden, *agents.logins, wsl.INTEROP, *(f"{temp}/{name}" for name in agents.hidden_in_temp)]
+    records = [f"{terms.root}/{RUNS_FOLDER}", all_folders, *terms.tree_homes]
+    records += [path for path in terms.protected if path.endswith("/" + RUNS_FOLDER)]
+    guarded = [*terms.protected, *_held(terms), *_interpreter_paths()]
+    guarded += [f"{temp}/{name}" for name in agents.read_only_in_temp]
+    hidden = table.with_aliases([*_real(secret), *on_windows])
+    real_fixed, emptied, real_guarded = (table.with_aliases(_real(paths)) for paths in (fixed, records, guarded))
+    closed = [*real_fixed, *hidden, *emptied]
+    emptied += filter(os.path.isdir, wsl.SHARED_FOLDERS)
+    if terms.users_path is not None:
+        # The view leaves out the user's secrets, and a second mount would show them.
+        emptied += table.aliases([terms.users_path], of_parts=False)
+    read_only = sorted({*real_fixed, *real_guarded})
+    return _Guards(read_only, hidden, emptied, closed, [*fixed, *secret, *records, *guarded])
+
+
+def _writable(terms: Terms, guards: _Guards, temp: str) -> list[str]:
+    held = _held(terms)
+    opened = []
+    for path in (*_scope_paths(terms), *_allowed_paths(terms.allow_write)):
+        if not (_is_forbidden(path, guards.closed, terms.tree) or path in terms.protected or within(held, path)):
+            opened.append(path)
+    return _without_needless([*opened, *terms.environments, temp], [*guards.closed, *guards.read_only])
+
+
+def _visible(terms: Terms, agents: Installation) -> list[str]:
+    programs = _needed_programs()
+    paths = [terms.root, terms.tree, terms.home, f"{terms.root}/{RUNS_FOLDER}/.gitignore", *terms.readable]
+    visible = _real([*paths, *programs, *_settings_and_git(terms, agents)])
+    # A program may be named through a link that lies there.
+    return [*visible, *(os.path.normpath(path) for path in programs if below("/tmp", path))]
+
+
+def _held(terms: Terms) -> list[str]:
+    """What `--protect` names."""
+    return [os.path.normpath(f"{terms.tree}/{path}") for path in terms.protect]
+
+
+def _settings_and_git(terms: Terms, agents: Installation) -> list[str]:
+    paths = [*git_folders(terms.root), *git_folders(terms.tree)]
+    paths += [*_settings_folders(agents, terms.home), *_settings_files(agents)]
+    return [*paths, *(f"{terms.home}/{name}" for name in HOME_SETTINGS)]
 
 
 def _warden_plan(terms: Terms, spec: SandboxSpec, folder: str) -> WardenPlan:
@@ -200,8 +226,10 @@ def _warden_plan(terms: Terms, spec: SandboxSpec, folder: str) -> WardenPlan:
     )
 
 
-def _placeholders(*, files: list[str], folders: list[str], writable: list[str]) -> dict[str, bytes | None]:
+def _placeholders(terms: Terms, agents: Installation, writable: list[str]) -> dict[str, bytes | None]:
     """A path needs one if a command is to find it open, or could create it and is to find it taken."""
+    folders = [*writable, *_held(terms), *_real([*_settings_folders(agents, terms.home), *agents.cache_folders])]
+    files = [*filter(looks_like_file, writable), *_real([*_settings_files(agents), f"{terms.home}/.bashrc"])]
     wanted: dict[str, bytes | None] = dict.fromkeys(folders)
     for path in files:
         wanted[path] = b""
@@ -234,8 +262,8 @@ def _settings_files(agents: Installation) -> list[str]:
     return [path for path in agents.settings_files if os.path.islink(path) or not within(agents.settings_folders, path)]
 
 
-def _config_folders(home: str) -> list[str]:
-    folders = []
+def _settings_folders(agents: Installation, home: str) -> list[str]:
+    folders = list(agents.settings_folders)
     for place in (f"{home}/.config", *named_path("XDG_CONFIG_HOME")):
         folders += [f"{place}/{name}" for name in CONFIG_FOLDERS]
     return folders
@@ -276,7 +304,7 @@ def _is_open(tree: str, writable: list[str], emptied: list[str]) -> bool:
     return max(around, key=len, default=None) in writable
 
 
-def _outermost(paths: list[str], guards: list[str]) -> list[str]:
+def _without_needless(paths: list[str], guards: list[str]) -> list[str]:
     """Drops a path that another already opens, since a needless mount stops renames across its edge."""
     kept: list[str] = []
     for path in sorted(set(paths)):

@@ -11,7 +11,7 @@ from typing import Protocol
 from csa.sandbox import network
 from csa.sandbox.lifecycle import PLACEHOLDER_LISTS, Sandbox
 from csa.sandbox.placeholders import Placeholders
-from csa.sandbox.plan import Terms
+from csa.sandbox.plan import NPM_SETTINGS, Terms
 from csa.sandbox.relay import Relay
 from csa.sandbox.sockets import Decoys
 from csa.sandbox.spec import LAUNCHER_SOCKET, ConfiningError, SandboxSpec, within
@@ -94,16 +94,16 @@ class SandboxStep:
         return bool(self._commands)
 
     @property
-    def has_own_pids(self) -> bool:
-        """It is known only once a command has run."""
-        return self._warden is not None and self._warden.init is not None
+    def init(self) -> int | None:
+        """The first process of the commands' PID namespace, once they have one. It adopts what they leave running."""
+        return self._warden.init if self._warden else None
 
     @property
     def has_leftovers(self) -> bool:
         """Between commands: whether a process that one of them started still runs."""
-        if self._warden is None or self._warden.init is None:
+        if self.init is None:
             return False
-        return sum(map(str.isdigit, names_in(f"/proc/{self._warden.pid}/root/proc"))) > 1
+        return sum(map(str.isdigit, names_in(f"/proc/{self.init}/root/proc"))) > 1
 
     def _admit(self) -> None:
         command, _ = self._listener.accept()
@@ -184,7 +184,7 @@ class SandboxStep:
         self._loop.helpers.update(filter(None, (warden.pid, warden.init)))
         self._kept.callback(self._loop.helpers.clear)
         if terms.allow_network or terms.ports or terms.domains:
-            self._variables.update(network.npm_variables(terms.home, self.plan.spec.temp))
+            self._variables.update(network.npm_variables(terms.home, f"{self._folder}/{NPM_SETTINGS}"))
         listeners = []
         for purpose, opened in warden.sockets:
             if purpose in (network.REPLIES, network.QUERIES):

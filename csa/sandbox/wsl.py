@@ -9,9 +9,10 @@ from csa.sandbox.aliases import MountTable
 from csa.sandbox.spec import below
 from csa.scope import overlaps
 
-# Through the sockets in the first a Windows program is started. The others hold sockets that another distro has bound,
-# which this one cannot list by their paths.
-CLOSED_FOLDERS = ("/run/WSL", "/mnt/wslg", "/mnt/wsl/docker-desktop", "/mnt/wsl/podman-sockets")
+# Through the sockets in this folder a Windows program is started, outside any Linux confinement.
+INTEROP = "/run/WSL"
+# These hold sockets that another distro has bound, which this one cannot list by their paths.
+SHARED_FOLDERS = ("/mnt/wslg", "/mnt/wsl/docker-desktop/shared-sockets", "/mnt/wsl/podman-sockets")
 USUAL_MOUNT_ROOT = "/mnt"
 DRIVE_KINDS = ("9p", "drvfs", "virtiofs")
 # Where Windows programs keep what Linux ones keep in ~/.config and ~/.local.
@@ -19,7 +20,7 @@ APPLICATION_DATA = "appdata"
 
 
 def is_wsl() -> bool:
-    return "microsoft" in os.uname().release.lower() or any(map(os.path.isdir, CLOSED_FOLDERS))
+    return "microsoft" in os.uname().release.lower() or any(map(os.path.isdir, (INTEROP, *SHARED_FOLDERS)))
 
 
 def profiles(table: MountTable) -> list[str]:

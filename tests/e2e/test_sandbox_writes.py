@@ -73,6 +73,12 @@ def test_a_scope_may_be_one_file_or_not_exist_yet(stub, place):
     assert run["changed"] == ["README.md", "bin/run", "src/app.py", "v1.x/a", "v1.x/c"]
 
 
+def test_the_layer_is_sorted_while_a_server_keeps_writing_in_it(stub):
+    churn = "while :; do mkdir -p build/a/b; touch build/a/b/{1..20}; rm -r build/a; done >/dev/null 2>&1 &"
+    run = delegate(stub, [churn, *(f"touch src/new docs/{number}" for number in range(5))], "--scope", "src")
+    assert (run["status"], run["changed"]) == ("complete", ["src/new"]) and len(kept(stub)) == 5
+
+
 def test_the_kernel_holds_protect(stub):
     commit(stub.repo, {"src/api/spec": "spec\n", "src/lock": "lock\n"})
     tries = ["echo x > src/api/spec", "touch src/api/new", "rm src/lock", "mv src/api src/moved", "mv src moved"]

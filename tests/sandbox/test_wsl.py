@@ -63,6 +63,18 @@ def test_a_second_mount_of_a_part_or_of_a_login_made_later_is_closed_too(own_wor
         assert output.endswith("notes\n") and "made-up" not in output
 
 
+def test_a_socket_that_wslg_shares_is_closed_unless_it_is_allowed(wsl):
+    runtime = wsl.folder / "runtime"
+    setup = f"mkdir -p /mnt/wslg/run/user {runtime}; mount --bind /mnt/wslg/run/user {runtime}; cd {runtime}"
+    serve = f"import socket; s = [socket.create_server('{runtime}/' + n, family=1) for n in 'ab']; print(); input()"
+    wsl.next_line(wsl.spawn(["bash", "-c", f'{setup}; exec {wsl.python} -uSc "{serve}" 2>/dev/null']))
+    wsl.sandbox(allow_write=[runtime / "a"], abi=ABIS[0])
+    paths = [runtime / "a", runtime / "b", "/mnt/wslg/run/user/b"]
+    commands = [f"""{wsl.python} -S -c 'import _socket; _socket.socket(1).connect("{path}")'""" for path in paths]
+    assert succeeding(wsl, commands, confined=False) == commands
+    assert succeeding(wsl, commands, confined=True) == commands[:1]
+
+
 def test_no_vsock_or_io_uring_can_be_made(wsl):
     wsl.sandbox()
     calls = "print(c.socket(40, 1, 0), get_errno(), c.syscall(425, 1, bytes(120)), get_errno(), c.socket(2, 1, 0) > 0)"
