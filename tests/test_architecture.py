@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 from tests.support.tools import PROJECT
 
@@ -49,6 +50,21 @@ def test_imports_point_down():
         if (target := name.split(".")[1]) != part_of(path) and DEPTH[target] <= DEPTH[part_of(path)]
     ]
     assert wrong == []
+
+
+def module_of(path):
+    return ".".join(path.relative_to(PROJECT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    """Imports inside functions count too."""
+    modules = set(map(module_of, SOURCES))
+    graph = {}
+    for path in SOURCES:
+        named = {name if name in modules else name.rpartition(".")[0] for name in imports_of(path)}
+        graph[module_of(path)] = named & modules - {"csa", module_of(path)}
+    assert "csa.launcher.rounds" in graph["csa.launcher.attempt"]
+    TopologicalSorter(graph).prepare()
 
 
 def test_the_map_names_every_part_in_order_and_only_files_that_exist():

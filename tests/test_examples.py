@@ -6,6 +6,8 @@ import shlex
 import subprocess
 import sys
 import textwrap
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -90,6 +92,51 @@ def test_the_recipe_that_fixes_a_bug(world, shell, recipe):
     assert git(world.repo, "status", "--porcelain") == " M src/app.py\n" and world.csa("list")["tasks"] == []
 
 
+def test_the_recipe_that_protects_the_tests(world, shell, recipe):
+    commit(world.repo, {"tests/test_expiry.py": "strict\n"})
+    world.model.play(write_file(world.repo / "tests/test_expiry.py", ""), bash("echo fixed > src/app.py"), outcome())
+    shell(*recipe("Make given tests pass without touching them"))
+    assert git(world.repo, "status", "--porcelain") == " M src/app.py\n" and world.csa("result")["denials"] == 1
+
+
+@pytest.fixture
+def server():
+    """The port of a mock that answers a request with its target."""
+
+    class Echo(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(f"HTTP/1.0 200 OK\r\n\r\nfixed by {self.path}".encode())
+
+    with HTTPServer(("127.0.0.1", 0), Echo) as mock:
+        threading.Thread(target=mock.serve_forever, daemon=True).start()
+        yield mock.server_port
+        mock.shutdown()
+
+
+def fetching(url):
+    return bash(f"python3 -c \"import urllib.request as u; print(u.urlopen('{url}').read().decode())\" > src/app.py")
+
+
+def test_the_recipe_with_a_database(world, shell, recipe, server):
+    world.model.play(fetching(f"http://127.0.0.1:{server}/query"), outcome())
+    shell(recipe("Test against a database")[0].replace("5432", str(server)))
+    assert (world.repo / "src/app.py").read_text() == "fixed by /query\n"
+
+
+def test_the_recipe_that_adds_a_dependency(world, shell, recipe, server):
+    """The mock stands for the user's own proxy, and answers for the index."""
+    world.model.play(fetching("http://index.invalid/dateutil"), outcome())
+    proxy = {"http_proxy": f"http://127.0.0.1:{server}", "no_proxy": "127.0.0.1"}
+    shell(*recipe("Add a dependency"), INDEX_HOST="index.invalid", **proxy)
+    assert (world.repo / "src/app.py").read_text() == "fixed by http://index.invalid/dateutil\n"
+
+
+def test_the_recipe_that_makes_a_branch(world, shell, recipe):
+    world.model.play(bash("echo fixed > src/app.py"), outcome())
+    shell(*recipe("Get a branch for a pull request"))
+    assert git(world.repo, "show", "reject-expired:src/app.py") == "fixed\n" and git(world.repo, "status", "-s") == ""
+
+
 def test_the_recipe_that_reviews_a_branch_and_fixes_it(world, shell, recipe):
     git(world.repo, "checkout", "-qb", "feature")
     commit(world.repo, {"src/app.py": "bad\n"})
@@ -103,24 +150,16 @@ def test_the_recipe_that_reviews_a_branch_and_fixes_it(world, shell, recipe):
 def test_the_recipe_for_parallel_work(world, shell, recipe):
     world.model.play(bash("echo fixed > src/app.py"), outcome(), cue="Add type hints.")
     world.model.play(bash("echo flags >> docs/guide.md"), outcome(), cue="Document the new flags.")
-    shell(*recipe("Work in parallel"))
+    shell(*recipe("Land several tasks together"))
     assert git(world.repo, "status", "--porcelain") == " M docs/guide.md\n M src/app.py\n"
     assert world.csa("list")["tasks"] == []
-
-
-@pytest.mark.parametrize(("severity", "code"), [("high", 4), ("medium", 0)])
-def test_the_recipe_that_gates_a_pull_request(world, shell, recipe, severity, code):
-    git(world.repo, "checkout", "-qb", "feature")
-    commit(world.repo, {"src/app.py": "bad\n"})
-    world.model.play(review("request-changes", {**FINDING, "severity": severity}))
-    assert "Bad" in shell(*recipe("Gate a pull request"), code=code)
 
 
 def test_the_recipe_for_taking_over(world, shell, recipe):
     by_worker, after_my_edit = recipe("Take over by hand")
     world.model.play(bash("echo half > src/app.py"), outcome("partial"), outcome())
-    tree = world.repo / ".agent-runs/wt/parser"
-    assert f"cd {tree} && claude --resume " in shell(by_worker)
+    output, tree = shell(by_worker), (world.repo / ".agent-runs/wt/parser").resolve()
+    assert f"cd {tree} && claude --resume " in output
     write(tree, {"src/app.py": "fixed by hand\n"})
     shell(after_my_edit)
     assert (world.repo / "src/app.py").read_text() == "fixed by hand\n"

@@ -11,6 +11,7 @@ from csa.borrowing.probe import view_obstacle
 from csa.changes.byproducts import is_environment
 from csa.errors import Refusal
 from csa.scope import RUNS_FOLDER, contains, rebase
+from csa.store.homes import put_modules_above
 from csa.store.layout import TaskFolder, runs_folder
 from csa.system.files import names_in, read_regular
 from csa.system.text import some
@@ -153,6 +154,8 @@ def _do_without(folder: TaskFolder, task: Task, obstacle: str) -> None:
             "If your tests need them, pass --setup 'git submodule update --init --recursive'."
         )
         attempt.warn(note("empty_submodules", text))
+    if attempt.borrowing:
+        put_modules_above(folder)
 
 
 def _object(task: Task, danger: str, fix: str) -> None:

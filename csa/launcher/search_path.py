@@ -74,6 +74,9 @@ class SearchPath:
             else:
                 folders.insert(0, f"{venv}/bin")
                 variables["VIRTUAL_ENV"] = venv
+        elif venv := self._venv_known_by_path():
+            folders.insert(0, f"{venv}/bin")
+            variables["VIRTUAL_ENV"] = venv
         return {**variables, "PATH": os.pathsep.join(folders)}
 
     def for_commands(self, is_tracked: Callable[[str], bool]) -> dict[str, str]:
@@ -109,6 +112,14 @@ class SearchPath:
                 if os.path.isfile(window + marker) and not is_tracked(os.path.relpath(marker, self._tree)):
                     return f"{folder}/{name}"
         return None
+
+    def _venv_known_by_path(self) -> str | None:
+        """Poetry and its like find an environment by the user's path, and would make another for the task's."""
+        view = self._context.view
+        if view is None or self._tree == view.source or os.environ.get("VIRTUAL_ENV"):
+            return None
+        found = [path for path in view.outside if os.path.isfile(f"{path}/{VENV_MARKER}")]
+        return found[0] if len(found) == 1 else None
 
     def _pinned(self, folders: list[str]) -> list[str]:
         import shutil

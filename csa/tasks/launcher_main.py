@@ -81,7 +81,7 @@ def _wait_for_turn(context: LaunchContext, supervisor: Supervisor) -> None:
 
 
 def _apply(context: LaunchContext, work: "Work", is_still_right: Callable[[], bool]) -> list[Note] | None:
-    from csa.tasks.diff_apply import TreeMoved, apply_ended
+    from csa.tasks.applying import TreeMoved, apply_ended
 
     try:
         return apply_ended(context.folder, context.task, work, if_unmoved=is_still_right).warning_notes
