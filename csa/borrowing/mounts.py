@@ -57,6 +57,8 @@ class Blueprint(Record):
     outside: list[str] = []
     # For each of those, and each submodule's git folder, the folder that keeps the task's changes to it.
     stores: dict[str, str] = {}
+    # Files of those environments, and of lent ones, to show with another text.
+    replaced: dict[str, str] = {}
     # Further folders to show in place of others, by the latter.
     binds: dict[str, str] = {}
     # Whether what is written is thrown away with the view.
@@ -70,6 +72,10 @@ class Blueprint(Record):
     @property
     def moved_git(self) -> str:
         return f"{self.private}/.git"
+
+    def additions(self, folder: str) -> str:
+        """The layer that lies right below the task's, and has csa's own files for `folder`."""
+        return f"{self.private}/.additions{folder}"
 
     @property
     def mask(self) -> str:
@@ -88,6 +94,8 @@ def build(plan: Blueprint) -> None:
         _hide_other_trees(plan)
         return
     _make_private_folder(plan.private)
+    for path, text in plan.replaced.items():
+        write_file(plan.additions(path), os.fsencode(text))
     _assemble_tree(plan)
     _cover_stored(plan)
     for shown_at, real in plan.binds.items():
@@ -126,7 +134,7 @@ def _assemble_tree(plan: Blueprint) -> None:
 
 def _prepare_lowers(plan: Blueprint, loan: Loan) -> list[str]:
     """The layers below the task's tree: csa's own additions, the mask, and the user's tree."""
-    additions = f"{plan.private}/.additions"
+    additions = plan.additions(plan.source)
     os.makedirs(f"{additions}/{RUNS_FOLDER}")
     for path, git_folder in loan.submodules.items():
         write_file(f"{additions}/{path}/.git", os.fsencode(f"gitdir: {plan.moved_git}/{git_folder}\n"))
@@ -167,11 +175,12 @@ def _cover_stored(plan: Blueprint) -> None:
         if not os.path.isdir(real) or os.path.ismount(real):
             continue
         os.makedirs(f"{store}/upper", exist_ok=True)
+        lowers = [*filter(os.path.isdir, [plan.additions(real)]), real]
         if plan.is_trial:
-            _overlay(plan, real, [f"{store}/upper", real], f"{plan.scratch}/outside-{number}", real)
+            _overlay(plan, real, [f"{store}/upper", *lowers], f"{plan.scratch}/outside-{number}", real)
         else:
             # The kernel's work folder has to be on the upper one's file system.
-            _overlay(plan.copy(scratch=f"{store}/work"), real, [real], f"{store}/upper", real)
+            _overlay(plan.copy(scratch=f"{store}/work"), real, lowers, f"{store}/upper", real)
 
 
 def _guard_other_worktrees(plan: Blueprint) -> None:

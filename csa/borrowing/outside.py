@@ -1,6 +1,7 @@
 """Python environments outside the tree. An install in a task could point one at the task, so each gets an overlay."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable, Sequence
@@ -10,7 +11,7 @@ from csa.borrowing.links import LinkFinder
 from csa.changes.byproducts import is_environment
 from csa.scope import contains
 from csa.store.layout import TaskFolder
-from csa.system.files import is_folder, remove_tree
+from csa.system.files import is_folder, read_regular, remove_tree
 from csa.types.task import Task
 
 
@@ -27,6 +28,20 @@ def outside_environments(source: str, lent_folders: Sequence[str], mentioned: Se
             folders.update((os.path.dirname(link.path), f"{link.holder}/bin"))
     apart = (path for path in folders if not contains(source, path) and not contains(path, source))
     return sorted(filter(os.path.isdir, apart))
+
+
+def redirected_installs(source: str, tree: str, environments: Sequence[str]) -> dict[str, str]:
+    """The text of each editable install, with the task's own path in place of the user's.
+
+    Either reaches the task's code, but coverage measures nothing unless that is the path at which commands start.
+    """
+    pattern = re.compile(re.escape(source) + r"""(?=[/'"\s]|$)""")
+    folders = [os.path.realpath(os.path.join(source, name)) for name in environments]
+    texts = {}
+    for link in LinkFinder(source, environments).in_folders(folders):
+        if not os.path.islink(link.path):
+            texts[link.path] = pattern.sub(lambda _: tree, os.fsdecode(read_regular(link.path)))
+    return texts
 
 
 def stores_for(folder: TaskFolder, names: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from csa.borrowing.lending import Lender, stale_extensions
 from csa.borrowing.links import LinkFinder, mentioned_paths
 from csa.borrowing.mounts import Loan
-from csa.borrowing.outside import adopt_old_layers, outside_environments, stores_for
+from csa.borrowing.outside import adopt_old_layers, outside_environments, redirected_installs, stores_for
 from csa.borrowing.plan import commands_of
 from csa.borrowing.view import NoView, View, plain_blueprint
 from csa.changes.baseline import LENT, Lent
@@ -65,6 +65,8 @@ class Views:
         plan.outside = self._outside
         submodules = [f"{plan.common_git}/{name}" for name in (self._loan or Loan()).submodule_git_folders()]
         plan.stores = stores_for(context.folder, [*self._outside, *submodules])
+        if self._loan is not None and context.brief.tree == context.tree:
+            plan.replaced = redirected_installs(plan.source, plan.tree, self._attempt.environment.folders)
         if self._loan is not None and self._attempt.has_worker:
             plan.binds = {shown_at: real for real, shown_at in context.provider.session_binds(context.brief)}
         try:

@@ -14,13 +14,14 @@ RATIOS = {
     "status": supervision.status,
     "run": runs.foreground,
     "delegate": runs.delegation,
+    "real": runs.real_project,
     "sandbox": runs.sandboxed,
     "borrow": runs.borrowing,
     "evidence": evidence.measure,
     "wake": supervision.waking,
     "scope": scope_check.measure,
 }
-ABSOLUTES = {"idle": supervision.idle_launchers, "crowd": supervision.crowd}
+ABSOLUTES = {"idle": supervision.idle_launchers, "crowd": supervision.crowd, "proxy": supervision.proxy_download}
 # For the benchmark's own commits. What it measures runs with an empty home folder, and no identity.
 GIT_IDENTITY = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -50,4 +51,5 @@ def main():
                 print(f"{name:66}{times}  goal {goal:g}  {'met' if ratio <= goal else 'MISSED'}", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

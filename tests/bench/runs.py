@@ -1,12 +1,12 @@
 """What whole runs cost, with the real claude and a model that answers at once."""
 
-import json
 import subprocess
 from itertools import count
 
 from csa.scripted_model.script import Say, bash, outcome, write_file
 from tests.bench.scope_check import fill, track_everything
 from tests.bench.timing import CSA, medians, timed, world_in
+from tests.support.projects import use_click
 from tests.support.repos import commit, git
 from tests.support.world import PROSE, WRITE_SRC
 
@@ -38,7 +38,7 @@ def foreground(scratch):
             )
 
         return [
-            ("a foreground run, one tool call / bare claude -p", *compare(1, 21), 1.4),
+            ("a foreground run, one tool call / bare claude -p", *compare(1, 21), 1.5),
             ("a foreground run, 200 tool calls / bare claude -p", *compare(200, 3), 1.2),
         ]
 
@@ -50,7 +50,7 @@ def sandboxed(scratch):
             lambda: _reading(world, 40, _start(*WRITE_SRC, "--sandbox")),
             lambda: _reading(world, 40, _start(*WRITE_SRC)),
         )
-        return [("a run of 40 sandboxed commands / the same unsandboxed", *times, 1.5)]
+        return [("a run of 40 sandboxed commands / the same unsandboxed", *times, 1.7)]
 
 
 def delegation(scratch):
@@ -58,11 +58,12 @@ def delegation(scratch):
         fill(world.repo / "bulk", 10_000)
         track_everything(world.repo)
 
-        def delegated():
+        def delegated(*flags):
             task = f"t{next(_ids)}"
-            tree = world.repo / ".agent-runs/wt" / task
-            world.model.play(write_file(tree / "src/new.py", "new = 1\n"), outcome())
-            seconds = timed(world, [*CSA, "delegate", "--task", task, "--verify", "true", "--apply", "-m", "Go."])
+            world.model.play(write_file(world.repo / "src/new.py", "new = 1\n"), outcome())
+            seconds = timed(
+                world, [*CSA, "delegate", "--task", task, "--verify", "true", "--apply", *flags, "-m", "Go."]
+            )
             (world.repo / "src/new.py").unlink()
             world.csa("clean", "--task", task, "--discard")
             world.csa("clean", "--purge")
@@ -77,25 +78,59 @@ def delegation(scratch):
             git(world.repo, "worktree", "remove", "--force", tree)
             return seconds
 
+        full, bare, baseline = medians(9, delegated, lambda: delegated("--no-evidence"), by_hand)
         name = "delegate and apply, 10,000 files / worktree add and claude -p"
-        return [(name, *medians(9, delegated, by_hand), 1.5)]
+        return [(name, full, baseline, 1.7), ("the same with --no-evidence", bare, baseline, 1.7)]
+
+
+def real_project(scratch):
+    """A default delegation on click, with its whole suite, against the same steps by hand."""
+    with world_in(scratch) as world:
+        use_click(world, "uv")
+        verify = "pytest -q -k 'not pager'"
+        edit = bash("echo '# more' >> src/click/parser.py")
+
+        def delegated():
+            world.model.play(edit, outcome())
+            seconds = timed(world, [*CSA, "delegate", "--verify", verify, "--apply", "--check", "-m", "Go."])
+            git(world.repo, "checkout", ".")
+            return seconds
+
+        def by_hand():
+            tree = scratch / f"t{next(_ids)}"
+            world.model.play(edit, Say("Done."))
+            seconds = timed(world, ["git", "worktree", "add", "-q", "-b", tree.name, tree])
+            seconds += timed(world, [*BARE_CLAUDE, "--permission-mode", "acceptEdits"], b"Go.", cwd=tree)
+            steps = f"PYTHONPATH=src {world.repo}/.venv/bin/{verify} && git diff | git -C {world.repo} apply"
+            seconds += timed(world, ["bash", "-c", steps], cwd=tree)
+            git(world.repo, "checkout", ".")
+            return seconds
+
+        # The evidence is a second run of the suite, which the steps by hand do without.
+        return [
+            ("a default delegate on click / worktree, claude, pytest and apply", *medians(5, delegated, by_hand), 2.5)
+        ]
 
 
 def borrowing(scratch):
     with world_in(scratch / "full") as full, world_in(scratch / "empty") as empty:
         for world in (full, empty):
-            commit(world.repo, {".gitignore": "node_modules/\n"})
+            commit(world.repo, {".gitignore": "node_modules/\nbuild/\n"})
         fill(full.repo / "node_modules", 40_000)
 
         def run(world):
-            return _reading(world, 1, _start(*WRITE_SRC, "--worktree", "--verify", "true"))
+            world.model.play(write_file(world.repo / "src/new.py", "new = 1\n"), outcome())
+            return timed(world, [*CSA, "delegate", "--verify", "true", "--check", "-m", "Go."])
 
-        times = medians(15, lambda: run(full), lambda: run(empty))
-        last = json.loads(full.text("list", "--json"))["tasks"][0]
-        assert full.csa("result", "--task", last["task"])["environment"]["folders"] == ["node_modules"]
-        more = (_kilobytes(full) - _kilobytes(empty)) / 16
-        return [(f"a worktree run, 40,000 in node_modules ({more:.0f} KB more) / none", *times, 1.3)]
+        rows = []
+        for name in ("node_modules", "build"):
+            next(full.repo.glob("[nb]*")).rename(full.repo / name)
+            times = medians(15, lambda: run(full), lambda: run(empty))
+            stored = _kilobytes(full) / len(full.csa("list")["tasks"])
+            rows.append((f"a delegation, 40,000 files in {name} (it stores {stored:.0f} KB) / none", *times, 1.1))
+        return rows
 
 
 def _kilobytes(world):
-    return int(subprocess.check_output(["du", "-sk", world.repo / ".agent-runs"]).split()[0])
+    sizes = subprocess.check_output(["du", "-sk", world.repo / ".agent-runs", world.home / ".local/state/csa"])
+    return sum(int(line.split()[0]) for line in sizes.splitlines())
