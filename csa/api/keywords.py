@@ -150,6 +150,7 @@ class PromptOptions(AgentOptions, _Findings, _NextAttempt, total=False):
     grants: bool | None
     no_new_session: bool | None
     no_grants: bool | None
+    no_schema: bool | None
 
 
 class VerifyOptions(_Commands, _Checks, _NextAttempt, total=False):

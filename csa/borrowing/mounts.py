@@ -61,6 +61,7 @@ class Blueprint(Record):
     replaced: dict[str, str] = {}
     # Further folders to show in place of others, by the latter.
     binds: dict[str, str] = {}
+    starts_at_own_path: bool = False
     # Whether what is written is thrown away with the view.
     is_trial: bool = False
 
@@ -207,11 +208,22 @@ def _move_git_aside(plan: Blueprint) -> None:
 
 
 def _hide_other_trees(plan: Blueprint) -> None:
+    """A test runner that starts at the user's path would find them, and those that are added later too."""
     for home in filter(os.path.isdir, plan.homes):
-        if os.path.dirname(plan.tree) == home:
+        if os.path.dirname(plan.tree) != home:
+            cover(home, keep=[])
+        elif not plan.starts_at_own_path:
             cover(home, keep=[os.path.basename(plan.tree)])
         else:
-            cover(home, keep=[])
+            _hide_each_beside(plan.tree)
+
+
+def _hide_each_beside(tree: str) -> None:
+    """The folder itself stays, since commands may reach it as `..`."""
+    for entry in list(os.scandir(os.path.dirname(tree))):
+        if entry.path != tree and os.path.lexists(f"{entry.path}/.git") and not entry.is_symlink():
+            with suppress(FileNotFoundError):
+                cover(entry.path, keep=[])
 
 
 def _show_tree(plan: Blueprint) -> None:

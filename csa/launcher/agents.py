@@ -35,6 +35,10 @@ MAX_WAITS_FOR_RESET = 5
 SECONDS_PAST_RESET = 1
 # Loaded while the worker starts up, so that neither its start nor its first call waits for them.
 LOADED_LATE = ("csa.permissions.policy", "csa.launcher.written")
+LOADED_LATE_FOR = {
+    "verify": ("csa.launcher.command", "csa.launcher.evidence"),
+    "apply": ("csa.launcher.landing", "csa.tasks.applying"),
+}
 
 
 class Agents:
@@ -162,6 +166,9 @@ class Agents:
         )
         for module in LOADED_LATE:
             import_module(module)
+        for option, modules in LOADED_LATE_FOR.items():
+            for module in modules if getattr(attempt, option) else ():
+                import_module(module)
         supervisor.run(worker)
         self._request = "\n\n".join((self._request, *worker.messages))
         self._tracker.note_exit(child, dialogue)

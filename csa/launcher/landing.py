@@ -222,7 +222,7 @@ class Lander:
 
     def _make_it_pass(self, conflicts: list[str]) -> bool:
         facts, rounds = self._tracker.facts, self._rounds
-        if rounds.witness is not None:
+        if facts.wants_verify:
             rounds.witness.forget_origin()
         if conflicts:
             self._mend(prompts.conflict_feedback(conflicts))

@@ -1,6 +1,7 @@
 """A round is: the worker, the scope check, `--verify`, the reviewer. Each runs only if all before it have passed."""
 
 import time
+from functools import cached_property
 
 from csa import prompts
 from csa.changes.byproducts import byproduct_test
@@ -54,11 +55,12 @@ class Rounds:
         self._remark: str | None = None
         # What the worker has changed that a pass may rest on, and that `apply` leaves behind.
         self.unapplied_support: list[str] = []
-        self.witness: Witness | None = None
-        if facts.wants_verify:
-            from csa.launcher import evidence
 
-            self.witness = evidence.Witness(context, workspace.trial, supervisor.seconds_left)
+    @cached_property
+    def witness(self) -> "Witness":
+        from csa.launcher.evidence import Witness
+
+        return Witness(self._context, self._workspace.trial, self._supervisor.seconds_left)
 
     @property
     def is_one_left(self) -> bool:
@@ -110,7 +112,7 @@ class Rounds:
     def _begin_round(self) -> None:
         self._attempt.round += 1
         self._facts.forget_checks()
-        if self.witness is not None:
+        if self._facts.wants_verify and self._attempt.round > 1:
             self.witness.forget_work()
         if self._workspace.keeper is not None and self._attempt.round > 1:
             self._workspace.keeper.sweep()
@@ -143,7 +145,7 @@ class Rounds:
     def _verify_with_evidence(self, keeper: "WorkKeeper", *, is_last_try: bool) -> None:
         facts, began = self._facts, time.monotonic()
         self.verify(keeper, is_last_try=is_last_try)
-        if self.witness is None or facts.stop is not None or facts.verify_changed_work or facts.out_of_scope:
+        if facts.stop is not None or facts.verify_changed_work or facts.out_of_scope:
             return
         seconds = time.monotonic() - began
         if all(check.ok for check in facts.checks):

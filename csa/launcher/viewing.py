@@ -65,7 +65,8 @@ class Views:
         plan.outside = self._outside
         submodules = [f"{plan.common_git}/{name}" for name in (self._loan or Loan()).submodule_git_folders()]
         plan.stores = stores_for(context.folder, [*self._outside, *submodules])
-        if self._loan is not None and context.brief.tree == context.tree:
+        plan.starts_at_own_path = context.brief.tree == context.tree
+        if self._loan is not None and plan.starts_at_own_path:
             plan.replaced = redirected_installs(plan.source, plan.tree, self._attempt.environment.folders)
         if self._loan is not None and self._attempt.has_worker:
             plan.binds = {shown_at: real for real, shown_at in context.provider.session_binds(context.brief)}

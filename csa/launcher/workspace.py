@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from csa.changes.baseline import Baseline
 from csa.changes.snapshot import Snapshot
-from csa.launcher.command import Command
 from csa.launcher.context import LaunchContext
 from csa.launcher.search_path import SearchPath, missing_program
 from csa.launcher.supervisor import Supervisor
@@ -47,6 +46,8 @@ class Workspace:
 
     def set_up(self, text: str) -> Verification:
         """Runs `--setup`, which nothing confines."""
+        from csa.launcher.command import Command
+
         context = self._context
         self._open_view()
         try:
@@ -134,6 +135,8 @@ class Workspace:
         idle_min: float | None = None,
         until: float | None = None,
     ) -> list[Verification]:
+        from csa.launcher.command import Command
+
         context = self._context
         environment = context.environment(context.brief.shell_variables)
         checks: list[Verification] = []

@@ -14,11 +14,8 @@ from csa.git.run import refusing, require_own_runs
 from csa.store.layout import runs_folder
 from csa.store.locks import FolderLock
 from csa.tasks import apply_checks as checks
-from csa.tasks.apply_checks import current_work as current_work
 from csa.tasks.applying import Applied as Applied
 from csa.tasks.applying import Applying, refusing_failure
-from csa.tasks.applying import TreeMoved as TreeMoved
-from csa.tasks.applying import apply_ended as apply_ended
 from csa.tasks.guards import refuse_inside_run
 from csa.tasks.reconcile import TaskState, require
 from csa.tasks.trees import follow_repository

@@ -135,7 +135,7 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
 
 def _work_of(state: TaskState) -> tuple[str, Snapshot]:
     """A task's changes, and the tree that holds them."""
-    from csa.tasks.diff_apply import current_work
+    from csa.tasks.apply_checks import current_work
     from csa.worktrees.work import stored_work
 
     folder, task = state.folder, state.readable()
