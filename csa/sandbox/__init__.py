@@ -3,7 +3,7 @@
 The agent itself is not confined, since it needs its login and its API. It is given a program to run each command
 through, and that program confines itself and then becomes the shell.
 
-Before a task is admitted, `probe` confines a trial command, to learn whether the kernel allows it.
+Before a task is admitted, `probe` confines a fork, to learn whether the kernel allows it.
 
 For each attempt, `lifecycle` puts a copy of the program in a `private_folder`, beside the private /tmp.
 

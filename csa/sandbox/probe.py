@@ -1,17 +1,14 @@
-"""Whether this machine can confine a command, found by confining one."""
+"""Whether this machine can confine a command, found by confining a fork."""
 
 import importlib.util
 import os
-import select
-import subprocess
-from collections.abc import Callable
 
 from csa.errors import Refusal
+from csa.providers.shell import system_bash
 from csa.sandbox import private_folder
-from csa.sandbox.spec import NOT_CONFINED_MESSAGE
+from csa.sandbox.spec import Attempting, ConfiningError
 from csa.types.record import Record
 
-TRIAL_TIMEOUT_S = 30
 APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 DEBIAN_SWITCH = "/proc/sys/kernel/unprivileged_userns_clone"
 NAMESPACE_LIMIT = "/proc/sys/user/max_user_namespaces"
@@ -34,6 +31,7 @@ APPARMOR_FIX = (
 # By the step of the confining program that failed.
 FIXES = {
     "create a network namespace": "Raise `sysctl user.max_net_namespaces` above 0, or pass --allow-network.",
+    "close vsock": "Use a kernel that was built with CONFIG_SECCOMP_FILTER.",
     "start the shell": "Install bash.",
     "apply Landlock": "Run csa outside any other sandbox, and let a container use the landlock system calls.",
 }
@@ -89,73 +87,61 @@ def _landlock_gap() -> Gap | None:
 
 def _trial_gap(allow_network: bool) -> Gap | None:
     try:
-        failure = _try_a_command(allow_network)
+        folder = os.path.dirname(private_folder.new_folder_path("trial"))
     except Refusal as refusal:
         return Gap(f"{WRITES}: {refusal.message.rstrip('.')}", refusal.hint)
-    except OSError as error:
-        return Gap(
-            f"{WRITES}: a trial command failed: {error}", f"Check that {private_folder.PLACES[0]} has free space."
-        )
-    if failure is None:
+    report, reporting = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            _take_the_steps(folder, allow_network)
+            os._exit(0)
+        except ConfiningError as error:
+            os.write(reporting, os.fsencode(str(error)))
+        finally:
+            os._exit(1)
+    os.close(reporting)
+    with open(report, "rb") as file:
+        failure = os.fsdecode(file.read())
+    _, status = os.waitpid(child, 0)
+    if status == 0:
         return None
-    return gap_for(failure)
+    return gap_for(failure or "make a system call: the process was killed for it")
 
 
-def _try_a_command(allow_network: bool) -> str | None:
-    """What the confining program said, if it failed."""
-    from csa.sandbox.lifecycle import Sandbox
-    from csa.sandbox.plan import Terms
-    from csa.sandbox.step import SandboxStep
+def _take_the_steps(folder: str, allow_network: bool) -> None:
+    """Asks the kernel for each thing that confining a command needs. Starting the real program costs ten times more."""
+    from csa.sandbox import kernel, landlock, mount_steps, namespaces, seccomp
 
-    nonce = os.urandom(8).hex()
-    nowhere = f"/nonexistent/{nonce}"
-    terms = Terms(nowhere, nowhere, nowhere, allow_network=allow_network)
-    loop = SimpleLoop()
-    with Sandbox(nonce) as sandbox, SandboxStep(sandbox, terms, loop):
-        argv = [sandbox.confined.program, ': > "$TMPDIR/trial"']
-        with subprocess.Popen(argv, cwd="/", stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as command:
-            assert command.stderr is not None
-            if not loop.run_until_readable(command.stderr.fileno()):
-                command.kill()
-            complaint = command.stderr.read().decode(errors="replace")
-    if command.returncode == 0:
-        return None
-    return complaint.strip().rpartition("\n")[2] or f"exit status {command.returncode}"
-
-
-class SimpleLoop:
-    """Stands in for the launcher's."""
-
-    def __init__(self) -> None:
-        self.helpers: set[int] = set()
-        self._callbacks: dict[int, Callable[[], None]] = {}
-
-    def watch(self, descriptor: int, callback: Callable[[], None]) -> None:
-        self._callbacks[descriptor] = callback
-
-    def forget(self, descriptor: int) -> None:
-        self._callbacks.pop(descriptor, None)
-
-    def run_until_readable(self, awaited: int) -> bool:
-        """False if nothing has happened for too long."""
-        while True:
-            poll = select.poll()
-            for descriptor in (awaited, *self._callbacks):
-                poll.register(descriptor, select.POLLIN)
-            ready = [descriptor for descriptor, _ in poll.poll(TRIAL_TIMEOUT_S * 1000)]
-            if not ready or awaited in ready:
-                return bool(ready)
-            self._callbacks[ready[0]]()
+    with Attempting("create a user namespace"):
+        namespaces.enter_user_namespace()
+    with Attempting("set up the mounts"):
+        namespaces.enter_mount_namespace()
+        kernel.restrict_mount("/", kernel.READ_ONLY)
+        mount_steps.cover(folder, keep=[])
+        mount_steps.bind(folder, folder, kernel.READ_ONLY)
+        kernel.mount_new("devpts", folder, "newinstance")
+    with Attempting("create a network namespace"):
+        if not allow_network:
+            namespaces.enter_own_network()
+    with Attempting("drop privileges"):
+        namespaces.drop_capabilities()
+    with Attempting("apply Landlock"):
+        landlock.restrict(landlock.abi_version(), [], 0)
+    with Attempting("close vsock"):
+        seccomp.close_vsock(thoroughly=False)
+    with Attempting("start the shell"):
+        os.stat(system_bash())
 
 
 def gap_for(failure: str) -> Gap:
-    """The gap that a complaint of the confining program stands for."""
-    step = failure.removeprefix(NOT_CONFINED_MESSAGE).partition(":")[0]
+    """The gap that the message of a `ConfiningError` stands for."""
+    step = failure.partition(":")[0]
     guarantee = WRITES
     if step == "create a network namespace":
         guarantee = NETWORK
     fix = FIXES.get(step) or namespace_fix()
-    return Gap(f"{guarantee}: {failure.replace(NOT_CONFINED_MESSAGE, 'cannot ')}", fix)
+    return Gap(f"{guarantee}: cannot {failure}", fix)
 
 
 def namespace_fix() -> str:

@@ -41,22 +41,31 @@ class Decoys:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._links: dict[str, str] = {}
+        # For each socket, the paths that lead to it and are closed.
+        self._paths: dict[str, list[str]] = {}
 
     def for_command(self, spec: SandboxSpec) -> dict[str, str]:
         """The link for each path that leads to a closed socket."""
+        bound = bound_sockets()
+        if new := bound - self._paths.keys():
+            table = MountTable()
+            for socket in new:
+                self._add(socket, table, spec)
         decoys = {}
-        closed = [path for path in bound_sockets() if not spec.opens(path) and not within(spec.hidden, path)]
-        table = MountTable()
-        for socket in closed:
-            if socket not in self._links:
-                os.makedirs(self._folder, exist_ok=True)
-                self._links[socket] = link = f"{self._folder}/{os.urandom(8).hex()}"
-                os.symlink("/dev/null", link)
-                os.utime(link, (0, 0), follow_symlinks=False)
-            for path in table.with_aliases([socket]):
-                if not spec.opens(path):
-                    decoys[path] = self._links[socket]
+        for socket in bound.intersection(self._links):
+            decoys.update(dict.fromkeys(self._paths[socket], self._links[socket]))
         return decoys
+
+    def _add(self, socket: str, table: MountTable, spec: SandboxSpec) -> None:
+        paths = []
+        if not spec.opens(socket) and not within(spec.hidden, socket):
+            paths = [path for path in table.with_aliases([socket]) if not spec.opens(path)]
+            link = f"{self._folder}/{os.urandom(8).hex()}"
+            os.makedirs(self._folder, exist_ok=True)
+            os.symlink("/dev/null", link)
+            os.utime(link, (0, 0), follow_symlinks=False)
+            self._links[socket] = link
+        self._paths[socket] = paths
 
     def take_tried(self) -> list[str]:
         """The sockets that a command has looked for since the last call."""

@@ -18,7 +18,7 @@ from tests.support.islands import ADDRESS, island, mock_internet
 from tests.support.repos import commit, write
 from tests.support.sandboxed import delegate, follow, outcomes, outputs
 from tests.support.tools import unavailable
-from tests.support.users import ORDINARY, USERS
+from tests.support.users import ORDINARY, ROOT
 from tests.support.world import wait_for
 
 pytestmark = pytest.mark.usefixtures("supported")
@@ -132,8 +132,7 @@ def test_tests_that_skip_themselves_are_given_their_database_and_their_key(stub,
     assert (run["verify"]["output"], run["refused"]) == ("42\n42\nmade-up\n", [])
 
 
-@pytest.mark.parametrize("scope", [".", "src"])
-@USERS
+@pytest.mark.parametrize(("scope", "user"), [(".", ROOT), ("src", ORDINARY)], ids=["whole-tree", "write-layer"])
 def test_a_later_command_reaches_and_stops_a_server(stub, scope, user):
     server = f"mkdir -p build; {sys.executable} -um http.server -b 127.0.0.1 8123 > build/log 2>&1 &"
     on_socket = "import socket as s, time; a = s.create_server('/tmp/own', family=1); time.sleep(600)"

@@ -48,14 +48,12 @@ def test_a_file_moved_out_of_the_scope_is_kept_and_the_hints_work(stub):
 def test_each_hint_about_a_blocked_write_works(stub):
     commit(stub.repo, {".mcp.json": "{}"})
     write(stub.home, {"data/table": "a\n"})
-    for number, command in enumerate(["echo b >> ~/data/table", "sed -i s/b/c/ ~/data/table", "echo >> .mcp.json"]):
-        flags = ("--verify", command, "--rounds", 1)
-        if number == 0:
-            run = delegate(stub, ["touch new"], *flags)
-        else:
-            run = stub.resume(*flags, env=running(stub))
-        assert run["status"] == "failed"
-        assert follow(stub, run, [], "refused_write")["verify"]["ok"]
+    check = "echo b >> ~/data/table && sed -i s/b/c/ ~/data/table && echo >> .mcp.json"
+    run = delegate(stub, ["touch new"], "--verify", check, "--rounds", 1)
+    for flag in ("--allow-write", "--allow-write", "--scope .mcp.json"):
+        assert run["status"] == "failed" and flag in run["verify"]["hint"]
+        run = follow(stub, run, [], "refused_write")
+    assert run["verify"]["ok"]
 
 
 @pytest.mark.parametrize("place", [(), ("--worktree",)])

@@ -40,21 +40,22 @@ HOME_FILES = {
 HIDDEN = (".ssh", ".npmrc", ".aws", ".netrc", ".cargo/credentials.toml", ".cache/huggingface/token")
 # Plays the launcher: holds a sandbox open until its stdin closes.
 LAUNCHER = """
-import json, sys
+import json, select, sys
 from csa.sandbox import landlock
 from csa.sandbox.lifecycle import Sandbox
 from csa.sandbox.plan import Terms, find_protected
-from csa.sandbox.probe import SimpleLoop
 from csa.sandbox.step import SandboxStep
 nonce, arguments, abi = json.loads(sys.argv[1])
 if abi:
     landlock.abi_version = lambda: abi
-terms, loop = Terms(**arguments), SimpleLoop()
+class Loop(dict):
+    helpers, watch, forget = set(), dict.__setitem__, lambda self, descriptor: self.pop(descriptor, None)
+terms, loop = Terms(**arguments), Loop()
 terms.protected = find_protected(terms)
 with Sandbox(nonce) as box, SandboxStep(box, terms, loop) as step:
     print(json.dumps([box.confined.program, box.confined.temp, step.plan.confinement.to_json()]), flush=True)
-    while not loop.run_until_readable(0):
-        pass
+    while ready := min(select.select([0, *loop], [], [])[0]):
+        loop[ready]()
 """
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from csa.errors import Refusal
 from csa.sandbox import landlock, probe
-from csa.sandbox.spec import NOT_CONFINED_MESSAGE
 from tests.support.repos import write
 
 ASK = "from csa.sandbox.probe import *; print(missing_guarantees(allow_network={}))"
@@ -58,5 +57,5 @@ def test_the_true_cause_is_named(monkeypatch, tmp_path, files, named, not_named)
     for name in ("APPARMOR_SWITCH", "DEBIAN_SWITCH", "NAMESPACE_LIMIT", "OWN_STATUS"):
         monkeypatch.setattr(probe, name, tmp_path / name)
     monkeypatch.setattr(probe, "CONTAINER_MARKS", [tmp_path / "container"])
-    fix = probe.gap_for(f"{NOT_CONFINED_MESSAGE}set up the mounts: Operation not permitted").fix
+    fix = probe.gap_for("set up the mounts: Operation not permitted").fix
     assert named in fix and not_named not in fix
