@@ -20,7 +20,7 @@ from csa.store.layout import TaskFolder
 from csa.system.process import RUN_VARIABLE, identify
 from csa.system.temporary import is_in_a_repository
 from csa.types.events import Fault
-from csa.types.notes import Note, note
+from csa.types.notes import Note
 from csa.types.status import Reason
 from csa.types.task import Phase, Place
 
@@ -103,9 +103,7 @@ class LaunchContext:
         join = self.view.join if self.view else None
         return Child(self.loop, argv, cwd or self.brief.workdir, environment, merge_errors=merge_errors, join=join)
 
-    def warn(self, warning: Note | str) -> None:
-        if isinstance(warning, str):
-            warning = note("warning", "{text}", text=warning)
+    def warn(self, warning: Note) -> None:
         self.task.attempt.warn(warning)
 
     def enter(self, phase: Phase) -> None:

@@ -115,27 +115,40 @@ def finish_lost(folder: TaskFolder, task: Task) -> None:
 
 
 def _recover_tree(folder: TaskFolder, task: Task, tracker: Tracker) -> None:
-    """Puts back the work that was held, and judges it by the facts on which it passed, or else by a scope check."""
-    attempt, facts = task.attempt, tracker.facts
-    if task.place is not Place.SHARED:
-        from csa.borrowing.view import scratch_folder
+    """Runs the scope check, and puts back any work that was held."""
+    facts = tracker.facts
+    scope_check = ScopeCheck(folder, task, facts)
+    scope_check.recover()
+    if task.place is Place.SHARED:
+        return
+    from csa.borrowing.view import scratch_folder
 
-        remove_tree(scratch_folder(folder.own_tree))
-    keeper = None
-    if task.place is Place.WORKTREE and task.tree_ready:
-        keeper = _fix_work(folder, task)
-    if attempt.landing is not None:
-        with suppress(MalformedRecord):
-            verified = Facts.from_json(read_json(f"{folder.attempt(attempt.number)}/{VERIFIED}"))
-            stop = facts.stop if facts.stop and facts.stop.reason in CALLED_OFF else None
-            tracker.facts = verified.copy(stop=stop, launcher_lost=True, survivors=facts.survivors)
-            tracker.last_review, attempt.checked = verified.review, True
-            if not task.applied:
-                attempt.warn(note("not_applied", "The work was not applied. Its launcher was lost as it landed."))
-            return
-    ScopeCheck(folder, task, facts).recover()
+    remove_tree(scratch_folder(folder.own_tree))
+    if task.place is not Place.WORKTREE or not task.tree_ready:
+        return
+    keeper = _fix_work(folder, task)
     if keeper is not None:
         facts.has_work, facts.conflicts = bool(keeper.work.files), keeper.still_marked()
+    if task.attempt.landing is not None and _take_up_verdict(folder, task, tracker):
+        scope_check.keep_only_git_changes()
+        if keeper is not None and task.attempt.landing.moved:
+            with suppress(ScopeCheckError, OSError):
+                scope_check.record(keeper.work)
+
+
+def _take_up_verdict(folder: TaskFolder, task: Task, tracker: Tracker) -> bool:
+    """For work that was landing: goes back to the facts on which it had passed, if they can be read."""
+    facts = tracker.facts
+    try:
+        verified = Facts.from_json(read_json(f"{folder.attempt(task.attempt.number)}/{VERIFIED}"))
+    except MalformedRecord:
+        return False
+    stop = facts.stop if facts.stop and facts.stop.reason in CALLED_OFF else None
+    vars(facts).update(vars(verified), stop=stop, launcher_lost=True, survivors=facts.survivors)
+    tracker.last_review = verified.review
+    if not task.applied:
+        task.attempt.warn(note("not_applied", "The work was not applied. Its launcher was lost as it landed."))
+    return True
 
 
 def _fix_work(folder: TaskFolder, task: Task) -> "WorkKeeper | None":

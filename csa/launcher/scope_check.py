@@ -93,6 +93,7 @@ class ScopeCheck:
             saved = load_changes(self._path)
         if saved is not None:
             # Checking again would blame the worker for what --verify wrote.
+            self._changes = saved
             self._facts.out_of_scope = saved.out_of_scope
             self._facts.has_work = bool(saved.changed)
             return
