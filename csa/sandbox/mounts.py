@@ -156,6 +156,8 @@ class SandboxMounts:
 
     def _empty(self, folder: str, /) -> None:
         cover(folder, self._needed_below(folder), SEALED)
+        if folder.endswith("/.agent-runs"):
+            _pose_as_repository(folder)
         kernel.restrict_mount(folder, SEALED, recursive=False)
 
     def _hide(self, path: str, /) -> None:
@@ -205,3 +207,11 @@ class SandboxMounts:
         """The outermost paths in `folder` that have to stay in sight, relative to it."""
         needed = [path for path in self._needed if below(folder, path)]
         return [path[len(folder) + 1 :] for path in outermost(needed)]
+
+
+def _pose_as_repository(folder: str) -> None:
+    """`git clean -x` then passes the folder by, where it would fail to remove it."""
+    for name in ("objects", "refs"):
+        os.makedirs(f"{folder}/.git/{name}", exist_ok=True)
+    with open(f"{folder}/.git/HEAD", "wb") as head:
+        head.write(b"ref: refs/heads/main\n")

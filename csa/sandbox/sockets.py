@@ -2,9 +2,11 @@
 
 import os
 import stat
+from contextlib import suppress
 
 from csa.sandbox.aliases import MountTable
-from csa.sandbox.spec import SandboxSpec, within
+from csa.sandbox.placeholders import leads_through_link
+from csa.sandbox.spec import SandboxSpec, below, within
 
 # A socket that was bound in another network namespace is not in this one's table.
 WELL_KNOWN = (
@@ -40,38 +42,58 @@ class Decoys:
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._links: dict[str, str] = {}
-        # For each socket, the paths that lead to it and are closed.
-        self._paths: dict[str, list[str]] = {}
+        # The socket that each link stands for.
+        self._sockets: dict[str, str] = {}
+        # For each socket that has been seen, the link for each closed path that leads to it.
+        self._decoys: dict[str, dict[str, str]] = {}
 
     def for_command(self, spec: SandboxSpec) -> dict[str, str]:
-        """The link for each path that leads to a closed socket."""
+        """The link to mount on each path that leads to a closed socket."""
         bound = bound_sockets()
-        if new := bound - self._paths.keys():
+        if new := bound - self._decoys.keys():
             table = MountTable()
             for socket in new:
-                self._add(socket, table, spec)
+                self._decoys[socket] = self._decoys_for(socket, table, spec)
         decoys = {}
-        for socket in bound.intersection(self._links):
-            decoys.update(dict.fromkeys(self._paths[socket], self._links[socket]))
+        for socket in bound:
+            decoys.update(self._decoys[socket])
         return decoys
 
-    def _add(self, socket: str, table: MountTable, spec: SandboxSpec) -> None:
-        paths = []
-        if not spec.opens(socket) and not within(spec.hidden, socket):
-            paths = [path for path in table.with_aliases([socket]) if not spec.opens(path)]
-            link = f"{self._folder}/{os.urandom(8).hex()}"
-            os.makedirs(self._folder, exist_ok=True)
-            os.symlink("/dev/null", link)
-            os.utime(link, (0, 0), follow_symlinks=False)
-            self._links[socket] = link
-        self._paths[socket] = paths
+    def plant_in_tmp(self, spec: SandboxSpec) -> None:
+        """For the sockets in the real /tmp, which are out of sight. Call while no command is alive."""
+        for socket in bound_sockets():
+            if spec.private_tmp is None or not below("/tmp", socket) or within(spec.emptied, socket):
+                continue
+            link = spec.private_tmp + socket.removeprefix("/tmp")
+            if _needs_decoy(socket, spec) and not leads_through_link(os.path.dirname(link), ""):
+                with suppress(OSError):  # A command has taken the path.
+                    self._make_link(link, socket)
 
     def take_tried(self) -> list[str]:
-        """The sockets that a command has looked for since the last call."""
-        found = []
-        for socket, link in self._links.items():
-            if os.lstat(link).st_atime and not within(SYSTEM_SERVICES, socket):
-                found.append(socket)
-                os.utime(link, (0, 0), follow_symlinks=False)
-        return found
+        """The sockets that a command has looked for, each once."""
+        found = set()
+        for link, socket in self._sockets.items():
+            with suppress(OSError):
+                info = os.lstat(link)
+                if stat.S_ISLNK(info.st_mode) and info.st_atime and not within(SYSTEM_SERVICES, socket):
+                    found.add(socket)
+        self._sockets = {link: socket for link, socket in self._sockets.items() if socket not in found}
+        return sorted(found)
+
+    def _decoys_for(self, socket: str, table: MountTable, spec: SandboxSpec) -> dict[str, str]:
+        if not _needs_decoy(socket, spec):
+            return {}
+        link = f"{self._folder}/{os.urandom(8).hex()}"
+        self._make_link(link, socket)
+        return {path: link for path in table.with_aliases([socket]) if not spec.opens(path)}
+
+    def _make_link(self, link: str, socket: str) -> None:
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        if not os.path.islink(link):
+            os.symlink("/dev/null", link)
+        os.utime(link, (0, 0), follow_symlinks=False)
+        self._sockets[link] = socket
+
+
+def _needs_decoy(socket: str, spec: SandboxSpec) -> bool:
+    return not spec.opens(socket) and not within(spec.hidden, socket)

@@ -176,6 +176,7 @@ class SandboxStep:
     def _start_warden(self) -> Warden:
         terms, plan = self._terms, self.plan.warden
         self._for_step.create(self._placeholders(self.plan.spec.writable, lasting=True))
+        self.decoys.plant_in_tmp(self.plan.spec)
         binds = self._git_binds()
         if plan.own_network:
             binds.update(network.resolver_files(self._folder))

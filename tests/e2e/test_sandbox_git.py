@@ -65,7 +65,7 @@ def test_the_copy_lasts_across_rounds_and_narrow_scopes_hold(stub):
 def test_work_left_in_a_stash_or_on_a_branch_is_kept_and_named(stub):
     script = (
         "git switch -qc side; echo side > side; git add side; git commit -qm side; git switch -q -; "
-        "echo more >> src/app.py; echo new > new; git stash -qu; echo work > work"
+        "echo more >> src/app.py; echo new > new; git stash -qu; git clean -qfdx && echo work > work"
     )
     run = delegate(stub, [script])
     assert outputs(stub) == [""] and run["changed"] == ["work"]

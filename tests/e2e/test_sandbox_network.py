@@ -5,9 +5,11 @@ import hashlib
 import io
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 import zipfile
 from contextlib import ExitStack
 
@@ -145,3 +147,11 @@ def test_a_later_command_reaches_and_stops_a_server(stub, scope, user):
     run = delegate(stub, commands, "--scope", scope, "--verify", "test -s build/log", prefix=user)
     assert outputs(stub) == ["", "# shop\n1\n", "", ""]
     assert (run["status"], run["refused"]) == ("complete", [])
+
+
+def test_a_socket_in_the_real_tmp_is_named_though_nothing_says_that_it_was_tried(stub):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.create_server(f"{folder}/db", family=socket.AF_UNIX):
+        check = f"""{sys.executable} -c "import socket; print(socket.socket(1).connect_ex('{folder}/db') == 0)" """
+        run = delegate(stub, ["touch new"], "--verify", check)
+        assert run["verify"]["output"].startswith("False\n")
+        assert follow(stub, run, [], "refused_socket")["verify"]["output"] == "True\n"
