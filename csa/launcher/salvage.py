@@ -65,8 +65,11 @@ class Salvage:
         try:
             left = set_aside_in(copy, common_dir(self._folder.source(self._task)))
         except GitError as error:
-            text = "Work that the worker may have stashed could not be read: {error}"
-            self._task.attempt.warn(note("stash_unread", text, error=str(error)))
+            # Objects alone are no repository, and name no program.
+            objects = f"{self._path}/{STASHED}/objects-{os.urandom(4).hex()}"
+            os.renames(f"{copy}/objects", objects)
+            text = "Work that the worker may have stashed could not be read: {error}. Git's objects are in {objects}."
+            self._task.attempt.warn(note("stash_unread", text, error=str(error), objects=objects))
             left = []
         for work in left:
             patch = f"{self._path}/{STASHED}/{len(names_in(f'{self._path}/{STASHED}')) + 1}.patch"

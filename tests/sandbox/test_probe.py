@@ -7,9 +7,11 @@ import pytest
 
 from csa.errors import Refusal
 from csa.sandbox import landlock, probe
-from tests.support.repos import write
+from tests.support.islands import island
+from tests.support.repos import make_repo, write
 
 ASK = "from csa.sandbox.probe import *; print(missing_guarantees(allow_network={}))"
+VIEW_CHECK = "from csa.setup.guard_checks import *; print(view_check())"
 
 
 def gaps_without(namespace, template, *, allow_network):
@@ -59,3 +61,16 @@ def test_the_true_cause_is_named(monkeypatch, tmp_path, files, named, not_named)
     monkeypatch.setattr(probe, "CONTAINER_MARKS", [tmp_path / "container"])
     fix = probe.gap_for("set up the mounts: Operation not permitted").fix
     assert named in fix and not_named not in fix
+
+
+def test_doctor_tries_the_repositorys_own_file_system(template, tmp_path):
+    make_repo(tmp_path / "lower", {"file": ""})
+    options = "userxattr,lowerdir=lower,upperdir=upper,workdir=work"
+    with island(f"cd {tmp_path}; mkdir upper work repo; mount -t overlay -o {options} none repo") as prefix:
+        ask = [f"PYTHONPATH={template}/package", sys.executable, "-c", VIEW_CHECK]
+        plain, overlaid = (
+            subprocess.check_output([*prefix, "env", "-C", tmp_path / name, *ask], text=True)
+            for name in ("lower", "repo")
+        )
+    assert "can borrow" in plain
+    assert f"{tmp_path}/repo is on overlay" in overlaid and "sysctl" not in overlaid
