@@ -35,7 +35,7 @@ def borrowing_obstacle(root: str | None = None) -> str | None:
     if root is None or not os.access(inside, os.W_OK):
         inside = root if root and os.access(root, os.W_OK) else tempfile.gettempdir()
     folder = os.path.realpath(tempfile.mkdtemp(prefix=".csa-", dir=inside))
-    source, tree = f"{folder}/source", f"{folder}/tree"
+    source, tree = f"{folder}/source", f"{folder}/trees/tree"
     try:
         os.makedirs(f"{source}/{RUNS_FOLDER}")
         write_file(f"{source}/.git/HEAD", b"")
