@@ -77,7 +77,6 @@ def conclude(folder: TaskFolder, task: Task, tracker: Tracker, denials: list[Den
     advice = facts.stop.hint if facts.stop else None
     attempt.hint_notes = ending_hints(task, answer, load_provider(task.provider).login_hint, advice)
     attempt.hint = text_of(attempt.hint_notes)
-    remove_tree(f"{path}/{VERIFIED}")
 
 
 def save_verified(attempt_folder: str, facts: Facts) -> None:

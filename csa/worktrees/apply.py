@@ -40,11 +40,6 @@ def missing_from(root: str, earlier: Snapshot, work: Work) -> Iterator[tuple[str
             yield path, merged is None
 
 
-def is_in_tree(root: str, folder: str, work: Work) -> bool:
-    """Whether the tree holds all of the work, so that applying it would neither write nor conflict."""
-    return not any(missing_from(root, load_applied(folder), work))
-
-
 def _wanted(earlier: Snapshot, work: Work) -> Iterator[tuple[str, Version, Version]]:
     """Each path that the task has a say in, with its form in the origin and its form in the work."""
     for change in work.files:
