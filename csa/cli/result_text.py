@@ -271,7 +271,7 @@ def _add_findings(facts: list[Fact], review: object, room: Room) -> None:
     """Puts a line for each of the reviewer's findings under its verdict."""
     lines = []
     for finding in findings_of(review):
-        parts = (finding.get("severity"), place_of(finding), finding.get("title"), id_of(finding))
+        parts = (finding.get("severity"), place_of(finding), finding.get("title"))
         lines.append(one_line("  ".join(str(part) for part in parts if part)))
     for fact in facts:
         if fact.label == "review":
