@@ -1,6 +1,6 @@
 """Hand one bounded task to a coding agent and get back a verdict that can be trusted."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Applied",
     "Capabilities",

@@ -67,14 +67,18 @@ def test_the_python_examples(world, shell, number):
     assert shell(shlex.join(["python3", "-c", blocks(text, "python")[number]])) == blocks(text, "text")[number]
 
 
-def test_the_readme_s_review_and_delegation(world, shell):
-    _, to_review, to_delegate = blocks((PROJECT / "README.md").read_text(), "bash")
-    write(world.repo, {"check.py": "assert 'fixed' in open('src/app.py').read()\n"})
+def test_the_readme_s_delegation_init_and_review(world, shell, recipe):
+    readme = (PROJECT / "README.md").read_text()
+    to_delegate, _, to_begin = blocks(readme, "bash")
+
+    def while_the_user_edits(_):
+        write(world.repo, {"docs/guide.md": "Edited.\n"})
+        return bash("echo fixed > src/app.py; mkdir tests; touch tests/test_hex.py")
+
+    world.model.play(while_the_user_edits, outcome())
+    assert "\n".join(blocks(readme, "text")[0].splitlines()[4:7]) in shell(to_delegate)
     world.model.play(review("request-changes", FINDING))
-    assert "Verdict: request-changes" in shell(to_review)
-    world.model.play(bash("echo fixed > src/app.py"), outcome())
-    world.model.play(review("approve"), cue=REVIEWER)
-    assert "applied  yes" in shell(to_delegate) and (world.repo / "src/app.py").read_text() == "fixed\n"
+    assert "Verdict: request-changes" in shell(to_begin)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Files that tools leave behind just by running, and folders that they install. Nobody means either as a change."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -79,7 +80,5 @@ def _translate(pattern: str) -> str:
 
 def _translate_piece(piece: str) -> str:
     if len(piece) > 2 and piece[0] == "[":
-        import fnmatch
-
         return fnmatch.translate(piece)[: -len(r"\Z")]
     return _WILDCARDS.get(piece) or re.escape(piece)

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from csa import prompts
 from csa.changes.baseline import Baseline
+from csa.changes.byproducts import byproduct_test
 from csa.launcher.context import LaunchContext
 from csa.launcher.gate import Gate
 from csa.launcher.gate_context import GateContext
@@ -197,7 +198,6 @@ class Agents:
             self._scope_check.command_starts()
 
     def _note_written(self, request: PermissionRequest) -> None:
-        from csa.changes.byproducts import byproduct_test
         from csa.launcher.written import written_by
 
         paths = written_by(request, self._context.brief) - self.written

@@ -37,6 +37,8 @@ from csa.types.notes import call, note
 from csa.types.options import Mode
 from csa.types.status import Reason
 from csa.types.task import Place, Task
+from csa.worktrees.lifecycle import is_worktree
+from csa.worktrees.moves import find_moves
 
 
 def resume(
@@ -93,8 +95,6 @@ def _warn_of_moves(folder: TaskFolder, task: Task) -> None:
     """With --apply the task catches up as it lands."""
     if task.place is not Place.WORKTREE or not task.tree_ready or task.attempt.catches_up or task.attempt.apply:
         return
-    from csa.worktrees.moves import find_moves
-
     with suppress(ScopeCheckError, GitError):
         if moves := find_moves(folder.source(task), folder.path, folder.own_tree).paths:
             text = (
@@ -121,8 +121,6 @@ def _ended(state: TaskState) -> Task:
 
 
 def _check_tree(folder: TaskFolder, task: Task) -> None:
-    from csa.worktrees.lifecycle import is_worktree
-
     if task.place is Place.SHARED:
         needed = folder.workdir(task)
     elif task.place is Place.WORKTREE and task.tree_ready:

@@ -21,6 +21,7 @@ from csa.store.records import request_of
 from csa.system.files import CHUNK, remove_tree
 from csa.system.text import count, first_line, some
 from csa.tasks.admission import Launched, refusing_unwritable
+from csa.tasks.apply_checks import current_work
 from csa.tasks.choices import Choices
 from csa.tasks.handover import continue_chain, findings_in
 from csa.tasks.inputs import checked_prompt
@@ -32,6 +33,7 @@ from csa.types.notes import note
 from csa.types.task import Place, Subject, Task
 from csa.worktrees.lifecycle import uncommitted_paths
 from csa.worktrees.review_snapshot import DIFF_NAME, Target, capture_target
+from csa.worktrees.work import stored_work
 
 
 def start_review(location: Location, task_id: str | None, choices: Choices, focus: str, *, attached: bool) -> Launched:
@@ -135,9 +137,6 @@ def _captured(folder: TaskFolder, review: Task, subject: Subject) -> Iterator[tu
 
 def _work_of(state: TaskState) -> tuple[str, Snapshot]:
     """A task's changes, and the tree that holds them."""
-    from csa.tasks.apply_checks import current_work
-    from csa.worktrees.work import stored_work
-
     folder, task = state.folder, state.readable()
     if task.place is Place.SNAPSHOT:
         raise Refusal("empty_diff", f"The task {folder.id} is a review, and changed nothing.", "Use --again for that.")

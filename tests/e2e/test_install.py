@@ -40,6 +40,8 @@ def test_pip_gives_a_working_demo_and_a_skill_that_outlives_it(world, source):
     assert [task["status"] for task in tasks] == DEMO_STATUSES and tasks[2]["denials"] == 1
     assert (tasks[1]["rounds"], tasks[1]["review"]["verdict"], tasks[1]["applied"]) == (2, "approve", True)
     assert (tasks[1]["evidence"]["without_change"], tasks[4]["evidence"]["old_tests"]) == ("failed", "failed")
+    run(venv / "bin/csa", "init", "--cwd", world.repo, "--verify", "test -e README.md", "--trust", **installed)
+    assert json.loads((world.repo / ".csa/config.json").read_text()) == {"verify": "test -e README.md"}
     world.model.play(bash("echo new > src/new.py"), outcome())
     run(venv / "bin/csa", "delegate", "--cwd", world.repo, "--task", "d", "-m", "Go.", "--check", **installed)
     client = McpClient(world, program=[venv / "bin/csa"], **installed)
