@@ -13,8 +13,8 @@ from csa.types.options import TABLE, Option, options_of
 from csa.types.permission import PermissionMode
 from csa.types.record import MalformedRecord, Record, decode
 
-# A text goes to the worker in a command-line argument, which Linux limits to 128 KiB, and may stand there twice.
-MAX_TEXT_BYTES = 60_000
+# A command is run as one argument, which Linux limits to 128 KiB, with a few words of csa's around it.
+MAX_TEXT_BYTES = 125_000
 MAX_NUMBER = 1e30
 MAX_PORT = 65535
 _DOMAIN = r"(\*\.)?(?=.{1,253}\Z)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*"
