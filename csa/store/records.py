@@ -118,7 +118,7 @@ def request_of(folder: TaskFolder, task: Task) -> str:
 
 
 def load_leftovers(folder: TaskFolder) -> dict[str, str]:
-    """The step of each file that `--verify` left in a task's worktree. See `csa.worktrees.leftovers`."""
+    """The identity of each change that `--verify` left in a task's worktree."""
     data = read_json(folder.leftovers)
     if not isinstance(data, dict):
         return {}

@@ -44,7 +44,7 @@ def check_caller(root: str, tree: str) -> None:
     require_own_runs(root)
 
 
-def fit_to_place(task: Task, choices: Choices) -> None:
+def refuse_worktree_flags(task: Task, choices: Choices) -> None:
     """Refuses a flag that needs a worktree where there is none, and drops a config's reviewer there."""
     if task.place is Place.WORKTREE:
         return

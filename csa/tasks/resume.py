@@ -21,9 +21,9 @@ from csa.tasks.admission import (
     admitting,
     check_caller,
     check_machine,
-    fit_to_place,
     launch,
     record_attempt,
+    refuse_worktree_flags,
     refusing_unwritable,
 )
 from csa.tasks.choices import Choices
@@ -51,7 +51,7 @@ def resume(
     plan = _plan(folder, before, choices)
     task = _extended(before, plan)
     task.attempt.has_worker = has_worker
-    fit_to_place(task, choices)
+    refuse_worktree_flags(task, choices)
     if task.delegated and before.attempt.sandbox and not task.attempt.sandbox:
         do_without_sandbox(task.attempt, choices, plan.provider, "it is switched off")
     program = check_machine(folder, task, plan.provider)

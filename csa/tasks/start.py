@@ -15,9 +15,9 @@ from csa.tasks.admission import (
     admitting,
     check_caller,
     check_machine,
-    fit_to_place,
     launch,
     record_attempt,
+    refuse_worktree_flags,
     refusing_unwritable,
 )
 from csa.tasks.choices import Choices
@@ -72,7 +72,7 @@ def plan_task(location: Location, task_id: str, choices: Choices) -> NewTask:
         tree_ready=place is not Place.WORKTREE,
         schema=schema_of(plan.call, PRESET if plan.attempt.mode is Mode.REVIEW else None),
     )
-    fit_to_place(task, choices)
+    refuse_worktree_flags(task, choices)
     home = choose_home(location.root, task, prefers_outside=choices.verb != "start")
     _check_unused(location, task, home)
     for warning in packager_warnings(location.root):

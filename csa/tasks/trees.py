@@ -7,7 +7,10 @@ from contextlib import suppress
 from functools import cache
 
 from csa.errors import Refusal
+from csa.git.run import GitError, refusing
 from csa.launcher.descendants import sweep
+from csa.launcher.job import brief_for
+from csa.providers import load_provider
 from csa.scope import overlaps
 from csa.store.homes import claim_home, link_tree, unlink_tree
 from csa.store.layout import TaskFolder, runs_folder
@@ -92,7 +95,6 @@ def point_to_home(folder: TaskFolder, home: str) -> None:
 
 def follow_repository(folder: TaskFolder) -> None:
     """Mends the task's worktree if the repository has moved. A caller that cannot write finds it still broken."""
-    from csa.git.run import GitError
     from csa.worktrees.lifecycle import is_worktree, reconnect_worktree
 
     if is_worktree(folder.own_tree) or folder.other_owner():
@@ -117,7 +119,6 @@ def discard_tree(folder: TaskFolder, task: Task) -> None:
 
 
 def _make_snapshot(folder: TaskFolder, task: Task) -> None:
-    from csa.git.run import refusing
     from csa.worktrees.included import instruction_files, list_ignored
     from csa.worktrees.lifecycle import copy_missing
     from csa.worktrees.review_snapshot import make_snapshot
@@ -161,8 +162,6 @@ def _forbidden_in_source(folder: TaskFolder, task: Task) -> Callable[[str], bool
     @cache
     def load() -> Callable[[str], bool]:
         from csa.launcher.forbidden import forbidden_test
-        from csa.launcher.job import brief_for
-        from csa.providers import load_provider
 
         brief = brief_for(folder, task.copy(place=Place.SHARED), task.attempt.number)
         return forbidden_test(brief, load_provider(task.provider))
