@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from tests.support.delegations import resume
 from tests.support.repos import git, write
 from tests.support.tools import PROJECT
 
@@ -83,3 +84,21 @@ def test_release_0_2_0_worktrees_resume_apply_and_come_back(stub):
     expected = {"rounds": ["src/fix.py"], "landed": [], "aside": ["src/kept.py"]}
     assert {name: stub.csa("apply", "--task", name)["applied"] for name in expected} == expected
     assert [kept["task"] for kept in stub.csa("clean")["kept"] if kept["task"] != "audit"] == ["partial"]
+
+
+def test_release_0_3_0_opens_whole_resumes_and_comes_back(stub):
+    """The archive is a whole repository and its trees: a review, and work that is landed, held and set aside."""
+    shutil.rmtree(stub.repo)
+    archive = PROJECT / "tests/fixtures/release-0.3.0-worktrees.tar.gz"
+    subprocess.run(["tar", "-xzf", archive], cwd=stub.folder, check=True)
+    [trees] = stub.folder.glob("home/.local/state/csa/trees/*")
+    for pointer in stub.runs.glob("*/worktree"):
+        pointer.write_text(str(trees))
+    assert stub.csa("clean", "--undo", "--task", "aside")["restored"] == ["aside"]
+    assert stub.csa("result", "--task", "audit")["structured_output"]["findings"][0]["id"] == "f1"
+    landed, held = (stub.csa("result", "--task", task) for task in ("landed", "held"))
+    assert (landed["landing"]["verified"], landed["evidence"]["without_change"]) == (True, "failed")
+    assert (held["landing"]["held"], held["verify"]["stale"]) == ("conflict", False)
+    verify = "test -e node_modules/more -a -e node_modules/dep -a ! -e node_modules/old -a ! -e report"
+    assert resume(stub, ["echo '# my store' > README.md"], "--update", "--verify", verify, task="held")["applied"]
+    assert stub.csa("apply", "--task", "aside")["applied"] == ["src/kept.py"]

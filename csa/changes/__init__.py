@@ -41,11 +41,12 @@ The modules, by step
 1. The baseline (`baseline`). `walk` lists the files and takes signatures. `index_copy` copies each repository's index
    and runs git on the copy. `classify` sorts the files into the rows of the table. `git_state` reads HEAD, the hooks
    and the config. `file_state` reads one file, and `content_store` keeps the copies.
-2. The comparison (`compare`). `harmless` sets aside ignored files and the caches that `byproducts` names, and `blobs`
-   gets old contents from git.
+2. The comparison (`compare`), which gives a `snapshot`. `harmless` sets aside ignored files and the caches that
+   `byproducts` names, and `blobs` gets old contents from git.
 3. The judgement (`violations`). It puts each changed path to `csa.scope`, and carries over what earlier attempts left.
    `git_check` does the same for git's own state.
 4. The record (`patch`): `changes.patch`, and the contents from which several attempts' changes can be joined.
 
-`uncommitted` is no step of the check. It uses the same private git folder to say what `git status` would.
+Three modules are no step of the check. `uncommitted` uses the same private git folder to say what `git status` would,
+`head` reads the checked-out commit, and `restore` lays a snapshot on a tree.
 """

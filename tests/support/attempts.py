@@ -123,13 +123,6 @@ class Task:
         task = records.Task(records.FORMAT_VERSION, self.name, "claude", [attempt], records.Place.WORKTREE)
         save_task(TaskFolder(str(self.root), "claude", self.name), task)
 
-    def note_call(self, **request):
-        """Logs an allowed tool call, as the gate does."""
-        entry = {"behavior": "allow", "request": {"id": "r", "kind": "other", "title": "", **request}}
-        os.makedirs(f"{self.folder}/a1", exist_ok=True)
-        with open(f"{self.folder}/a1/permissions.jsonl", "a") as log:
-            log.write(json.dumps(entry) + "\n")
-
     def note_leftovers(self, steps):
         with open(f"{self.folder}/leftovers.json", "w") as file:
             json.dump(steps, file)
