@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Sequence
 from contextlib import suppress
 
 from csa.changes.file_state import EXECUTABLE, LINK, FileState, fingerprint, has_fingerprint
 from csa.changes.snapshot import Change, Snapshot
-from csa.system.files import is_folder, parents, remove_tree
+from csa.system.files import all_parents, is_folder, parents, remove_tree
 
 
 def lay(tree: str, snapshot: Snapshot, spares: Sequence[str] = (), aside: str | None = None) -> None:
@@ -16,6 +17,8 @@ def lay(tree: str, snapshot: Snapshot, spares: Sequence[str] = (), aside: str | 
     A content that the snapshot lacks is copied from one of the `spares`, which are trees that may have that file.
     """
     sources = {change.path: _source(snapshot, change.path, change.after, spares) for change in snapshot.files}
+    for folder in sorted(all_parents(snapshot.paths)):
+        _unlock(tree, folder)
     for change in snapshot.files:
         _clear(tree, change, aside)
     for change in snapshot.files:
@@ -37,6 +40,17 @@ def _source(snapshot: Snapshot, path: str, state: FileState | None, spares: Sequ
     raise OSError(f"there is no copy of {path} to put in place")
 
 
+def _unlock(tree: str, path: str) -> None:
+    """Opens a folder that a program has left read-only, as Go does with its modules."""
+    full = f"{tree}/{path}"
+    if _is_real_folder(tree, path) and not os.access(full, os.R_OK | os.W_OK | os.X_OK):
+        os.chmod(full, os.stat(full).st_mode | stat.S_IRWXU)
+
+
+def _is_real_folder(tree: str, path: str) -> bool:
+    return all(is_folder(f"{tree}/{name}") for name in (*parents(path), path))
+
+
 def _clear(tree: str, change: Change, aside: str | None) -> None:
     """Takes away the file that is there. A link on the way could lead out of the tree, and means that there is none."""
     if change.before and all(is_folder(f"{tree}/{parent}") for parent in parents(change.path)):
@@ -45,6 +59,7 @@ def _clear(tree: str, change: Change, aside: str | None) -> None:
 
 def _take_away(tree: str, path: str, aside: str | None) -> None:
     full = f"{tree}/{path}"
+    _unlock(tree, path)
     if aside is not None and (os.path.islink(full) or os.path.isfile(full) or os.path.isdir(full)):
         _make_room(aside, path, None)
         shutil.move(full, f"{aside}/{path}")
@@ -55,7 +70,7 @@ def _prune(tree: str, path: str) -> None:
     """An empty folder would still be a Python package, or match a wildcard."""
     with suppress(OSError):
         for parent in reversed(parents(path)):
-            if os.path.realpath(f"{tree}/{parent}") == f"{os.path.realpath(tree)}/{parent}":
+            if _is_real_folder(tree, parent):
                 os.rmdir(f"{tree}/{parent}")
 
 
