@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from csa.borrowing.mounts import Loan
 from csa.changes.byproducts import is_dependency_folder, pattern_test
@@ -41,6 +42,8 @@ class Lender:
         self._walkers: dict[str, Walker] = {}
         # The folders of installed packages. They ship files with the names of secrets, and are too large to search.
         self._installed: set[str] = set()
+        # The outermost folders that git neither ignores nor tracks anything of.
+        self._new_folders: list[str] = []
         # The user's uncommitted paths, at the latest look.
         self.uncommitted: list[str] = []
 
@@ -61,12 +64,27 @@ class Lender:
                 self._search(path, loan, is_submodule=path in submodules)
         present = filter(lambda path: os.path.isdir(f"{self._source}/{path}"), self._installed)
         loan.folders = sorted({*present, *submodules})
+        loan.empty_folders = list(self._empty_folders({*loan.paths, *loan.left_out}))
         return loan
+
+    def _empty_folders(self, passed_over: set[str]) -> Iterator[str]:
+        ahead = list(self._new_folders)
+        while ahead:
+            folder = ahead.pop()
+            if folder in passed_over or is_internal(folder):
+                continue
+            with suppress(OSError):
+                entries = list(os.scandir(f"{self._source}/{folder}"))
+                ahead += [f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False)]
+                if not entries:
+                    yield folder
 
     def _untracked(self) -> list[str]:
         """What git ignores, and the nested repositories and installed packages that it would ignore if it were told."""
-        with private_git_of(self._source) as private:
+        options = ("-z", "--others", "--directory", "--exclude-standard")
+        with private_git_of(self._source) as private, private.start("ls-files", *options) as listing:
             entries = read_status(private, ignored=True)
+            self._new_folders = [path[:-1] for path in split_paths(listing.finish()) if path.endswith("/")]
         self.uncommitted = [path for state, path in entries if state != "!!"]
         paths = {path.removesuffix("/") for state, path in entries if state == "!!" or path.endswith("/")}
         # A folder that ignores itself, as a virtual environment may, is listed by its entries.

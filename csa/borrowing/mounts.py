@@ -23,6 +23,8 @@ class Loan(Record):
     folders: list[str] = []
     # For each submodule, its git folder, relative to the one that all worktrees share.
     submodules: dict[str, str] = {}
+    # Git knows nothing of these. What the task puts in one is work like any other.
+    empty_folders: list[str] = []
 
     def submodule_git_folders(self) -> list[str]:
         """The outermost of them. One submodule's may hold another's."""
@@ -137,6 +139,8 @@ def _prepare_lowers(plan: Blueprint, loan: Loan) -> list[str]:
     """The layers below the task's tree: csa's own additions, the mask, and the user's tree."""
     additions = plan.additions(plan.source)
     os.makedirs(f"{additions}/{RUNS_FOLDER}")
+    for path in loan.empty_folders:
+        os.makedirs(f"{additions}/{path}", exist_ok=True)
     for path, git_folder in loan.submodules.items():
         write_file(f"{additions}/{path}/.git", os.fsencode(f"gitdir: {plan.moved_git}/{git_folder}\n"))
     os.mkdir(plan.mask)
