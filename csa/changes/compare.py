@@ -98,6 +98,8 @@ class Comparison:
         self._signatures: dict[str, bytes] = {}
         # The files that were left to git, and no longer exist.
         self._gone: set[str] = set()
+        # The folders that hold only folders, or nothing.
+        self.bare_folders: list[str] = []
         self._files: list[Change] = []
         self._contents = ContentStore(baseline.folder)
         with ExitStack() as stack:
@@ -152,6 +154,7 @@ class Comparison:
         """Takes the signatures of the files that are not left to git, and notes which of the others are gone."""
         baseline = self.baseline
         by_folder = baseline.walker.list_by_folder()
+        self.bare_folders = [prefix[:-1] for prefix, files in by_folder.items() if prefix and not files]
         paths = baseline.needing_signatures(by_folder)
         self._signatures = take_signatures(baseline.tree, paths)
         total = sum(map(len, by_folder.values()))

@@ -7,17 +7,17 @@ What a command writes beside the work is a *leftover*. It stays until the next p
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from csa.changes.baseline import Baseline, examining
-from csa.changes.compare import Comparison
+from csa.changes.compare import Comparison, differences
 from csa.changes.file_state import OTHER, fingerprint
 from csa.changes.restore import lay
 from csa.changes.snapshot import Snapshot
 from csa.git.queries import resolve_commit
 from csa.store.layout import APPLIED, VERIFY_STEPS, TaskFolder
 from csa.store.records import load_leftovers
-from csa.system.files import json_bytes, read_json, remove_tree, write_atomically
+from csa.system.files import all_parents, json_bytes, read_json, remove_tree, write_atomically
 from csa.types.task import Place, Task
 from csa.worktrees.applied import load_applied
 from csa.worktrees.catch_up import Merged, move_head, still_marked
@@ -48,6 +48,7 @@ class WorkKeeper:
         self.found = Snapshot()
         # Whether nothing has run since the checkout, so that every file is newer than any build.
         self.is_fresh = False
+        self._bare_folders: list[str] = []
         if self._is_worktree:
             self.leftovers = load_leftovers(folder)
 
@@ -82,9 +83,34 @@ class WorkKeeper:
         """Puts the origin's files back in place of the leftovers. Call it before a program starts."""
         if not self._is_worktree or not self.leftovers:
             return
-        self._restore(self.found.without(self._standing_leftovers()))
-        self._note_leftovers(Snapshot())
-        self.fix()
+        # Held, so that a file that is half put back is never taken for work.
+        with self.holding(COMMAND):
+            leftovers = self.found.only(self._standing_leftovers())
+            stand_ins = self._stand_ins(leftovers)
+            self._restore(self.found.without(leftovers.paths).then(stand_ins))
+            comparison = self._look()
+            self._note_leftovers(comparison.changes.only(stand_ins.paths))
+            self._take(comparison)
+
+    def remove_empty_folders(self) -> list[str]:
+        """Removes those that an apply would not leave, so that no pass rests on one. Returns the ones that were new."""
+        if not self._is_worktree:
+            return []
+        tree, source = self.base.tree, self._folder.source(self._task)
+        emptied = all_parents(change.path for change in self.work.files if change.after is None)
+        filled = all_parents(change.path for change in self.work.files if change.after is not None)
+        new = set()
+        # Nothing tells the folders that `--setup` made from the worker's.
+        if self._task.setup_done is None:
+            new = {name for name in self._bare_folders if not os.path.isdir(f"{source}/{name}")} - filled
+        with examining("read the ignore rules"):
+            new -= set(map(os.path.dirname, self.base.ignored_among(f"{name}/file" for name in new)))
+        removed = []
+        for name in sorted(new | emptied.intersection(self._bare_folders), reverse=True):
+            with suppress(OSError):
+                os.rmdir(f"{tree}/{name}")
+                removed.append(name)
+        return sorted(new.intersection(removed))
 
     @contextmanager
     def holding(self, kind: str) -> Iterator[Checkpoint]:
@@ -197,6 +223,7 @@ class WorkKeeper:
     def _take(self, comparison: Comparison) -> None:
         self.found = comparison.changes
         self.touched, self.is_fresh = comparison.touched, False
+        self._bare_folders = comparison.bare_folders
         self.work = work_in(comparison, self.leftovers)
         if self._is_worktree:
             self.work.save(f"{self._folder.path}/{WORK}")
@@ -211,6 +238,12 @@ class WorkKeeper:
         with examining("restore the work"):
             lay(self.base.tree, changes.without(special), spares, self.aside)
         self.found = wanted
+
+    def _stand_ins(self, leftovers: Snapshot) -> Snapshot:
+        """The user's later versions, for origin's files that were too large to keep. They stay leftovers."""
+        unkept = [change.path for change in leftovers.files if change.before and not change.is_copied]
+        with examining("examine your tree"):
+            return differences(self.base, self._folder.source(self._task), unkept)
 
     def _standing_leftovers(self) -> list[str]:
         return [path for path, identity in self.found.identities.items() if self.leftovers.get(path) == identity]

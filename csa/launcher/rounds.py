@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MAX_RUNS_OF_VERIFY = 3
 # Where a worker sends output that it wants to read, and that no test depends on.
 OUTPUT_FILES = ("*.log", "*.out")
+EMPTY_FOLDERS = "An empty folder is not applied, so the check ran without {names}. If one is needed, put a file in it."
 
 
 class Rounds:
@@ -53,6 +54,8 @@ class Rounds:
         self._last_work: str | None = None
         # What the evidence adds to the feedback on a failed verify.
         self._remark: str | None = None
+        # The new folders that the last verify had to do without.
+        self._empty_folders: list[str] = []
         # What the worker has changed that a pass may rest on, and that `apply` leaves behind.
         self.unapplied_support: list[str] = []
 
@@ -95,6 +98,7 @@ class Rounds:
         before = keeper.work.digest
         for _ in range(MAX_RUNS_OF_VERIFY):
             keeper.sweep()
+            self._empty_folders = keeper.remove_empty_folders()
             with keeper.holding(COMMAND) as checkpoint:
                 self._scope_check.command_starts()
                 facts.checks = workspace.verify(None if is_last_try else self._attempt.caps.idle_min)
@@ -133,9 +137,11 @@ class Rounds:
 
     def _note_unapplied_support(self, keeper: "WorkKeeper") -> None:
         views, is_cache = self._workspace.views, byproduct_test([*self._attempt.byproducts, *OUTPUT_FILES])
-        written = sorted(
-            path for path in self._agents.written.intersection(keeper.work.left_behind) if not is_cache(path)
-        )
+        earlier = {path for attempt in self._task.attempts for path in attempt.written}
+        named = earlier | self._agents.written
+        written = [path for path in keeper.work.left_behind if path in named and not is_cache(path)]
+        # A later attempt's pass rests on them as well.
+        self._attempt.written += [path for path in written if path not in earlier]
         self.unapplied_support = [*written, *(views.changed_folders(keeper) if views else ())]
         self._attempt.withdraw_warning("wrote_ignored")
         if written and self._facts.wants_verify:
@@ -182,7 +188,10 @@ class Rounds:
         if reason is Reason.VERIFY_CHANGED_WORK:
             return prompts.changed_work_feedback(facts.verify_changed_work)
         if reason is Reason.VERIFY_FAILED and facts.verification is not None:
-            return "\n\n".join(filter(None, (prompts.verify_feedback(facts.verification), self._remark)))
+            parts = [prompts.verify_feedback(facts.verification), self._remark]
+            if self._empty_folders:
+                parts.append(EMPTY_FOLDERS.format(names=some(self._empty_folders)))
+            return "\n\n".join(filter(None, parts))
         if reason is Reason.UNPROVEN and facts.unproven is not None:
             return prompts.unproven_feedback(facts.unproven)
         if reason is Reason.REVIEW_REJECTED and findings_of(facts.review):

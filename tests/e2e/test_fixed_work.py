@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.delegations import DONE, delegate, go_on, heard, pausing, reach, resume
 from tests.support.repos import commit, write
+from tests.support.users import ORDINARY
 from tests.support.world import WRITE_SRC, ending
 
 WORK = "echo new > src/new; echo more >> README.md; rm docs/guide.md"
@@ -54,6 +55,19 @@ def test_no_pass_rests_on_what_an_earlier_verify_wrote(stub):
     assert ending(resume(stub, [], "--rounds", "1")) == ("failed", "verify_failed")
     run = resume(stub, ["touch made; echo fixed > src/app.py"])
     assert (run["status"], run["changed"]) == ("complete", ["made", "src/app.py"])
+
+
+def test_no_pass_rests_on_an_empty_folder_which_an_apply_would_not_leave(stub):
+    verify = "test -d logs/old -a ! -e docs -a -d build"
+    scripts = ["mkdir -p logs/old build; rm docs/guide.md", "mkdir -p logs/old; touch logs/old/.keep"]
+    run = delegate(stub, scripts, "--verify", verify, "--apply")
+    assert (run["applied"], run["rounds"]) == (True, 2) and "without logs, logs/old." in heard(stub)[1]
+
+
+def test_read_only_folders_that_verify_leaves_are_cleared_away_for_an_ordinary_user(stub):
+    verify = "mkdir shut read && touch shut/file read/file && chmod 0 shut && chmod 555 read && test -e two"
+    run = delegate(stub, ["touch one", "touch two"], "--verify", verify, prefix=ORDINARY)
+    assert (run["status"], run["changed"]) == ("complete", ["one", "two"])
 
 
 @pytest.mark.parametrize("ended_by", ["kill", "cancel"])

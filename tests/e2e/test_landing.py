@@ -1,6 +1,7 @@
 """`--apply` in a tree that has moved, and `resume --update`."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def test_in_a_tree_that_has_not_moved_verify_runs_once(stub):
 def test_the_work_is_verified_with_what_the_user_has_done_since(stub, committed):
     def act():
         write(stub.repo, {"theirs": "theirs\n", "README.md": "first\n\n\n# shop\n"})
-        (stub.repo / "docs/guide.md").unlink()
+        shutil.rmtree(stub.repo / "docs")
         if committed:
             commit(stub.repo)
 
@@ -88,6 +89,15 @@ def test_work_that_the_rounds_do_not_mend_is_as_it_was_verified(stub, theirs, he
     assert git(stub.repo, "status", "--short") == "" and "--update" in run["hint"]
     again = resume(stub, [f"rm -f red; {RETITLE}"], "--update")
     assert landing(again) == ("complete", True, False, True, None) and "not_applied" not in codes(again)
+
+
+def test_a_task_goes_back_past_a_file_of_the_user_s_that_is_too_large_to_keep(stub):
+    commit(stub.repo, {"big": b"0" * 11_000_000})
+    theirs = {"big": b"1" * 11_000_000, "red": ""}
+    run = meanwhile(stub, [RETITLE], lambda: write(stub.repo, theirs), "--verify", "test ! -e red", "--rounds", "1")
+    assert landing(run) == ("complete", False, True, False, "verify_failed") and run["changed"] == ["README.md"]
+    assert landing(resume(stub, ["rm red"], "--update")) == ("complete", True, False, True, None)
+    assert git(stub.repo, "status", "--short") == " M README.md\n M big\n"
 
 
 def test_work_below_what_is_now_a_file_of_the_user_s_is_held(stub):

@@ -32,6 +32,21 @@ def test_ignored_files_are_there_and_the_user_s_never_change(stub, user):
     assert fingerprint(*(stub.repo / name for name in ("build", "src", "cache"))) == before
 
 
+def test_the_user_s_empty_folders_are_there_and_what_is_put_in_one_is_work(stub):
+    (stub.repo / "var/log").mkdir(parents=True)
+    (stub.repo / "src/new").mkdir()
+    run = delegate(stub, ["touch src/new/file"], "--verify", "test -d var/log")
+    assert (run["status"], run["changed"]) == ("complete", ["src/new/file"])
+
+
+def test_no_attempt_s_landing_is_verified_while_it_rests_on_the_worker_s_ignored_files(world):
+    world.model.play(bash("mkdir build; touch build/setting work"), outcome())
+    world.delegate("--no-evidence", "--verify", "test -e build/setting")
+    world.model.play(outcome())
+    run = world.resume("--apply")
+    assert (run["applied"], run["landing"]["verified"]) == (True, False) and "wrote_ignored" in codes(run)
+
+
 def test_removing_a_folder_that_holds_something_lent_is_only_a_removal(stub):
     commit(stub.repo, {".gitignore": "*.gen\n"})
     write(stub.repo, {"docs/index.gen": ""})
