@@ -90,7 +90,7 @@ class Salvage:
         with suppress(OSError):
             self._keep_layer()
         with suppress(OSError):
-            self._keep_moved_to_tmp()
+            self._keep_moved_away()
 
     def _keep_layer(self) -> None:
         """In the user's own tree a command may have moved their only copy of a file there."""
@@ -103,8 +103,8 @@ class Salvage:
         self.name_discarded(paths)
         remove_tree(f"{self._path}/{LAYER}")
 
-    def _keep_moved_to_tmp(self) -> None:
-        """The same goes for /tmp, where a file that is older than the attempt was moved or copied from elsewhere."""
+    def _keep_moved_away(self) -> None:
+        """The same goes for /tmp and the caches, where a file that is older than the attempt came from elsewhere."""
         attempt = self._task.attempt
         if self._task.place is not Place.SHARED or not attempt.scopes:
             return
@@ -116,6 +116,17 @@ class Salvage:
                 for path in older:
                     keep_file(temp, path, f"{batch}/tmp")
                 self.name_discarded([f"{shown}/{path}" for path in older])
+            for cache, upper in caches.layers_in(f"{folder}/caches").items():
+                older = [path for path in files_in(upper) if _was_moved_in(upper, cache, path, attempt.started_at)]
+                for path in older:
+                    keep_file(upper, path, f"{batch}/caches{cache}")
+                self.name_discarded([f"{cache}/{path}" for path in older])
+
+
+def _was_moved_in(upper: str, cache: str, path: str, began: float) -> bool:
+    """The cache's own files are old too, and so are those from a package's archive, whose times are whole seconds."""
+    written = os.stat(f"{upper}/{path}").st_mtime
+    return written < began and not written.is_integer() and not os.path.lexists(f"{cache}/{path}")
 
 
 def recover_sandbox(folder: TaskFolder, task: Task) -> None:

@@ -163,6 +163,7 @@ class Sandboxing(StepOwner):
             terms.tree_homes.append(os.path.dirname(terms.tree))
         if context.view is not None and context.task.place is not Place.SHARED:
             terms.bare_tree = context.view.bare_tree
+            terms.moved_git = context.view.common_git
             terms.users_path = context.view.source
             terms.environments = context.view.outside
         return terms

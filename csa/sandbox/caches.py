@@ -6,6 +6,7 @@ mounted again on top of it, and so stay read-only.
 
 import os
 import stat
+from contextlib import suppress
 from hashlib import sha256
 
 from csa.sandbox import kernel
@@ -19,6 +20,8 @@ from csa.types.record import Record
 UNHIDDEN_CACHE = "go"
 # Where `pip install --user` and its like put programs and libraries.
 USERS_PREFIX = ".local"
+# Of a link beside each layer, to the folder that it lies on.
+ORIGIN_SUFFIX = ".of"
 
 
 class CachePlan(Record):
@@ -64,6 +67,12 @@ def written_to(store: str, folder: str) -> str:
     return f"{store}/{sha256(os.fsencode(folder)).hexdigest()[:16]}"
 
 
+def layers_in(store: str) -> dict[str, str]:
+    """Each folder that has had an overlay, and where the writes to it are."""
+    links = [f"{store}/{name}" for name in names_in(store) if name.endswith(ORIGIN_SUFFIX)]
+    return {os.readlink(link): link.removesuffix(ORIGIN_SUFFIX) for link in links}
+
+
 def mount_caches(plan: CachePlan) -> list[str]:
     """Mounts the overlays in this process's namespace. Returns the folders that have one."""
     scratch = f"{plan.store}/work/{os.urandom(8).hex()}"
@@ -103,6 +112,8 @@ def _overlay(plan: CachePlan, folder: str, mount_points: list[str], scratch: str
         for copy in copies.values():
             os.close(copy)
         return False
+    with suppress(FileExistsError):
+        os.symlink(folder, written_to(plan.store, folder) + ORIGIN_SUFFIX)
     # Only the overlay's own mount is made writable, so a mount of any kind protects a path.
     for path in outermost(read_only):
         if os.path.lexists(path):

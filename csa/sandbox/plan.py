@@ -11,9 +11,10 @@ from csa.sandbox import caches, landlock, wsl
 from csa.sandbox.aliases import MountTable
 from csa.sandbox.placeholders import EMPTY_JSON, leads_through_link, looks_like_file
 from csa.sandbox.protected import git_folders, protected_paths
+from csa.sandbox.sockets import bound_sockets, is_socket
 from csa.sandbox.spec import SandboxSpec, below, within
 from csa.sandbox.warden import WardenPlan
-from csa.scope import RUNS_FOLDER, contains, is_internal
+from csa.scope import RUNS_FOLDER, contains, is_internal, rebase
 from csa.types.record import Record
 from csa.types.task import Confinement
 
@@ -51,9 +52,11 @@ class Terms(Record):
     tree_homes: list[str] = []
     # What `find_protected` has found.
     protected: list[str] = []
-    # The rest are as in `SandboxSpec`. `window` leads into the view, if there is one.
-    layer: str | None = None
+    # In a view: the way into it, and where it has the git folder that all worktrees share.
     window: str = ""
+    moved_git: str | None = None
+    # The rest are as in `SandboxSpec`.
+    layer: str | None = None
     bare_tree: str | None = None
     users_path: str | None = None
     environments: list[str] = []
@@ -68,6 +71,10 @@ class Plan(Record):
     scopes: list[str]
     # What a missing path is to be stood in for with: a file with that content, or a folder for None.
     placeholders: dict[str, bytes | None]
+    # The folders whose files a view shows at a further path, which the machine's table of mounts lacks.
+    moved: dict[str, str]
+    # The opened sockets of the user's tree, by their path in the task's. No connection passes through an overlay.
+    relayed: dict[str, str]
 
     @property
     def confinement(self) -> Confinement:
@@ -115,7 +122,8 @@ def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
     credentials = [*terms.hidden, *agents.logins]
     on_windows = {profile: wsl.in_profile(profile, credentials, home) for profile in wsl.profiles(table)}
     guards = _guards(terms, agents, table, temp, all_folders, list(chain(*on_windows.values())))
-    writable = _writable(terms, guards, temp)
+    relayed = _lent_sockets(terms, guards)
+    writable = _writable(terms, guards, [temp, *relayed])
     private_tmp = None
     if not within(writable, "/tmp") and "/tmp" not in (root, home):
         private_tmp = f"{folder}/slash-tmp"
@@ -154,7 +162,7 @@ def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
         shown = wsl.shown_entries(profile, secrets, [root, tree, *writable, *settings_folders])
         warden.entries.update({path: names for path, names in shown.items() if not within(writable, path)})
     scopes = [path for path in _scope_paths(terms) if path in writable]
-    return Plan(spec, warden, scopes, _placeholders(terms, agents, writable))
+    return Plan(spec, warden, scopes, _placeholders(terms, agents, writable), _moved(terms), relayed)
 
 
 def _guards(
@@ -166,6 +174,11 @@ def _guards(
     records += [path for path in terms.protected if path.endswith("/" + RUNS_FOLDER)]
     guarded = [*terms.protected, *_held(terms), *_interpreter_paths()]
     guarded += [f"{temp}/{name}" for name in agents.read_only_in_temp]
+    if terms.moved_git is not None:
+        fixed.append(os.path.dirname(terms.moved_git))
+    if terms.bare_tree is not None:
+        # It has none of the tree's guards.
+        records.append(terms.bare_tree)
     hidden = table.with_aliases([*_real(secret), *on_windows])
     real_fixed, emptied, real_guarded = (table.with_aliases(_real(paths)) for paths in (fixed, records, guarded))
     closed = [*real_fixed, *hidden, *emptied]
@@ -177,13 +190,35 @@ def _guards(
     return _Guards(read_only, hidden, emptied, closed, [*fixed, *secret, *records, *guarded])
 
 
-def _writable(terms: Terms, guards: _Guards, temp: str) -> list[str]:
+def _moved(terms: Terms) -> dict[str, str]:
+    moved = {}
+    if terms.users_path is not None:
+        moved[terms.users_path] = terms.tree
+    if terms.moved_git is not None:
+        moved[os.path.realpath(git_folders(terms.root)[-1])] = terms.moved_git
+    return moved
+
+
+def _lent_sockets(terms: Terms, guards: _Guards) -> dict[str, str]:
+    if terms.users_path is None or not terms.allow_write:
+        return {}
+    allowed = _real(terms.allow_write)
+    lent = {}
+    for path in filter(is_socket, {*allowed, *bound_sockets()}):
+        if below(terms.users_path, path) and within(allowed, path) and not within(guards.closed, path):
+            shown_at = rebase(path, terms.users_path, terms.tree)
+            if is_socket(terms.window + shown_at) and not leads_through_link(shown_at, terms.window):
+                lent[shown_at] = path
+    return lent
+
+
+def _writable(terms: Terms, guards: _Guards, own: list[str]) -> list[str]:
     held = _held(terms)
     opened = []
     for path in (*_scope_paths(terms), *_allowed_paths(terms.allow_write)):
         if not (_is_forbidden(path, guards.closed, terms.tree) or path in terms.protected or within(held, path)):
             opened.append(path)
-    return _without_needless([*opened, *terms.environments, temp], [*guards.closed, *guards.read_only])
+    return _without_needless([*opened, *terms.environments, *own], [*guards.closed, *guards.read_only])
 
 
 def _visible(terms: Terms, agents: Installation) -> list[str]:

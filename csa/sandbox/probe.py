@@ -2,11 +2,15 @@
 
 import importlib.util
 import os
+import subprocess
+import sys
 
 from csa.errors import Refusal
 from csa.providers.shell import system_bash
 from csa.sandbox import private_folder
 from csa.sandbox.spec import Attempting, ConfiningError
+from csa.system.files import names_in
+from csa.system.process import python_main
 from csa.types.record import Record
 
 APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
@@ -90,6 +94,18 @@ def _trial_gap(allow_network: bool) -> Gap | None:
         folder = os.path.dirname(private_folder.new_folder_path("trial"))
     except Refusal as refusal:
         return Gap(f"{WRITES}: {refusal.message.rstrip('.')}", refusal.hint)
+    if failure := _try_steps(folder, allow_network):
+        return gap_for(failure)
+    return None
+
+
+def _try_steps(folder: str, allow_network: bool) -> str:
+    """Returns what failed, if anything did."""
+    if len(names_in("/proc/self/task")) > 1:
+        # A fork could wait for ever for a lock that another thread held.
+        argv = [*python_main(__name__), folder, str(allow_network)]
+        tried = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
+        return os.fsdecode(tried.stdout + tried.stderr).strip().rpartition("\n")[2]
     report, reporting = os.pipe()
     child = os.fork()
     if child == 0:
@@ -105,8 +121,13 @@ def _trial_gap(allow_network: bool) -> Gap | None:
         failure = os.fsdecode(file.read())
     _, status = os.waitpid(child, 0)
     if status == 0:
-        return None
-    return gap_for(failure or "make a system call: the process was killed for it")
+        return ""
+    return failure or "make a system call: the process was killed for it"
+
+
+def main() -> None:
+    folder, allow_network = sys.argv[1:]
+    sys.stdout.buffer.write(os.fsencode(_try_steps(folder, allow_network == "True")))
 
 
 def _take_the_steps(folder: str, allow_network: bool) -> None:

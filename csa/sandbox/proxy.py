@@ -296,7 +296,8 @@ def join(client: socket.socket, server: socket.socket, upload: Callable[[], None
 
     for end in (client, server):
         end.settimeout(None)
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if end.family != socket.AF_UNIX:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     uploading = threading.Thread(target=run, args=(upload,), daemon=True)
     uploading.start()
     run(partial(copy, server.recv, client))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from csa.sandbox.aliases import MountTable
 from csa.sandbox.placeholders import leads_through_link
 from csa.sandbox.spec import SandboxSpec, below, within
+from csa.scope import rebase
 
 # A socket that was bound in another network namespace is not in this one's table.
 WELL_KNOWN = (
@@ -38,10 +39,11 @@ def is_socket(path: str) -> bool:
 
 
 class Decoys:
-    """The links of one step, in `folder`. Following a link updates its access time."""
+    """The links of one step, in `folder`. Following a link updates its access time. `moved` is as in a `Plan`."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, moved: dict[str, str]) -> None:
         self._folder = folder
+        self._moved = moved
         # The socket that each link stands for.
         self._sockets: dict[str, str] = {}
         # For each socket that has been seen, the link for each closed path that leads to it.
@@ -85,7 +87,9 @@ class Decoys:
             return {}
         link = f"{self._folder}/{os.urandom(8).hex()}"
         self._make_link(link, socket)
-        return {path: link for path in table.with_aliases([socket]) if not spec.opens(path)}
+        paths = [path for path in table.with_aliases([socket]) if not spec.opens(path)]
+        paths += [rebase(socket, folder, shown_at) for folder, shown_at in self._moved.items()]
+        return dict.fromkeys(paths, link)
 
     def _make_link(self, link: str, socket: str) -> None:
         os.makedirs(os.path.dirname(link), exist_ok=True)

@@ -57,7 +57,7 @@ class SandboxStep:
     def __init__(self, sandbox: Sandbox, terms: Terms, loop: EventLoop, owner: StepOwner | None = None) -> None:
         self.plan = sandbox.plan(terms)
         self.traffic = network.Traffic()
-        self.decoys = Decoys(f"{sandbox.folder}/decoys")
+        self.decoys = Decoys(f"{sandbox.folder}/decoys", self.plan.moved)
         self._folder = sandbox.folder
         self._terms = terms
         self._loop = loop
@@ -180,13 +180,18 @@ class SandboxStep:
         binds = self._git_binds()
         if plan.own_network:
             binds.update(network.resolver_files(self._folder))
+        listeners = []
+        for number, (shown_at, real) in enumerate(self.plan.relayed.items()):
+            binds[shown_at] = f"{self._folder}/{number}.sock"
+            remove_tree(binds[shown_at])
+            listener = self._kept.enter_context(socket.create_server(binds[shown_at], family=socket.AF_UNIX))
+            listeners.append((real, listener))
         warden = Warden(plan.copy(binds=binds), self._owner.join)
         self._kept.callback(warden.close)
         self._loop.helpers.update(filter(None, (warden.pid, warden.init)))
         self._kept.callback(self._loop.helpers.clear)
         if terms.allow_network or terms.ports or terms.domains:
             self._variables.update(network.npm_variables(terms.home, f"{self._folder}/{NPM_SETTINGS}"))
-        listeners = []
         for purpose, opened in warden.sockets:
             if purpose in (network.REPLIES, network.QUERIES):
                 self._watch(opened.fileno(), partial(self.traffic.read, purpose, opened))

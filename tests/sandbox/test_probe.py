@@ -14,15 +14,21 @@ ASK = "from csa.sandbox.probe import *; print(missing_guarantees(allow_network={
 VIEW_CHECK = "from csa.setup.guard_checks import *; print(view_check())"
 
 
-def gaps_without(namespace, template, *, allow_network):
+def gaps_without(namespace, template, *, allow_network, first=""):
     """Asks from inside a user namespace whose own limit on that kind of namespace is 0."""
     script = f'echo 0 > /proc/sys/user/max_{namespace}_namespaces && exec "$@"'
-    argv = ["unshare", "-Ur", "sh", "-c", script, "sh", sys.executable, "-c", ASK.format(allow_network)]
+    argv = ["unshare", "-Ur", "sh", "-c", script, "sh", sys.executable, "-c", first + ASK.format(allow_network)]
     return subprocess.run(argv, cwd=template / "package", capture_output=True, text=True, check=True).stdout
 
 
 def test_a_kernel_with_everything_has_no_gap(supported):
     assert probe.missing_guarantees(allow_network=True) == []
+
+
+def test_a_process_with_threads_does_not_fork(template):
+    alone = "import os, threading; del os.fork; threading.Thread(target=threading.Event().wait, daemon=True).start(); "
+    assert gaps_without("net", template, allow_network=True, first=alone) == "[]\n"
+    assert "--allow-network" in gaps_without("net", template, allow_network=False, first=alone)
 
 
 def test_no_user_namespaces(template):
