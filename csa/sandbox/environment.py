@@ -33,6 +33,8 @@ CACHES = {
 def confined_environment(inherited: dict[str, str], spec: SandboxSpec) -> dict[str, str]:
     environment = {name: value for name, value in inherited.items() if not _is_dropped(name, spec)}
     environment["TMPDIR"] = spec.temp
+    # Each scope is a mount of its own, at which git would stop looking for its repository.
+    environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
     for name, usual in CACHES.items():
         cache = environment.get(name) or f"{spec.home}/{usual}"
         if not _can_write(cache):

@@ -7,11 +7,13 @@ left there, a git folder of csa's own borrows its objects.
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from csa.changes.baseline import Baseline
 from csa.git.private_dir import create_git_dir, private_environment, temporary_git_dir
 from csa.git.queries import ask
 from csa.git.run import git, git_dirs, quote, split_paths
+from csa.sandbox.layer import files_in
 from csa.system.files import is_folder, read_regular, write_file
 from csa.types.record import Record
 
@@ -47,7 +49,10 @@ auto = false
 ORIGIN_MESSAGE = b"The uncommitted changes that the task started from\n"
 MAX_KEPT = 50
 READING_SECONDS = 60
-OBJECT_ID = rb"[0-9a-f]{40}(?:[0-9a-f]{24})?"
+MAKES_A_COMMIT = ("commit", "cherry-pick", "revert", "am", "merge", "rebase")
+# In the copy, the commit that HEAD was at first.
+START = "CSA_START"
+OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 
 
 class SetAside(Record):
@@ -84,7 +89,10 @@ def make_copy(copy: str, origin: Baseline, commit: str, branch: str, common_insi
         environment = private_environment(copy, copy)
         git(copy, "fast-import", "--quiet", "--date-format=now", env=environment, stdin=start + changes)
         git(copy, "read-tree", "--reset", "-i", "HEAD", env=environment)
-    write_file(f"{copy}/objects/info/alternates", quote(f"{common_inside or common}/objects") + b"\n")
+    write_file(f"{copy}/{START}", _read(f"{copy}/{head}"))
+    objects = f"{common_inside or common}/objects"
+    # `git clone` does not understand quotes there.
+    write_file(f"{copy}/objects/info/alternates", (quote(objects) if "\n" in objects else os.fsencode(objects)) + b"\n")
     is_extended = index.object_format != "sha1"
     extension = f"objectformat = {index.object_format}".encode() if is_extended else b""
     write_file(f"{copy}/config", CONFIG % (is_extended, extension, quote(f"{common_inside or common}/config")))
@@ -108,39 +116,59 @@ def _data(content: bytes) -> bytes:
 
 
 def set_aside_in(copy: str, common: str) -> list[SetAside]:
-    """The stashes, and the commits on branches that were left. Call when no command is alive."""
-    stashes = re.findall(rb"^%s (%s) " % (OBJECT_ID, OBJECT_ID), _read(f"{copy}/logs/refs/stash"), re.MULTILINE)
-    head = _read(f"{copy}/HEAD").strip()
-    moves = re.findall(rb"^%s (%s) [^\t\n]*\t(\S*)" % (OBJECT_ID, OBJECT_ID), _read(f"{copy}/logs/HEAD"), re.MULTILINE)
-    left = {}
-    if any(action.startswith(b"commit") for _, action in moves):
-        left = {name: tip for name, tip in _written_branches(copy) if head != os.fsencode(f"ref: refs/heads/{name}")}
+    """The stashes, and the commits that were left. Call when no command is alive."""
+    stashes = [new for _, new, _ in _moves(f"{copy}/logs/refs/stash")]
+    left = _left_behind(copy)
     if not stashes and not left:
         return []
     found = []
-    object_format = "sha256" if len([*stashes, *left.values()][0]) == 64 else "sha1"
+    object_format = "sha256" if len(stashes[0] if stashes else left[0][1]) == 64 else "sha1"
     with temporary_git_dir(object_format) as reader:
         borrowed = [quote(f"{folder}/objects") + b"\n" for folder in (common, copy)]
         write_file(f"{reader}/objects/info/alternates", b"".join(borrowed))
-        for stash in map(os.fsdecode, stashes[-MAX_KEPT:]):
+        for stash in stashes[-MAX_KEPT:]:
             # The third parent, if there is one, holds the untracked files.
             untracked = _ask(reader, "rev-parse", "-q", "--verify", f"{stash}^3").decode().split()
             found.append(_as_patch(reader, "stash", [(f"{stash}^", stash), *(("--root", tip) for tip in untracked)]))
-        for name, tip in list(left.items())[:MAX_KEPT]:
-            base = _ask(reader, "merge-base", tip.decode(), moves[-1][0].decode()).decode().strip()
-            found.append(_as_patch(reader, name, [(base or "--root", tip.decode())]))
+        for name, tip in left[:MAX_KEPT]:
+            base = _ask(reader, "merge-base", tip, _head(copy)).decode().strip()
+            found.append(_as_patch(reader, name, [(base or "--root", tip)]))
     return [entry for entry in found if entry.paths]
 
 
-def _written_branches(copy: str) -> Iterator[tuple[str, bytes]]:
-    """The user's own are all packed, so these are the ones that commands have made or moved."""
-    heads = f"{copy}/refs/heads"
-    if not is_folder(f"{copy}/refs") or not is_folder(heads):
-        return
-    for folder, _, names in os.walk(heads):
-        for name in names:
-            if re.fullmatch(OBJECT_ID, tip := _read(f"{folder}/{name}").strip()):
-                yield os.path.relpath(f"{folder}/{name}", heads), tip
+def _moves(log: str) -> list[tuple[str, str, str]]:
+    """The entries of a reflog: the old commit, the new one, and the message."""
+    return re.findall(rf"^({OBJECT_ID}) ({OBJECT_ID}) [^\t\n]*\t?(.*)", os.fsdecode(_read(log)), re.MULTILINE)
+
+
+def _left_behind(copy: str) -> list[tuple[str, str]]:
+    """The name and the tip of each line of commits that commands have made and then left.
+
+    The reflogs tell, since they hold only what commands did, and outlast the packing of refs.
+    """
+    heads = f"{copy}/logs/refs/heads"
+    branches = {}
+    if all(is_folder(f"{copy}/{folder}") for folder in ("logs", "logs/refs")):
+        branches = {name: _moves(f"{heads}/{name}") for name in files_in(heads)}
+    of_head = _moves(f"{copy}/logs/HEAD")
+    made = {new for _, new, message in chain(of_head, *branches.values()) if message.startswith(MAKES_A_COMMIT)}
+    current = os.fsdecode(_read(f"{copy}/HEAD")).strip().removeprefix("ref: refs/heads/")
+    left = {}
+    for old, _, message in of_head:
+        if message.startswith(f"checkout: moving from {old}"):
+            left[old] = "a detached HEAD"
+    for name, moves in branches.items():
+        if moves and name != current:
+            left[moves[-1][1]] = name
+    return [(name, tip) for tip, name in left.items() if tip in made]
+
+
+def _head(copy: str) -> str:
+    """The commit that HEAD is at. It has a reflog only once it has moved."""
+    if moves := _moves(f"{copy}/logs/HEAD"):
+        return moves[-1][1]
+    found = re.match(OBJECT_ID, os.fsdecode(_read(f"{copy}/{START}")))
+    return found[0] if found else "HEAD"
 
 
 def _as_patch(reader: str, where: str, spans: list[tuple[str, str]]) -> SetAside:

@@ -15,6 +15,8 @@ def limits(options: Options, *, has_git_copy: bool) -> list[str]:
             "Git works on a private copy, whose HEAD is where the task began. Only the files that you leave in the "
             "working tree count as your work, so pop whatever you stash."
         )
+        if len(options.scopes) > 1:
+            lines.append("To move a file from one scope to another, use mv: git mv cannot.")
     else:
         lines.append("Git is read-only: stash, restore and add fail.")
     return lines

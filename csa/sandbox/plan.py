@@ -11,10 +11,10 @@ from csa.sandbox import caches, landlock, wsl
 from csa.sandbox.aliases import MountTable
 from csa.sandbox.placeholders import EMPTY_JSON, leads_through_link, looks_like_file
 from csa.sandbox.protected import git_folders, protected_paths
-from csa.sandbox.sockets import bound_sockets, is_socket
+from csa.sandbox.sockets import lent_sockets
 from csa.sandbox.spec import SandboxSpec, below, within
 from csa.sandbox.warden import WardenPlan
-from csa.scope import RUNS_FOLDER, contains, is_internal, rebase
+from csa.scope import RUNS_FOLDER, contains, is_internal
 from csa.types.record import Record
 from csa.types.task import Confinement
 
@@ -122,7 +122,9 @@ def make_plan(terms: Terms, folder: str, all_folders: str) -> Plan:
     credentials = [*terms.hidden, *agents.logins]
     on_windows = {profile: wsl.in_profile(profile, credentials, home) for profile in wsl.profiles(table)}
     guards = _guards(terms, agents, table, temp, all_folders, list(chain(*on_windows.values())))
-    relayed = _lent_sockets(terms, guards)
+    relayed = {}
+    if terms.users_path is not None and terms.allow_write:
+        relayed = lent_sockets(_real(terms.allow_write), guards.closed, terms.users_path, terms.tree, terms.window)
     writable = _writable(terms, guards, [temp, *relayed])
     private_tmp = None
     if not within(writable, "/tmp") and "/tmp" not in (root, home):
@@ -199,19 +201,6 @@ def _moved(terms: Terms) -> dict[str, str]:
     return moved
 
 
-def _lent_sockets(terms: Terms, guards: _Guards) -> dict[str, str]:
-    if terms.users_path is None or not terms.allow_write:
-        return {}
-    allowed = _real(terms.allow_write)
-    lent = {}
-    for path in filter(is_socket, {*allowed, *bound_sockets()}):
-        if below(terms.users_path, path) and within(allowed, path) and not within(guards.closed, path):
-            shown_at = rebase(path, terms.users_path, terms.tree)
-            if is_socket(terms.window + shown_at) and not leads_through_link(shown_at, terms.window):
-                lent[shown_at] = path
-    return lent
-
-
 def _writable(terms: Terms, guards: _Guards, own: list[str]) -> list[str]:
     held = _held(terms)
     opened = []
@@ -255,6 +244,7 @@ def _warden_plan(terms: Terms, spec: SandboxSpec, folder: str) -> WardenPlan:
         entries={},
         layer=spec.layer,
         bare_tree=spec.bare_tree,
+        moved_git=terms.moved_git,
         own_network=not terms.allow_network,
         ports=terms.ports,
         has_proxy=bool(terms.domains),

@@ -38,6 +38,17 @@ def is_socket(path: str) -> bool:
         return False
 
 
+def lent_sockets(allowed: list[str], closed: list[str], users_path: str, tree: str, window: str) -> dict[str, str]:
+    """The allowed sockets of the user's tree that a view shows, by their paths in the task's."""
+    lent = {}
+    for path in filter(is_socket, {*allowed, *bound_sockets()}):
+        if below(users_path, path) and within(allowed, path) and not within(closed, path):
+            shown_at = rebase(path, users_path, tree)
+            if is_socket(window + shown_at) and not leads_through_link(shown_at, window):
+                lent[shown_at] = path
+    return lent
+
+
 class Decoys:
     """The links of one step, in `folder`. Following a link updates its access time. `moved` is as in a `Plan`."""
 

@@ -33,7 +33,7 @@ class SandboxSpec:
     frozen: list[str]
     # Those of `writable` that are safe to write only while a view has its overlay on them.
     environments: list[str]
-    # The overlays on the home folder or its caches.
+    # The overlays on the home folder or its caches, and on the git folders of submodules.
     caches: list[str]
     # For each closed socket, a link to put in its place.
     decoys: dict[str, str]

@@ -14,9 +14,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from csa.sandbox import kernel, namespaces, network
+from csa.sandbox.aliases import MountTable
 from csa.sandbox.caches import CachePlan, mount_caches
 from csa.sandbox.mount_steps import bind, cover, mount_overlay
-from csa.sandbox.spec import Attempting, ConfiningError
+from csa.sandbox.spec import Attempting, ConfiningError, below
 from csa.types.record import Record
 
 MAX_DESCRIPTORS = 253
@@ -34,6 +35,8 @@ class WardenPlan(Record):
     # A folder for a write layer and the tree that it is to lie on, if one is wanted.
     layer: str | None
     bare_tree: str
+    # In a view, the folder that holds the submodules' git folders.
+    moved_git: str | None
     own_network: bool
     ports: list[int]
     has_proxy: bool
@@ -180,8 +183,21 @@ def _mount(plan: WardenPlan, report: _Report) -> None:
         if os.path.isdir(folder):
             cover(folder, names)
     report.caches = mount_caches(plan.caches)
+    if plan.moved_git is not None:
+        report.caches += _cover_submodules(plan.moved_git, plan.caches.store)
     for target, source in plan.binds.items():
         bind(source, target)
+
+
+def _cover_submodules(moved_git: str, store: str) -> list[str]:
+    """Lets git write in them, until the step ends. The view's own layers last, and git outside could run in those."""
+    covered = []
+    for folder in {mount.point for mount in MountTable().mounts if below(f"{moved_git}/modules", mount.point)}:
+        scratch = f"{store}/work/{os.urandom(8).hex()}"
+        with suppress(OSError):
+            mount_overlay(folder, [folder], f"{scratch}.upper", scratch)
+            covered.append(folder)
+    return covered
 
 
 def _can_layer(layer: str, tree: str) -> bool:
