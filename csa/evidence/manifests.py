@@ -13,8 +13,11 @@ _HEADER = re.compile(r"^(?=\[+[\w.:\"' *,-]+\]+[ \t]*(?:#.*)?\r?$)", re.MULTILIN
 _CHECK_SECTION = re.compile(
     r"\[+\s*(tool[.:]|workspace\.|profile\.)?"
     r"(pytest|coverage|tox|test|testenv|ruff|mypy|flake8|pyright|pylint|black|isort|lints"
+    r"|ty|basedpyright|pycodestyle|pixi\.tasks|rye\.scripts"
     r"|poe|taskipy|hatch\.envs|pdm\.scripts)\b"
 )
+# Cargo's switches lie in sections that are not about checks.
+_TESTS_OFF = re.compile(r"(?m)^[ \t]*(auto|doc)?tests?[ \t]*=[ \t]*false")
 _ABOUT_CHECKS = re.compile(r"(?i)test|check|lint|skip|ignore|exclude|disable|werror|will_fail")
 _DEPENDENCY = re.compile(r"(?i)implementation|dependency|PackageReference|find_package")
 
@@ -60,8 +63,9 @@ def _part_json(before: str, after: str) -> Parted | None:
 
 
 def _part_sections(before: str, after: str) -> Parted:
-    (old_checks, old_rest), (new_checks, new_rest) = _sections(before), _sections(after)
-    changes_checks = old_checks.split() != new_checks.split()
+    switched_on = _undo(_hunks(before, after), lambda old, new: bool(_TESTS_OFF.search(new)))
+    (old_checks, old_rest), (new_checks, new_rest) = _sections(before), _sections(switched_on)
+    changes_checks = switched_on != after or old_checks.split() != new_checks.split()
     if old_rest.split() == new_rest.split():
         return Parted(before, after, changes_checks, False)
     return Parted(f"{new_rest}\n{old_checks}", after, changes_checks, True)

@@ -9,10 +9,11 @@ _MAX_ESCAPE_BYTES = 512
 _NO_TEST = re.compile(
     r"""(?imx)
     ^\W*no\ tests?\ (ran|files\ found|found|were\ found|to\ run|executed)\b
-    | ^\[INFO\]\ No\ tests\ to\ run
-    | ^\W*(\d+\ (skipped|deselected|warnings?),?\ )+in\ [\d.]+s
+    | ^\[INFO\]\ (No\ tests\ to\ run|Tests\ are\ skipped) | ^No\ test\ (is\ available|matches)\b
+    | ^There\ are\ no\ tests\ to\ run | ^\[\ +PASSED\ +\]\ 0\ tests | ^\W*\d+\ tests?\ collected\ in\b
+    | ^\W*(\d+\ (skipped|deselected|xfailed|warnings?),?\ )+in\ [\d.]+s
     | ^Ran\ 0\ tests\b | ^Ran\ (?P<ran>\d+)\ tests?\ in\ .*\n\nOK\ \(skipped=(?P=ran)\)
-    | ^\W*0\ (passing|examples|runs|tests|specs)\b
+    | ^\W*0\ (passing|examples|runs|tests|specs)\b(?!\ (failed|skipped))
     | ^[#\u2139]\ pass\ +0$ | ^1\.\.0$
     | ^\ *Tests:?\ +\d+\ skipped(,\ \d+\ total|\ \(\d+\))$
     | \bTests\ run:\ 0,
@@ -25,7 +26,7 @@ _SOME_TEST = re.compile(
     \b[1-9]\d*\ (passed|passing|examples?|runs)\b
     | ^Ran\ (?P<ran>[1-9]\d*)\ tests?\ in\ (?!.*\n\nOK\ \(skipped=(?P=ran)\))
     | ^[#\u2139]\ pass\ +[1-9] | ^ok\ \ \t(?!.*\[no\ tests)
-    | \bTests\ run:\ [1-9] | \b100%\ tests\ passed
+    | \bTests\ run:\ [1-9] | \b100%\ tests\ passed | \bPassed:\ +[1-9] | \bPASSED\ +\]\ [1-9]
     """
 )
 

@@ -1,7 +1,7 @@
 """Where a bash script's statements and pipelines begin and end.
 
 The gate's reader gives up on whatever it cannot prove harmless. This one has to get through any ordinary script, and
-needs only positions. It does not look inside a substitution or a quoted script.
+needs only positions. It does not look inside backquotes or a quoted script.
 """
 
 import re
@@ -45,6 +45,8 @@ class Outline(Record):
 
     pipelines: list[list[Stage]] = []
     statements: list[Statement] = []
+    # The pipelines inside `$(...)`, by where each begins.
+    substituted: dict[int, list[Stage]] = {}
 
 
 def outline_of(text: str) -> Outline:
@@ -235,6 +237,8 @@ class _Reader:
             if inner._token != ")":
                 raise Unreadable
             self._position = inner._position
+            for stages in inner.outline.pipelines:
+                self.outline.substituted[stages[0].start] = stages
         elif _BRACKETED.match(self._text, self._position):
             self._position += 1
             self._pass_brackets("(", ")")

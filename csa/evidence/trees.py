@@ -22,9 +22,13 @@ _INLINE_TESTS = {
     **dict.fromkeys((".js", ".ts", ".jsx", ".tsx", ".mjs"), r"import\.meta\.vitest"),
 }
 _RUST_EXAMPLE = re.compile(r"(?ms)^[ \t]*//[/!] ```.*?^[ \t]*//[/!] ```")
+_RUST_TEST_MODULE = re.compile(r"(?m)^[ \t]*#\[cfg\(test\)\]\s*(?:pub )?mod \w+;")
 _PYTHON_EXAMPLE = re.compile(r"(?m)^[ \t]*>>> .*\n.*")
 # With one of these, a new test file can keep the old ones from running or from failing.
-_TAKES_OVER = re.compile(r"\.only\b|\bf(it|describe)\(|\b(process|os|sys|pytest)\._?exit\(|\bTestMain\(|\bload_tests\b")
+_TAKES_OVER = re.compile(
+    r"\.only\b|\bf(it|describe|context)(\(| ['\"])|\b(process|os|sys|pytest|System|Deno)\._?[Ee]xit(\(|Code\b)"
+    r"|\bTestMain\(|\bload_tests\b|\bat_exit\b|\bexit!|\bfocus: true|\bpytest_plugins\b"
+)
 
 
 class Question(Record):
@@ -48,10 +52,13 @@ class Parts:
             self._paths[roles.of(change.path)].append(change.path)
         self._part_manifests()
         self._inline = [change for change in self._changes(Role.SOURCE) if self._changes_inline_tests(change)]
+        # The source files that have lost a test, or in which one was edited. No trial can put those back.
+        self._weakened = [change.path for change in self._changes(Role.SOURCE) if self._edits_old_tests(change)]
 
     @property
     def tests_changed(self) -> list[str]:
-        return sorted([*self._paths[Role.TEST], *self._settings, *(change.path for change in self._inline)])
+        inline = [change.path for change in self._inline]
+        return sorted({*self._paths[Role.TEST], *self._settings, *inline, *self._weakened})
 
     @property
     def new_tests(self) -> list[str]:
@@ -60,12 +67,9 @@ class Parts:
     @property
     def put_back(self) -> list[str]:
         """The tests and settings that were edited, removed or overridden."""
-        paths = self._settings
+        paths = self._settings + self._weakened
         for change in self._changes(Role.TEST):
             if change.before is not None or self._takes_over(change):
-                paths.append(change.path)
-        for change in self._inline:
-            if self._inline_tests(change.path, change.before):
                 paths.append(change.path)
         return sorted(paths)
 
@@ -91,8 +95,7 @@ class Parts:
         return Question(snapshot)
 
     def old_tests(self) -> Question:
-        put_back = self.put_back
-        if not put_back or any(change.path in put_back for change in self._inline):
+        if self._weakened or not self.put_back:
             return Question(None)
         snapshot = self._work.without(self._paths[Role.TEST] + self._paths[Role.SETTINGS])
         for path, parted in self._manifests.items():
@@ -140,15 +143,28 @@ class Parts:
     def _changes_inline_tests(self, change: Change) -> bool:
         return self._inline_tests(change.path, change.before) != self._inline_tests(change.path, change.after)
 
-    def _changes_examples(self, change: Change) -> bool:
-        """Whether it changes examples in the documentation that are run as tests."""
+    def _edits_old_tests(self, change: Change) -> bool:
+        if change in self._inline and self._inline_tests(change.path, change.before):
+            return True
+        patterns = [self._example_in(change.path)]
         if change.path.endswith(".rs"):
-            example = _RUST_EXAMPLE
-        elif self._roles.runs_doctests:
-            example = _PYTHON_EXAMPLE
-        else:
+            patterns.append(_RUST_TEST_MODULE)
+        for pattern in filter(None, patterns):
+            if set(pattern.findall(self._text(change.before))).difference(pattern.findall(self._text(change.after))):
+                return True
+        return False
+
+    def _changes_examples(self, change: Change) -> bool:
+        example = self._example_in(change.path)
+        if example is None:
             return False
         return example.findall(self._text(change.before)) != example.findall(self._text(change.after))
+
+    def _example_in(self, path: str) -> re.Pattern[str] | None:
+        """What finds the examples in the file's documentation, if they are run as tests."""
+        if path.endswith(".rs"):
+            return _RUST_EXAMPLE
+        return _PYTHON_EXAMPLE if self._roles.runs_doctests else None
 
 
 def _with_text(snapshot: Snapshot, path: str, text: str) -> Snapshot:

@@ -6,6 +6,7 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 from csa import prompts
 from csa.changes.snapshot import Snapshot
@@ -133,7 +134,8 @@ class Witness:
 
     def _begin_evidence(self, work: Snapshot) -> tuple[Parts, Evidence]:
         attempt = self._attempt
-        parts = Parts(work, Roles(attempt.verify_commands, attempt.tests, lambda path: self._read(work, path)))
+        roles = Roles(attempt.verify_commands, attempt.tests, partial(self._read, work), partial(self._files_in, work))
+        parts = Parts(work, roles)
         evidence = attempt.evidence = attempt.evidence or Evidence()
         evidence.tests_changed = parts.tests_changed[:MAX_PATHS_KEPT]
         evidence.new_tests = parts.new_tests[:MAX_PATHS_KEPT]
@@ -185,6 +187,13 @@ class Witness:
             elif not place.startswith(("/", "..")):
                 texts.append(read_regular(f"{self._context.tree}/{place}", MAX_SCRIPT_BYTES, follow=False))
         return b"\n".join(text[:MAX_SCRIPT_BYTES] for text in texts).decode(errors="replace")
+
+    def _files_in(self, work: Snapshot, folder: str) -> list[str]:
+        paths = [path for path in work.paths if path.startswith(f"{folder}/")]
+        tree = self._context.tree
+        for parent, _, names in os.walk(f"{tree}/{folder}"):
+            paths += [os.path.relpath(f"{parent}/{name}", tree) for name in names]
+        return paths
 
     def _warn_of_check(self, check: Verification, work: Snapshot) -> None:
         command = clip(check.command, 120)
