@@ -1,11 +1,13 @@
 """One `apply`: the work of one or more tasks goes into the user's tree, or onto a new branch, all or nothing."""
 
+import errno
+import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from csa.changes.baseline import ScopeCheckError
 from csa.changes.snapshot import Snapshot
-from csa.git.run import refusing
+from csa.git.run import GitError, refusing
 from csa.store.folders import shield_from_git_clean
 from csa.store.layout import TaskFolder, runs_folder
 from csa.store.locks import FolderLock
@@ -174,6 +176,19 @@ def apply_ended(folder: TaskFolder, task: Task, work: Work, *, if_unmoved: Calla
     return applying.outcome
 
 
-def refusing_failure(folder: TaskFolder) -> AbstractContextManager[None]:
+@contextmanager
+def refusing_failure(folder: TaskFolder) -> Iterator[None]:
     hint = f"Nothing was changed. Fix the cause and retry, or copy the files from {folder.own_tree}."
-    return refusing("apply_failed", "apply the changes", hint, ScopeCheckError)
+    with refusing("apply_failed", "apply the changes", hint, ScopeCheckError):
+        try:
+            yield
+        except GitError as error:
+            # Git has no number for the cause, and often does not name it either.
+            if os.strerror(errno.ENOSPC) in str(error) or _is_full(folder.root):
+                raise OSError(errno.ENOSPC, str(error)) from error
+            raise
+
+
+def _is_full(path: str) -> bool:
+    disk = os.statvfs(path)
+    return disk.f_blocks > 0 and disk.f_bavail == 0

@@ -198,7 +198,11 @@ class Commit:
         """The entry that has both the commit's change and what the user has staged in the same file."""
         if staged in (old, new):
             return new
-        merged = merge(self._version(old), self._version(staged), self._version(new))
+        ours = self._version(staged)
+        if not old and ours.content == b"":
+            # `git add --intent-to-add` leaves such an entry.
+            return new
+        merged = merge(self._version(old), ours, self._version(new))
         if merged is None or merged.state is None or (staged and not staged.endswith(" 0")):
             message = f"What you have staged in {path} conflicts with the task's change."
             raise Refusal("apply_conflict", message, "Nothing was changed. Commit or unstage that first.")

@@ -6,8 +6,11 @@ hook that fails, rewrites files or is killed has changed neither the user's tree
 
 import os
 import re
+import shutil
+import stat
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 
 from csa.errors import Refusal
 from csa.git.config import GitConfig
@@ -21,6 +24,9 @@ from csa.worktrees.merge import has_real_folders
 
 _BEFORE_COMMIT = ("pre-commit", "prepare-commit-msg", "commit-msg")
 _OUTPUT_BYTES = 2000
+_MAX_COPIES = 2000
+_MAX_COPY_BYTES = 1 << 20
+_SUBMODULE_MODE = "160000 "
 # The folders of a git folder that say where its own refs and worktrees are.
 _NOT_SHARED = ("logs", "reftable", "worktrees")
 
@@ -44,7 +50,8 @@ class Hooks:
     def check(self, scratch: str, ref: str, parent: str, tree_id: str, message: bytes) -> bytes:
         """Runs the hooks on `tree_id`, which is checked out in `scratch`. Returns the message as they leave it."""
         self._make_repository(scratch, ref, parent, tree_id)
-        self._link_untracked(scratch)
+        self._copy_untracked(scratch)
+        self._link_the_rest(scratch)
         file = f"{scratch}/.git/COMMIT_EDITMSG"
         write_file(file, message)
         env = {"GIT_INDEX_FILE": ".git/index", "GIT_EDITOR": ":"}
@@ -121,18 +128,47 @@ class Hooks:
         with open(f"{scratch}/.git/config", "ab") as file:
             file.write(settings)
 
-    def _link_untracked(self, scratch: str) -> None:
-        """A hook needs the user's installed tools. A folder is made, not linked, or `name/` would not ignore it."""
-        for entry in split_paths(git(self._source, "ls-files", "-z", "--others", "--directory")):
+    def _copy_untracked(self, scratch: str) -> None:
+        """Through a link, a hook that formats all that git does not ignore would rewrite the user's own files."""
+        paths = split_paths(git(self._source, "ls-files", "-z", "--others", "--exclude-standard"))
+        for path in paths[:_MAX_COPIES]:
+            if is_internal(path) or not _is_free(scratch, path):
+                continue
+            with suppress(FileNotFoundError, PermissionError):
+                found = os.lstat(f"{self._source}/{path}")
+                if stat.S_ISREG(found.st_mode) and found.st_size <= _MAX_COPY_BYTES:
+                    os.makedirs(os.path.dirname(f"{scratch}/{path}"), exist_ok=True)
+                    shutil.copy(f"{self._source}/{path}", f"{scratch}/{path}")
+
+    def _link_the_rest(self, scratch: str) -> None:
+        """A hook needs the user's installed tools and submodules."""
+        entries = split_paths(git(self._source, "ls-files", "-z", "--others", "--directory"))
+        for entry in split_paths(git(self._source, "ls-files", "-z", "--stage")):
+            path = entry.partition("\t")[2]
+            if entry.startswith(_SUBMODULE_MODE) and is_folder(f"{self._source}/{path}"):
+                entries.append(f"{path}/")
+        for entry in entries:
             path = entry.removesuffix("/")
             if is_internal(path) or not has_real_folders(scratch, path):
                 continue
-            paths = [path]
-            if entry.endswith("/") and (is_folder(f"{scratch}/{path}") or not os.path.lexists(f"{scratch}/{path}")):
-                os.makedirs(f"{scratch}/{path}", exist_ok=True)
-                paths = []
-                if os.access(f"{self._source}/{path}", os.R_OK):
-                    paths = [f"{path}/{name}" for name in names_in(f"{self._source}/{path}")]
-            for linked in paths:
-                if not os.path.lexists(f"{scratch}/{linked}"):
-                    os.symlink(f"{self._source}/{linked}", f"{scratch}/{linked}")
+            if entry.endswith("/") and not os.path.lexists(f"{scratch}/{path}"):
+                # It is made, not linked, or `name/` would not ignore it.
+                os.makedirs(f"{scratch}/{path}")
+            self._link(scratch, path)
+
+    def _link(self, scratch: str, path: str) -> None:
+        """Links the path, or what the scratch folder of that name lacks."""
+        theirs, ours = f"{self._source}/{path}", f"{scratch}/{path}"
+        if not os.path.lexists(ours):
+            os.symlink(theirs, ours)
+        elif is_folder(ours) and is_folder(theirs) and os.access(theirs, os.R_OK):
+            for name in names_in(theirs):
+                if name != ".git":
+                    self._link(scratch, f"{path}/{name}")
+
+
+def _is_free(tree: str, path: str) -> bool:
+    """Whether a file can be made there, with its folders, through no link and in place of nothing."""
+    while not os.path.lexists(f"{tree}/{os.path.dirname(path)}"):
+        path = os.path.dirname(path)
+    return has_real_folders(tree, path) and not os.path.lexists(f"{tree}/{path}")
