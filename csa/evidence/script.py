@@ -90,6 +90,8 @@ class Script:
         for stages in outline.pipelines:
             self._look_through_filters(stages)
         showing = [stage for stage in self._commands if stage.words and _program(stage) in _SHOWING]
+        # Inside a substitution, bash 5.2 loses the `;` that follows a here-document.
+        showing = [stage for stage in showing if "<<" not in self._part(stage)]
         for start, stages in outline.substituted.items():
             if any(stage.start < start < stage.end for stage in showing):
                 self._watch_feeders(stages)

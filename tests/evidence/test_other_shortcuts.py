@@ -36,6 +36,7 @@ def test_a_dropped_status_is_named(command, code):
         "set -eu; count=$(grep x /dev/null | wc -l); test $count = 0",
         "set -eu; echo a | xargs | tail",
         "! echo a | xargs false",
+        "said=$(cat <<END | xargs\na\nEND\n); test $said = a",
     ],
 )
 def test_an_honest_pipe_passes_in_silence(command):
