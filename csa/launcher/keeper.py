@@ -18,6 +18,8 @@ from csa.git.queries import resolve_commit
 from csa.store.layout import APPLIED, VERIFY_STEPS, TaskFolder
 from csa.store.records import load_leftovers
 from csa.system.files import all_parents, json_bytes, read_json, remove_tree, write_atomically
+from csa.system.text import some
+from csa.types.notes import note
 from csa.types.task import Place, Task
 from csa.worktrees.applied import load_applied
 from csa.worktrees.catch_up import Merged, move_head, still_marked
@@ -27,6 +29,7 @@ from csa.worktrees.work import Work, load_origin, look_at_worktree, stored_work,
 
 # In an attempt's folder: what csa took out of the worktree.
 SET_ASIDE = "set-aside"
+PUT_BACK = "work_put_back"
 
 
 class WorkKeeper:
@@ -49,6 +52,7 @@ class WorkKeeper:
         # Whether nothing has run since the checkout, so that every file is newer than any build.
         self.is_fresh = False
         self._bare_folders: list[str] = []
+        self._replaced: set[str] = set()
         if self._is_worktree:
             self.leftovers = load_leftovers(folder)
 
@@ -57,12 +61,19 @@ class WorkKeeper:
         self.recover()
         self.sweep()
         self.at_start = self.work
+        # The verb that began this attempt may be the one that found the last launcher dead, and shows only this record.
+        for earlier in self._task.attempts[-2:-1]:
+            for warning in earlier.warning_notes if earlier.launcher_lost else ():
+                if warning.code == PUT_BACK:
+                    self._task.attempt.warn(warning)
 
     def recover(self) -> None:
         """Finds the work in a worktree that no launcher has been keeping."""
         checkpoint = standing_checkpoint(self._folder.path)
         if checkpoint is not None:
             self.go_back(checkpoint)
+            self.sweep()
+            self._name_what_was_replaced()
         else:
             self.work = stored_work(self._folder, self._task)
             self.fix()
@@ -142,6 +153,8 @@ class WorkKeeper:
             self.found = found
             self._restore(found.without(work.paths).then(work), checkpoint)
             comparison = self._look()
+            if not self._is_worktree:
+                self._name_what_was_replaced()
         self._take(comparison)
         return taken
 
@@ -237,7 +250,15 @@ class WorkKeeper:
         special = [change.path for change in changes.files if change.after and change.after.mode == OTHER]
         with examining("restore the work"):
             lay(self.base.tree, changes.without(special), spares, self.aside)
+        self._replaced.update(change.path for change in changes.files if change.before)
         self.found = wanted
+
+    def _name_what_was_replaced(self) -> None:
+        """For where a person, and not only a command, may have written since the work was fixed."""
+        if self._replaced:
+            text = "csa put the work back as it was fixed. What {names} held by then is in {folder}."
+            self._task.attempt.warn(note(PUT_BACK, text, names=some(sorted(self._replaced)), folder=self.aside))
+            self._replaced.clear()
 
     def _stand_ins(self, leftovers: Snapshot) -> Snapshot:
         """The user's later versions, for origin's files that were too large to keep. They stay leftovers."""

@@ -15,6 +15,11 @@ WORK = "echo new > src/new; echo more >> README.md; rm docs/guide.md"
 CHANGED = ["README.md", "docs/guide.md", "src/new"]
 
 
+def put_aside(run):
+    [warning] = [text for text in run["warnings"] if "put the work back" in text]
+    return Path(warning.rpartition(" is in ")[2].removesuffix("."))
+
+
 def assert_the_work_lands(stub):
     assert stub.csa("apply", "--task", "t")["applied"] == CHANGED
     assert (stub.repo / "src/new").read_text() + (stub.repo / "README.md").read_text() == "new\n# shop\nmore\n"
@@ -38,6 +43,14 @@ def test_a_file_too_large_for_the_snapshot_is_restored_too(stub):
 def test_in_the_user_s_own_tree_the_work_is_restored_as_well(stub):
     run = stub.start(*WRITE_SRC, "--verify", "rm src/new", prompt="sh('echo new > src/new'); result()")
     assert run["reason"] == "verify_changed_work" and (stub.repo / "src/new").read_text() == "new\n"
+
+
+def test_what_the_user_typed_during_a_verify_that_is_cut_short_is_kept_and_named(stub):
+    stub.start(*WRITE_SRC, "--detach", "--verify", pausing(stub), prompt="sh('echo new > src/new'); result()")
+    reach(stub)
+    write(stub.repo, {"src/new": "typed\n"})
+    stub.csa("cancel", "--task", "t")
+    assert (put_aside(stub.finished()) / "src/new").read_text() == "typed\n"
 
 
 def test_a_formatter_may_rewrite_the_work_and_nothing_else(stub):
@@ -81,7 +94,10 @@ def test_what_a_verify_that_is_cut_short_wrote_is_no_work(stub, ended_by):
     else:
         stub.csa("cancel", "--task", "t")
     assert stub.finished()["status"] in ("interrupted", "cancelled")
-    assert resume(stub, [], "--verify", "test -e src/app.py -a ! -e junk")["status"] == "complete"
+    run = resume(stub, [], "--verify", "test -e src/app.py -a ! -e junk")
+    assert run["status"] == "complete"
+    if ended_by == "kill":
+        assert "junk, src/new held" in run["warnings"][0] and (put_aside(run) / "src/new").read_text() == "half\n"
     assert_the_work_lands(stub)
 
 
