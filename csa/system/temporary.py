@@ -78,8 +78,7 @@ def _users_choice() -> str | None:
 
 
 def _make_folder(preferred: str | None) -> str:
-    import tempfile
-
+    """As `tempfile.mkdtemp`, whose imports would add 8 ms to the start of every run."""
     failures = []
     for parent in filter(None, (preferred, _users_choice(), "/tmp", "/var/tmp", _LAST_RESORT)):
         try:
@@ -87,7 +86,9 @@ def _make_folder(preferred: str | None) -> str:
             space = os.statvfs(parent)
             if space.f_blocks and space.f_bavail * space.f_frsize < CHUNK and parent != _LAST_RESORT:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), parent)
-            return tempfile.mkdtemp(prefix=_BRIEF_PREFIX, dir=os.path.abspath(parent))
+            folder = f"{os.path.abspath(parent)}/{_BRIEF_PREFIX}{os.urandom(8).hex()}"
+            os.mkdir(folder, 0o700)
+            return folder
         except OSError as error:
             failures.append(error)
     raise failures[0]

@@ -125,7 +125,7 @@ class Progress(Record):
     has_worker: bool = True
     # Whether it catches up with the user's tree before the worker starts.
     catches_up: bool = False
-    # The paths with a by-product's name that the worker wrote by that name, which makes them work.
+    # The paths that the worker wrote by name: those with a by-product's name, which makes them work, and ignored ones.
     written: list[str] = []
     started_at: float = 0.0
     launcher: Process | None = None
