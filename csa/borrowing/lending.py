@@ -9,7 +9,7 @@ from csa.borrowing.mounts import Loan
 from csa.changes.byproducts import is_dependency_folder, pattern_test
 from csa.changes.snapshot import Snapshot
 from csa.changes.uncommitted import private_git_of, read_status
-from csa.changes.walk import Walker, paths_containing
+from csa.changes.walk import Walker
 from csa.git.queries import ask
 from csa.git.run import common_dir, read_git_pointer, split_paths
 from csa.permissions.credentials import credential_paths
@@ -24,8 +24,10 @@ _CREDENTIALS = (
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"),
 )
 _CREDENTIAL_NAMES = "|".join(map(re.escape, (*_CREDENTIALS, *credential_paths(""))))
-# For a path, or a listing of paths. A folder called .env is a virtual environment.
-_SECRET = rf"(?<![^/\0])(?:\.env(?:\.[^/\0]*)?(?![^\0])|(?:{_CREDENTIAL_NAMES})(?![^/\0]))"
+# What the path of every secret has in it.
+_SECRET_STARTS = ("/.", *(f"/{name}" for name in _CREDENTIALS if not name.startswith(".")))
+# A folder called .env is a virtual environment.
+_SECRET = rf"(?<![^/])(?:\.env(?:\.[^/]*)?\Z|(?:{_CREDENTIAL_NAMES})(?![^/]))"
 
 
 class Lender:
@@ -130,14 +132,13 @@ class Lender:
             files = self._walkers[top].list_files()
         except OSError:
             return  # What csa cannot list, the task cannot either.
-        listing = "\0".join([*files, ""])
         suspects = files
         if self._is_forbidden is None:
-            suspects = paths_containing(_SECRET, listing) if _may_hold_secret(listing) else []
+            suspects = _named_as_secrets(files)
         withheld = [name for name in suspects if self._is_withheld(f"{top}/{name}")]
         if is_submodule:
             withheld = self._not_committed(top, withheld)
-            for name in paths_containing(r"(?<![^/\0])\.git(?=\0)", listing):
+            for name in filter(lambda name: os.path.basename(name) == ".git", files):
                 self._add_submodule(os.path.dirname(f"{top}/{name}"), loan)
         loan.left_out += [f"{top}/{name}" for name in withheld]
 
@@ -155,9 +156,12 @@ class Lender:
             loan.submodules[path] = os.path.relpath(git_folder, common)
 
 
-def _may_hold_secret(listing: str) -> bool:
-    """A plain search is many times quicker than the pattern, in a folder of many files."""
-    return any(name in listing for name in (".env", *_CREDENTIALS, *credential_paths("")))
+def _named_as_secrets(files: list[str]) -> list[str]:
+    """Plain searches come first, since they are many times quicker than the pattern in a folder of many files."""
+    listing = "/".join(["", *files])
+    if not any(start in listing for start in _SECRET_STARTS):
+        return []
+    return list(filter(re.compile(_SECRET).search, files))
 
 
 def stale_extensions(loan: Loan, tree: str, work: Snapshot) -> list[str]:

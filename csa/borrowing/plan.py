@@ -114,7 +114,8 @@ def _require_trials(task: Task, obstacle: str | None) -> None:
 def _check_siblings(folder: TaskFolder, task: Task) -> None:
     """A worktree of the user's own often shares the main tree's dependencies, and with them its code."""
     source = folder.root
-    if os.path.isdir(f"{source}/.git") and len(names_in(f"{source}/.git/worktrees")) <= (task.place is Place.WORKTREE):
+    heads = [read_regular(f"{source}/.git/worktrees/{name}/HEAD") for name in names_in(f"{source}/.git/worktrees")]
+    if os.path.isdir(f"{source}/.git") and all(head.startswith(b"ref: refs/heads/csa/") for head in heads):
         return
     inside = dependency_folders(source, task.attempt.borrow)
     folders = [*(f"{source}/{name}" for name in inside), *active_environments()[:1]]

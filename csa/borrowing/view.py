@@ -29,6 +29,7 @@ class View:
         # The user's git folder, whose usual path may be covered.
         self.common_git = blueprint.moved_git
         self.outside = blueprint.outside
+        self.lent = blueprint.loan.paths if blueprint.loan else []
         # Both are taken first, so that whatever the user does from now on shows as a difference.
         self._stamps = self._stamps_beneath()
         self._known_names = self._names_beneath()

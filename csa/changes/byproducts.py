@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 # Each matches a file or a folder of that name, at any depth.
 WELL_KNOWN = (
@@ -54,11 +55,21 @@ def is_dependency_folder(folder: str) -> bool:
 
 def byproduct_test(extra: Sequence[str]) -> Callable[[str], object]:
     """A test for the paths of by-products: the well-known ones, and those that match the `extra` patterns."""
-    return pattern_test([*WELL_KNOWN, *extra])
+    # Apart, since compiling the well-known ones anew with each list would take 10 ms a time.
+    is_well_known = pattern_test(WELL_KNOWN)
+    if not extra:
+        return is_well_known
+    is_extra = pattern_test(extra)
+    return lambda path: is_well_known(path) or is_extra(path)
 
 
 def pattern_test(globs: Sequence[str]) -> Callable[[str], object]:
     """A test for paths. As in `.gitignore`, a pattern with a slash before its end starts at the top of the tree."""
+    return _compiled(tuple(globs))
+
+
+@cache
+def _compiled(globs: tuple[str, ...]) -> Callable[[str], object]:
     names = []
     paths = []
     for glob in globs:

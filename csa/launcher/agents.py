@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 MAX_WAITS_FOR_RESET = 5
 SECONDS_PAST_RESET = 1
 # Loaded while the worker starts up, so that neither its start nor its first call waits for them.
-LOADED_LATE = ("csa.permissions.policy", "csa.launcher.written")
+LOADED_LATE = ("csa.permissions.policy", "csa.launcher.written", "csa.changes.patch", "csa.launcher.finish")
 LOADED_LATE_FOR = {
     "verify": ("csa.launcher.command", "csa.launcher.evidence"),
     "apply": ("csa.launcher.landing", "csa.tasks.applying"),

@@ -7,7 +7,6 @@ from csa.changes.baseline import Baseline, ScopeCheckError, discard_baseline
 from csa.git.run import GitError
 from csa.launcher.agents import Agents
 from csa.launcher.context import LaunchContext
-from csa.launcher.finish import conclude
 from csa.launcher.progress import Tracker
 from csa.launcher.rounds import Rounds
 from csa.launcher.scope_check import ScopeCheck, fault_for
@@ -57,6 +56,8 @@ class Launcher:
             run_files.save()
             discard_baseline(run_files.path)
         facts.disk_full = run_files.disk_full
+        from csa.launcher.finish import conclude
+
         conclude(context.folder, self._task, self._tracker, self._agents.gate.denials if self._agents else [])
 
     def _go_through(self, apply: "Apply") -> None:

@@ -165,6 +165,7 @@ class Sandboxing(StepOwner):
             terms.bare_tree = context.view.bare_tree
             terms.moved_git = context.view.common_git
             terms.users_path = context.view.source
+            terms.lent = context.view.lent
             terms.environments = context.view.outside
         return terms
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from csa.changes.baseline import Baseline, ScopeCheckError, adopt_baseline, load_baseline, load_lent, take_baseline
 from csa.changes.compare import Comparison
 from csa.changes.git_check import GitCheck, Violation
-from csa.changes.patch import write_changes
 from csa.changes.snapshot import Snapshot
 from csa.changes.violations import check_scope, free_among
 from csa.git.run import GitError
@@ -137,6 +136,8 @@ class ScopeCheck:
 
     def record(self, changes: Snapshot) -> None:
         """Stores these as what the attempt has changed."""
+        from csa.changes.patch import write_changes
+
         self._task.attempt.changed_total = len(changes.files)
         self._changes.changed = changes.paths
         self._changes.not_in_patch = write_changes(changes, self._path)

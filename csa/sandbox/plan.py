@@ -60,6 +60,8 @@ class Terms(Record):
     bare_tree: str | None = None
     users_path: str | None = None
     environments: list[str] = []
+    # What the view lends, relative to the tree.
+    lent: list[str] = []
 
 
 class Plan(Record):
@@ -94,7 +96,7 @@ def interpreter() -> str:
 def find_protected(terms: Terms) -> list[str]:
     """What has to stay closed in the writable parts of the trees. It takes a walk, and holds for many steps."""
     asked = [*_scope_paths(terms), *_allowed_paths(terms.allow_write)]
-    protected = protected_paths(terms.tree, terms.scopes, asked, terms.window)
+    protected = protected_paths(terms.tree, terms.scopes, asked, terms.window, set(terms.lent))
     if terms.root != terms.tree:
         runs = os.path.join(terms.root, RUNS_FOLDER)
         protected += protected_paths(terms.root, (), [path for path in asked if not contains(runs, path)])

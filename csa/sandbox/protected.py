@@ -1,7 +1,7 @@
 """Finds what must stay closed inside a repository's writable parts."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from csa.changes.byproducts import is_dependency_folder
 from csa.git.run import GitError, find_git_dirs, git, join_paths, split_paths
@@ -14,21 +14,23 @@ def git_folders(tree: str) -> list[str]:
     return [os.path.join(tree, ".git"), *(find_git_dirs(tree) or ())]
 
 
-def protected_paths(tree: str, scopes: Sequence[str], writable: Sequence[str], window: str = "") -> list[str]:
+def protected_paths(
+    tree: str, scopes: Sequence[str], writable: Sequence[str], window: str = "", lent: Collection[str] = ()
+) -> list[str]:
     """The existing git, csa and protected paths in the writable parts of `tree` that no scope names."""
     found: set[str] = set()
     if any(contains(path, tree) for path in writable):
-        found.update(_search(window + tree, ".", scopes))
+        found.update(_search(window + tree, ".", scopes, lent))
     for path in set(writable):
         if below(tree, path):
-            found.update(_search(window + tree, os.path.relpath(path, tree), scopes))
+            found.update(_search(window + tree, os.path.relpath(path, tree), scopes, lent))
     # An .env file is protected only if git ignores it.
     env_files = {path for path in found if not is_internal(path) and protector(path, ignored=False) is None}
     closed = (found - env_files) | _ignored(tree, env_files)
     return sorted(os.path.join(tree, path) for path in closed)
 
 
-def _search(tree: str, start: str, scopes: Sequence[str]) -> Iterator[str]:
+def _search(tree: str, start: str, scopes: Sequence[str], lent: Collection[str]) -> Iterator[str]:
     if _is_closed(start, scopes):
         yield start
         return
@@ -36,7 +38,8 @@ def _search(tree: str, start: str, scopes: Sequence[str]) -> Iterator[str]:
     while folders:
         folder = folders.pop()
         # Packages ship such files, and a guard on one would make reinstalling them fail.
-        if folder != start and is_dependency_folder(os.path.join(tree, folder)):
+        # What is lent may be huge, and a write there reaches only the task's own copy, where the scope check finds it.
+        if folder != start and (folder in lent or is_dependency_folder(os.path.join(tree, folder))):
             continue
         for entry in _entries(os.path.join(tree, folder)):
             path = f"{folder}/{entry.name}".removeprefix("./")

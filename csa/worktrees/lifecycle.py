@@ -126,7 +126,7 @@ def populate_worktree(
         if not is_worktree(path):
             raise GitError(f"{path} is no longer a worktree")
         os.makedirs(folder, 0o700, exist_ok=True)
-        reset = (*_IN_PLACE, "reset", "--hard", "--quiet", "--no-recurse-submodules")
+        reset = (*_IN_PLACE, "-c", "checkout.workers=0", "reset", "--hard", "--quiet", "--no-recurse-submodules")
         with GitProcess(path, *reset, env={**clean_environment(os.environ), **env}) as checkout:
             with private_git_of(root, folder) as private:
                 entries = read_status(private, ignored=True)

@@ -51,7 +51,7 @@ def test_one_command_fails_its_tests_mends_them_is_sent_a_finding_mends_that_and
     assert (run["changed"], run["warnings"], run["title"]) == (["src/click/utils.py"], [], "Add shout.")
     assert heard_by(world, "| E   SyntaxError", is_reviewer=False) and heard_by(world, "shout(None)", is_reviewer=False)
     first, second = heard_by(world, "| Add shout.", is_reviewer=True)
-    assert "+def shout(text):" in first and "notes.txt" not in first and "shout(None)" not in second
+    assert "+def shout(text):" in first and "notes.txt" not in first and "An earlier review" in second
     assert git(world.repo, "status", "--porcelain") == " M src/click/utils.py\n?? notes.txt\n"
     assert '(text or "").upper()' in (world.repo / "src/click/utils.py").read_text()
 
@@ -83,10 +83,10 @@ def test_what_is_not_complete_is_not_applied(world, case):
 
 def test_a_rejection_stands_if_nothing_changes_and_a_resume_is_shown_it(world):
     world.model.play(*edit("a"), outcome())
-    world.model.play(review("approve", finding("medium", "Serious"), finding("low", "Trifle")), cue=REVIEWER)
+    world.model.play(*[review("approve", finding("medium", "Serious"), finding("low", "Trifle"))] * 2, cue=REVIEWER)
     run = world.delegate(*WITH_REVIEW)
     assert (*ending(run), run["rounds"]) == ("failed", "review_rejected", 2) and "Serious" in run["error"]
-    assert len(heard_by(world, "", is_reviewer=True)) == 1 and "Trifle" not in world.heard()
+    assert len(heard_by(world, "", is_reviewer=True)) == 2 and not heard_by(world, "Trifle", is_reviewer=False)
     world.model.play(*edit("b"))
     world.model.play(review("approve", finding("low")), cue=REVIEWER)
     again = world.csa("resume", "--task", "t")
@@ -125,14 +125,13 @@ def test_another_provider_s_reviewer_is_held_to_the_worker_s_read_rules(world):
 
 
 @pytest.mark.parametrize("worker_writes_it", [False, True])
-def test_a_pass_that_rests_on_an_earlier_verify_s_fix_is_pointed_out(world, worker_writes_it):
+def test_a_verify_s_own_fix_counts_only_if_the_worker_makes_it_too(world, worker_writes_it):
     fixer = "grep -q tidy README.md || { echo tidy > README.md; exit 1; }"
     again = [bash("echo tidy > README.md")] if worker_writes_it else []
     world.model.play(*edit("a"), *again, outcome())
     run = world.delegate("--verify", fixer, "--apply")
-    warned = any("earlier --verify changed in README.md" in warning for warning in run["warnings"])
     landed = (world.repo / "README.md").read_text() == "tidy\n"
-    assert (run["status"], warned, landed) == ("complete", not worker_writes_it, worker_writes_it)
+    assert (run["status"] == "complete", landed) == (worker_writes_it, worker_writes_it)
 
 
 def test_one_budget_covers_the_reviewer_too(world):
