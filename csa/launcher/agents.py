@@ -201,8 +201,9 @@ class Agents:
         from csa.launcher.written import written_by
 
         paths = written_by(request, self._context.brief) - self.written
-        self.written |= paths
-        self._attempt.written += sorted(filter(byproduct_test(self._attempt.byproducts), paths))
+        if paths:
+            self.written |= paths
+            self._attempt.written += sorted(filter(byproduct_test(self._attempt.byproducts), paths))
 
     def _observe(self, event: WorkerEvent) -> None:
         if isinstance(event, Requested):
