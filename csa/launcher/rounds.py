@@ -130,7 +130,7 @@ class Rounds:
         if keeper is not None and comparison is not None:
             keeper.fix(comparison if comparison.baseline is keeper.base else None)
         if keeper is not None and self._task.place is Place.WORKTREE:
-            facts.has_work = bool(keeper.work.files) or self._attempt.landing is not None
+            facts.has_work = bool(keeper.work.files)
             facts.conflicts = keeper.still_marked()
             self._note_unapplied_support(keeper)
         facts.disk_full = self._context.run_files.disk_full

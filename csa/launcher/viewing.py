@@ -15,7 +15,6 @@ from csa.changes.walk import Walker
 from csa.launcher.context import LaunchContext
 from csa.launcher.forbidden import forbidden_test, may_forbid
 from csa.launcher.keeper import WorkKeeper
-from csa.store.layout import ORIGIN_COMMIT
 from csa.system.files import json_bytes, write_atomically
 from csa.system.text import some
 from csa.types.notes import call, note
@@ -88,12 +87,12 @@ class Views:
         if self._lender is None or self._context.task.place is not Place.WORKTREE:
             return
         yield from self._lender.uncommitted
-        began_ns = os.stat(f"{folder.path}/{ORIGIN_COMMIT}").st_ctime_ns
+        began = self._context.task.attempts[0].started_at
         top = os.open(folder.root, os.O_PATH)
         try:
             for path in keeper.base.clean:
                 try:
-                    if os.lstat(path, dir_fd=top).st_ctime_ns < began_ns:
+                    if os.lstat(path, dir_fd=top).st_ctime < began:
                         continue
                 except OSError:
                     pass

@@ -100,6 +100,12 @@ def test_a_task_goes_back_past_a_file_of_the_user_s_that_is_too_large_to_keep(st
     assert git(stub.repo, "status", "--short") == " M README.md\n M big\n"
 
 
+def test_a_conflict_that_is_ended_by_giving_up_the_work_is_not_landed(stub):
+    scripts = [RETITLE, "echo '# my shop' > README.md"]
+    run = meanwhile(stub, scripts, lambda: write(stub.repo, {"README.md": "# my shop\n"}), "--verify", "true")
+    assert landing(run) == ("complete", False, True, False, "conflict") and "+# store" in stub.text("diff")
+
+
 def test_work_below_what_is_now_a_file_of_the_user_s_is_held(stub):
     run = meanwhile(stub, ["mkdir new; touch new/file"], lambda: write(stub.repo, {"new": "theirs"}))
     assert landing(run) == ("complete", False, True, False, "conflict") and (stub.repo / "new").is_file()
