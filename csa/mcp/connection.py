@@ -1,11 +1,13 @@
 """JSON-RPC 2.0 on stdin and stdout, one message a line."""
 
+import io
 import itertools
 import json
 import os
 import queue
 import re
 import select
+import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -40,14 +42,31 @@ class RpcError(Exception):
         self.data = data
 
 
+class _Interruptible(io.RawIOBase):
+    """Input that a signal always interrupts. A plain read misses one that comes just before it, or to a thread."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        os.set_blocking(descriptor, True)
+        self._signalled, signalling = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(signalling, warn_on_full_buffer=False)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while self._descriptor not in select.select([self._descriptor, self._signalled], [], [])[0]:
+            os.read(self._signalled, CHUNK)
+        return os.readv(self._descriptor, [buffer])
+
+
 class Connection:
     """The link to the client. One thread reads `messages`, and any thread may send, which never blocks."""
 
     def __init__(self) -> None:
         # The protocol moves to private descriptors, so that no stray print or child process can touch it.
-        self._input = open(os.dup(0), "rb")  # noqa: SIM115
+        self._input = io.BufferedReader(_Interruptible(os.dup(0)))
         self._output = os.dup(1)
-        os.set_blocking(self._input.fileno(), True)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
